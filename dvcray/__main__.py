@@ -1,0 +1,3 @@
+from dvcray.cli.main import main
+
+main()

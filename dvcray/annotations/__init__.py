@@ -1,0 +1,1 @@
+"""Users' label files in, one validated type out."""

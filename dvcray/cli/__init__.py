@@ -1,0 +1,1 @@
+"""Parses arguments, calls the public API, and prints."""

@@ -1,0 +1,17 @@
+"""Options and output that the commands share. Results go to stdout, all else to stderr."""
+
+import json
+from typing import Annotated, Any
+
+import typer
+
+JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+DeviceOption = Annotated[str, typer.Option(help="auto, cpu or cuda.")]
+PrecisionOption = Annotated[str, typer.Option(help="auto, float32 or bfloat16.")]
+WorkersOption = Annotated[
+    int | None, typer.Option(min=1, help="Model workers.", show_default="fit the cluster")
+]
+
+
+def print_json(document: Any) -> None:
+    print(json.dumps(document, ensure_ascii=False, indent=2))

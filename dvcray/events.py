@@ -1,0 +1,69 @@
+"""Events, annotated videos and temporal IoU: the words that every other part uses."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import numpy.typing as npt
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    """A sentence about a span of a video. Only predicted events have a confidence."""
+
+    start_seconds: float
+    end_seconds: float
+    sentence: str
+    confidence: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class AnnotatedVideo:
+    id: str
+    duration_seconds: float
+    events: tuple[Event, ...]
+
+
+def spans_of(events: Iterable[Event]) -> npt.NDArray[np.float64]:
+    """(events, 2) starts and ends, in seconds."""
+    spans = [(event.start_seconds, event.end_seconds) for event in events]
+    return np.array(spans, dtype=np.float64).reshape(-1, 2)
+
+
+def temporal_iou(
+    first: npt.NDArray[np.float64], second: npt.NDArray[np.float64]
+) -> npt.NDArray[np.float64]:
+    """(m, n) IoU between (m, 2) and (n, 2) starts and ends, as the challenge toolkits have it.
+
+    Their epsilon puts an exact hit on a threshold just below it.
+    """
+    start, end = first[:, :1], first[:, 1:]
+    other_start, other_end = second[:, 0], second[:, 1]
+    overlap = np.maximum(0.0, np.minimum(end, other_end) - np.maximum(start, other_start))
+    hull = np.maximum(end, other_end) - np.minimum(start, other_start)
+    union = np.minimum(hull, end - start + other_end - other_start)
+    iou: npt.NDArray[np.float64] = overlap / (union + 1e-8)
+    return iou
+
+
+def bare_id(video_id: str) -> str:
+    """The id without ActivityNet's `v_` prefix, which some files of one data set lack."""
+    return video_id.removeprefix("v_")
+
+
+def match_ids(wanted: Iterable[str], available: Iterable[str]) -> dict[str, str]:
+    """Each wanted id's spelling among the available ones, give or take a `v_` prefix.
+
+    An exact match wins, no available id is given out twice, and ids with no match are left out.
+    """
+    wanted, unclaimed = list(wanted), set(available)
+    exact = unclaimed.intersection(wanted)
+    unclaimed -= exact
+    matches = {}
+    for video_id in wanted:
+        if video_id in exact:
+            matches[video_id] = video_id
+        elif spellings := unclaimed.intersection((bare_id(video_id), f"v_{video_id}")):
+            matches[video_id] = min(spellings)
+            unclaimed.remove(matches[video_id])
+    return matches

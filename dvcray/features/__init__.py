@@ -1,0 +1,1 @@
+"""The Parquet feature table, its spec, and importers."""

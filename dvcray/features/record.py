@@ -1,0 +1,39 @@
+"""One video's features: a row of the table, in memory."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import numpy.typing as npt
+
+
+@dataclass(frozen=True)
+class Stream:
+    features: npt.NDArray[np.float16]
+    """(rows, width), at the stream's native rate."""
+    times_seconds: npt.NDArray[np.float32]
+    """(rows,)"""
+
+
+@dataclass(frozen=True)
+class VideoFeatures:
+    id: str
+    duration_seconds: float
+    source: str
+    streams: Mapping[str, Stream]
+    """By name, in the order of the spec."""
+
+    def resampled(self, num_frames: int) -> npt.NDArray[np.float16]:
+        """(num_frames, total width): each stream resampled alone, then all side by side."""
+        parts = [
+            stream.features[nearest_rows(len(stream.features), num_frames)]
+            for stream in self.streams.values()
+        ]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
+
+
+def nearest_rows(num_rows: int, num_frames: int) -> npt.NDArray[np.int64]:
+    """PDVC's resampling: frame i takes row ceil(i (n - 1) / (T - 1) - 1/2), so ties go down."""
+    gaps = max(num_frames - 1, 1)
+    # In integers, since rounding error would decide the ties.
+    return -((gaps - 2 * np.arange(num_frames, dtype=np.int64) * (num_rows - 1)) // (2 * gaps))

@@ -1,0 +1,49 @@
+"""Chooses a device and a precision from the hardware of this process."""
+
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Literal, Self, get_args
+
+import torch
+
+from dvcray.errors import InputError
+
+DeviceChoice = Literal["auto", "cpu", "cuda"]
+PrecisionChoice = Literal["auto", "float32", "bfloat16"]
+
+
+@dataclass(frozen=True)
+class Hardware:
+    device: torch.device
+    dtype: torch.dtype
+
+    @classmethod
+    def choose(cls, device: str = "auto", precision: str = "auto") -> Self:
+        require_choice("device", device, get_args(DeviceChoice))
+        require_choice("precision", precision, get_args(PrecisionChoice))
+        if device == "auto":
+            device = "cuda" if torch.cuda.is_available() else "cpu"
+        if device == "cuda" and not torch.cuda.is_available():
+            raise InputError("device 'cuda' was asked for, but torch sees no GPU here")
+        if precision == "auto":
+            precision = "bfloat16" if _has_bfloat16_instructions(device) else "float32"
+        index = torch.cuda.current_device() if device == "cuda" else None
+        return cls(torch.device(device, index), getattr(torch, precision))
+
+    def __str__(self) -> str:
+        return f"{self.device.type}, {str(self.dtype).removeprefix('torch.')}"
+
+    def autocast(self) -> AbstractContextManager[object]:
+        return torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32)
+
+
+def require_choice(name: str, value: str, choices: tuple[str, ...]) -> None:
+    if value not in choices:
+        raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
+
+
+def _has_bfloat16_instructions(device: str) -> bool:
+    if device == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    # oneDNN also accepts bfloat16 where it can only emulate it, which is slower than float32.
+    return torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()

@@ -1,0 +1,46 @@
+"""Reads and writes JSON files, with errors that name the place."""
+
+import json
+from collections import Counter
+from typing import Any
+
+from dvcray.errors import InputError
+from dvcray.storage import Location
+
+MAX_JSON_BYTES = 2**30
+
+
+def read_json(file: Location) -> Any:
+    def refuse_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        mapping = dict(pairs)
+        if len(mapping) < len(pairs):
+            [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+            raise InputError(f"{file}: the key {key!r} appears twice, so one would be lost")
+        return mapping
+
+    try:
+        return json.loads(file.read_bytes(MAX_JSON_BYTES), object_pairs_hook=refuse_repeats)
+    except json.JSONDecodeError as error:
+        place = f"line {error.lineno}, column {error.colno}"
+        raise InputError(f"{file}: {place}: not valid JSON: {error.msg}") from None
+    except UnicodeDecodeError as error:
+        raise InputError(f"{file}: byte {error.start} is not UTF-8; save it as UTF-8") from None
+    except (RecursionError, ValueError) as error:
+        raise InputError(f"{file}: not readable as JSON: {error}") from None
+
+
+def write_json(file: Location, document: Any, indent: int | None = None) -> None:
+    file.write_bytes(json.dumps(document, ensure_ascii=False, indent=indent).encode() + b"\n")
+
+
+def require_format(document: Any, name: str, newest_version: int, file: Location) -> int:
+    """The version of one of our stored formats, refusing any that this code does not know."""
+    version = document.get("format_version") if isinstance(document, dict) else None
+    if not isinstance(version, int) or document.get("format") != name:
+        raise InputError(f"{file}: this is not a {name}")
+    if version > newest_version:
+        raise InputError(
+            f"{file}: this {name} has format version {version}, and this dvcray reads up to "
+            f"{newest_version}; upgrade dvcray"
+        )
+    return version

@@ -1,0 +1,1 @@
+"""Caption metrics, the three scoring protocols, and significance."""

@@ -1,0 +1,1 @@
+"""The networks, and what the training loop asks of them."""

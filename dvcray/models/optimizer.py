@@ -1,0 +1,44 @@
+"""A phase's optimiser and its learning-rate schedule."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+
+from dvcray.settings import Settings, fraction, non_negative, positive
+
+
+@dataclass(frozen=True)
+class OptimizerConfig(Settings):
+    kind: Literal["adam", "adamw"] = "adam"
+    """`adam` adds the weight decay to the gradient; `adamw` keeps it apart."""
+    learning_rate: float = positive(5e-5)
+    weight_decay: float = non_negative(1e-4)
+    max_gradient_norm: float = positive(100.0)
+    schedule: Literal["step", "cosine"] = "step"
+    """`step` halves the rate at each of `halve_at_epochs`; `cosine` falls to 0 at the end."""
+    halve_at_epochs: tuple[int, ...] = (8, 11, 14, 17, 20, 23, 26)
+    """Counted from 0. The rate changes as the epoch starts."""
+    warmup_fraction: float = fraction(0.0)
+    """The share of all steps over which the rate rises from 0."""
+
+    def build(self, parameters: Iterable[torch.nn.Parameter]) -> torch.optim.Optimizer:
+        return torch.optim.Adam(
+            parameters,
+            lr=self.learning_rate,
+            weight_decay=self.weight_decay,
+            decoupled_weight_decay=self.kind == "adamw",
+            fused=True,
+        )
+
+    def rate_at(self, step: int, steps_per_epoch: int, num_epochs: int) -> float:
+        """The rate for a step counted from 0. It has no state, so resuming cannot disturb it."""
+        num_steps = steps_per_epoch * num_epochs
+        warmup = min(1.0, (step + 1) / max(1.0, self.warmup_fraction * num_steps))
+        if self.schedule == "cosine":
+            decay = (1 + math.cos(math.pi * step / num_steps)) / 2
+        else:
+            decay = 0.5 ** sum(step // steps_per_epoch >= epoch for epoch in self.halve_at_epochs)
+        return self.learning_rate * warmup * decay

@@ -1,0 +1,1 @@
+"""PDVC: end-to-end dense video captioning with parallel decoding."""

@@ -1,0 +1,1 @@
+"""Captions as text, JSON, subtitles and tables."""

@@ -1,0 +1,1 @@
+"""The parts that schedule work on Ray."""

@@ -1,0 +1,56 @@
+"""Plans workers to fit the cluster, and refuses at once what can never fit."""
+
+import math
+from dataclasses import dataclass
+from typing import get_args
+
+import ray
+
+from dvcray.errors import InputError
+from dvcray.hardware import DeviceChoice, require_choice
+from dvcray.stages.session import embedded_cores
+
+_THREADS_BESIDE_A_GPU = 2
+_MAX_THREADS = 8
+
+
+@dataclass(frozen=True)
+class WorkerPlan:
+    device: str
+    num_workers: int
+    num_threads: int
+    cpus_per_worker: float
+    gpus_per_worker: float
+
+
+def plan_workers(device: str, num_workers: int | None, gpus_per_worker: float = 1) -> WorkerPlan:
+    """With no number given: enough workers to fill the GPUs, or one for every eight cores."""
+    require_choice("device", device, get_args(DeviceChoice))
+    if num_workers is not None and num_workers < 1:
+        raise InputError(f"the number of workers must be at least 1, not {num_workers}")
+    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    cpus = sum(node.get("CPU", 0) for node in nodes)
+    gpu_slots = int(sum(node.get("GPU", 0) for node in nodes) * math.floor(1 / gpus_per_worker))
+    # Ray Data hangs in silence unless some CPUs stay free for its tasks.
+    cores = embedded_cores() or max(cpus - len(nodes), cpus / 2)
+
+    if device == "cuda" or (device == "auto" and gpu_slots):
+        if not gpu_slots:
+            raise InputError("device 'cuda' was asked for, but Ray sees no GPU; use 'cpu'")
+        num_workers = num_workers or gpu_slots
+        if num_workers > gpu_slots:
+            raise InputError(f"{num_workers} workers cannot fit: the GPUs hold {gpu_slots}")
+        share = min(1.0, cores / num_workers)
+        return WorkerPlan("cuda", num_workers, _THREADS_BESIDE_A_GPU, share, gpus_per_worker)
+
+    num_workers = num_workers or math.ceil(cores / _MAX_THREADS)
+    most = max(2, int(2 * cores))
+    if num_workers > most:
+        raise InputError(
+            f"{num_workers} workers cannot fit on {cores:g} cores; use {most} or fewer"
+        )
+    # The largest whole share with which every worker still finds room on some node.
+    for threads in range(int(cores // num_workers), 0, -1):
+        if sum(node.get("CPU", 0) // threads for node in nodes) >= num_workers:
+            return WorkerPlan("cpu", num_workers, threads, threads, 0)
+    return WorkerPlan("cpu", num_workers, 1, 0.5 if cores >= 1 else 0.25, 0)

@@ -1,0 +1,119 @@
+"""Joins the user's Ray cluster, or starts an embedded one that talks to this machine alone."""
+
+import logging
+import os
+import secrets
+import signal
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import ray
+import ray.data
+from ray._private import ray_constants, utils
+
+from dvcray.errors import InputError
+from dvcray.workspace import workspace
+
+log = logging.getLogger(__name__)
+
+SPARE_CPUS = 2
+"""Declared beyond an embedded Ray's cores. Actors hold theirs, and Ray Data needs free ones."""
+
+_embedded = False
+
+
+@contextmanager
+def ray_session() -> Iterator[None]:
+    """Ray, for the length of the block. A Ray that is already running is left as it is."""
+    if ray.is_initialized():
+        yield
+        return
+    global _embedded
+    address = os.environ.get("RAY_ADDRESS")
+    with _ray_logs_in_a_file(), tempfile.TemporaryDirectory(prefix="dvcray-") as private_home:
+        try:
+            with _own_sigterm_handler_kept():
+                if address and address != "local":
+                    _join(address)
+                else:
+                    _embedded = True
+                    _start_embedded(Path(private_home))
+            _quieten_ray_data()
+            yield
+        finally:
+            _embedded = False
+            ray.shutdown()
+
+
+def embedded_cores() -> int | None:
+    """The real cores behind an embedded Ray, or None on a user's own cluster."""
+    return int(ray.cluster_resources()["CPU"]) - SPARE_CPUS if _embedded else None
+
+
+def _join(address: str) -> None:
+    try:
+        ray.init(address, log_to_driver=False, configure_logging=False)
+    except ConnectionError as error:
+        raise InputError(f"RAY_ADDRESS is {address}, but no cluster answers: {error}") from None
+
+
+def _start_embedded(private_home: Path) -> None:
+    # Without this file in its home, a Ray head queries the clouds' metadata addresses.
+    (private_home / "ray_bootstrap_config.yaml").write_text("{}")
+    real_home = str(Path.home())
+    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    # Ray keeps the first token that it reads, so one serves the whole process.
+    os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
+    # This keeps every port on loopback. Ray read the variable on import, so set its copy too.
+    os.environ[ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR] = "0"
+    ray_constants.ENABLE_RAY_CLUSTER = False
+    os.environ["HOME"] = str(private_home)
+    try:
+        ray.init(
+            "local",
+            num_cpus=max(1, int(utils.get_num_cpus())) + SPARE_CPUS,
+            include_dashboard=False,
+            log_to_driver=False,
+            configure_logging=False,
+            runtime_env={"env_vars": {"HOME": real_home}},
+        )
+    finally:
+        os.environ["HOME"] = real_home
+
+
+def _quieten_ray_data() -> None:
+    context = ray.data.DataContext.get_current()
+    context.enable_progress_bars = False
+    context.print_on_execution_start = False
+
+
+@contextmanager
+def _own_sigterm_handler_kept() -> Iterator[None]:
+    """`ray.init` replaces the handler with one that exits on the spot."""
+    handler = signal.getsignal(signal.SIGTERM)
+    yield
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, handler)
+
+
+@contextmanager
+def _ray_logs_in_a_file() -> Iterator[None]:
+    file = workspace() / "logs" / f"ray-{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}.log"
+    file.parent.mkdir(parents=True, exist_ok=True)
+    handler = logging.FileHandler(file, encoding="utf-8")
+    handler.setLevel(logging.INFO)
+    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))
+    originals = {logger: logger.handlers for logger in map(logging.getLogger, ("ray", "ray.data"))}
+    for logger in originals:
+        logger.handlers = [handler]
+    log.info(f"Starting Ray; its log is {file}")
+    try:
+        yield
+    finally:
+        for logger, handlers in originals.items():
+            logger.handlers = handlers
+        handler.close()

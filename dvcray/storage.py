@@ -1,0 +1,125 @@
+"""A file or folder that may be local or on `s3://`."""
+
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Self
+
+from pyarrow import fs
+
+from dvcray.errors import InputError
+
+PathLike = str | os.PathLike[str]
+_S3 = "s3://"
+
+
+@cache
+def _s3() -> fs.FileSystem:
+    return fs.S3FileSystem(endpoint_override=os.environ.get("AWS_ENDPOINT_URL"))
+
+
+@dataclass(frozen=True, order=True)
+class Location:
+    """An absolute path or URI, so it means the same in every process. Make one with `of`."""
+
+    uri: str
+
+    @classmethod
+    def of(cls, where: PathLike) -> Self:
+        text = os.fspath(where)
+        if text.startswith(_S3):
+            return cls(text.rstrip("/"))
+        if "://" in text:
+            raise InputError(f"{text}: only local paths and s3:// URIs can be used")
+        return cls(os.path.abspath(os.path.expanduser(text)))
+
+    def __fspath__(self) -> str:
+        return self.uri
+
+    def __str__(self) -> str:
+        return self.uri
+
+    def __truediv__(self, name: str) -> "Location":
+        return Location(f"{self.uri.rstrip('/')}/{name}")
+
+    @property
+    def is_local(self) -> bool:
+        return not self.uri.startswith(_S3)
+
+    @property
+    def filesystem(self) -> fs.FileSystem:
+        return fs.LocalFileSystem() if self.is_local else _s3()
+
+    @property
+    def path(self) -> str:
+        """The path within `filesystem`."""
+        return self.uri.removeprefix(_S3)
+
+    @property
+    def name(self) -> str:
+        return self.uri.rpartition("/")[2]
+
+    def info(self) -> fs.FileInfo:
+        return self.filesystem.get_file_info(self.path)
+
+    def is_file(self) -> bool:
+        return bool(self.info().type == fs.FileType.File)
+
+    def is_folder(self) -> bool:
+        return bool(self.info().type == fs.FileType.Directory)
+
+    def children(self, recursive: bool = False) -> list[tuple["Location", fs.FileInfo]]:
+        """What a folder holds, in order of path. A missing folder holds nothing."""
+        selector = fs.FileSelector(self.path, allow_not_found=True, recursive=recursive)
+        scheme = "" if self.is_local else _S3
+        found = sorted(self.filesystem.get_file_info(selector), key=lambda info: info.path)
+        return [(Location(scheme + info.path), info) for info in found]
+
+    def read_bytes(self, max_bytes: int | None = None) -> bytes:
+        with self._explained("read"):
+            info = self.info()
+            if info.type == fs.FileType.NotFound:
+                raise InputError(f"{self}: no such file")
+            if info.type == fs.FileType.Directory:
+                raise InputError(f"{self}: this is a folder, and a file is needed")
+            if max_bytes is not None and info.size > max_bytes:
+                raise InputError(
+                    f"{self}: {info.size / 2**20:,.0f} MiB is over the limit of "
+                    f"{max_bytes / 2**20:,.0f} MiB"
+                )
+            with self.filesystem.open_input_stream(self.path, compression=None) as stream:
+                return bytes(stream.read())
+
+    def write_bytes(self, content: bytes) -> None:
+        """Readers see the old content or the new, never a part."""
+        with self._explained("written"):
+            if not self.is_local:
+                with self.filesystem.open_output_stream(self.path, compression=None) as stream:
+                    stream.write(content)
+                return
+            target = Path(self.path)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
+            try:
+                draft.write_bytes(content)
+                draft.replace(target)
+            finally:
+                draft.unlink(missing_ok=True)
+
+    def delete(self) -> None:
+        """Remove a file or a whole folder, if it is there."""
+        if self.is_folder():
+            self.filesystem.delete_dir(self.path)
+        elif self.is_file():
+            self.filesystem.delete_file(self.path)
+
+    @contextmanager
+    def _explained(self, verb: str) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise InputError(f"{self}: cannot be {verb}: {error.strerror or error}") from None

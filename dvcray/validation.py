@@ -1,0 +1,49 @@
+"""Builds a typed value from users' data, or says where it is wrong."""
+
+import dataclasses
+import difflib
+import typing
+from collections.abc import Iterator
+from typing import Any, TypeVar
+
+import pydantic
+
+from dvcray.errors import InputError
+
+T = TypeVar("T")
+
+
+def validate(kind: type[T], values: Any, source: str) -> T:
+    """`values` as a `kind`. `source` names where they came from, for the message."""
+    try:
+        return pydantic.TypeAdapter(kind).validate_python(values)
+    except pydantic.ValidationError as error:
+        problems = "; ".join(_describe(kind, problem) for problem in error.errors()[:3])
+        raise InputError(f"{source}: {problems}") from None
+
+
+def _describe(kind: type, problem: Any) -> str:
+    key = ".".join(map(str, problem["loc"]))
+    if problem["type"] == "unexpected_keyword_argument":
+        return f"unknown key '{key}'{_suggestion(key, list(_keys(kind)))}"
+    if problem["type"] == "missing":
+        return f"'{key}' is missing"
+    if problem["type"] == "value_error":
+        return f"{key}: {problem['ctx']['error']}".removeprefix(": ")
+    return f"{key}: {problem['msg']}, not {problem['input']!r:.60}".removeprefix(": ")
+
+
+def _suggestion(key: str, valid: list[str]) -> str:
+    misplaced = [known for known in valid if known.split(".")[-1] == key.split(".")[-1]]
+    nearest = difflib.get_close_matches(key, misplaced or valid, n=1, cutoff=0)
+    return f" (did you mean '{nearest[0]}'?)" if nearest else ""
+
+
+def _keys(kind: Any) -> Iterator[str]:
+    """Every dotted key of a dataclass."""
+    if not dataclasses.is_dataclass(kind):
+        return
+    hints = typing.get_type_hints(kind)
+    for field in dataclasses.fields(kind):
+        yield field.name
+        yield from (f"{field.name}.{key}" for key in _keys(hints[field.name]))

@@ -1,0 +1,1 @@
+"""Frames by timestamp, and the image backbones that turn them into features."""

@@ -1,0 +1,62 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_workspace(tmp_path_factory):
+    """Keeps the tests away from the developer's own cluster, MLflow server and runs."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("RAY_ADDRESS", "MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI"):
+            patch.delenv(name, raising=False)
+        patch.setenv("DVCRAY_WORKSPACE", str(tmp_path_factory.mktemp("workspace")))
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        yield
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    folder = Path(os.environ.get("DVCRAY_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip("the measuring data is absent; DVCRAY_TEST_DATA names its folder")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def ray_cluster(private_workspace):
+    """One embedded Ray for all the tests that need it."""
+    from dvcray.stages.session import ray_session
+
+    with ray_session():
+        yield
+
+
+@pytest.fixture(scope="session")
+def run_cli(private_workspace):
+    """Runs `dvcray ARGUMENTS...` in a process of its own."""
+
+    def run(*arguments, **options):
+        command = [sys.executable, "-m", "dvcray", *map(str, arguments)]
+        return subprocess.run(command, capture_output=True, text=True, check=False, **options)
+
+    return run
+
+
+def pytest_itemcollected(item):
+    if "ray_cluster" in item.fixturenames:
+        item.add_marker(pytest.mark.ray)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu"):
+        import torch
+
+        if not torch.cuda.is_available():
+            pytest.skip("no CUDA device")
