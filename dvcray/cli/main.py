@@ -7,6 +7,7 @@ import sys
 import typer
 from tqdm.contrib.logging import logging_redirect_tqdm
 
+from dvcray.cli import features
 from dvcray.errors import DvcrayError
 
 app = typer.Typer(
@@ -20,6 +21,10 @@ app = typer.Typer(
 @app.callback()
 def _root() -> None:
     """Dense video captioning on Ray: find the events in a video and describe each."""
+
+
+app.command()(features.extract)
+app.command(cls=features.ImportCommand)(features.import_features)
 
 
 class _Formatter(logging.Formatter):

@@ -1,0 +1,124 @@
+"""The commands that fill a feature table."""
+
+import logging
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperCommand
+
+from dvcray.cli.printing import (
+    DeviceOption,
+    JsonOption,
+    PrecisionOption,
+    WorkersOption,
+    print_json,
+)
+from dvcray.features.result import TableUpdate
+from dvcray.features.spec import DEFAULT_BACKBONE
+
+log = logging.getLogger(__name__)
+
+OutOption = Annotated[str, typer.Option(metavar="TABLE", help="The table to make or update.")]
+MaxFailedOption = Annotated[
+    int, typer.Option(min=0, help="Exit with status 3 if more videos than this fail.")
+]
+
+
+class ImportCommand(TyperCommand):
+    """Lets `--annotations` take several files, which Typer allows only by repeating it."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        repeated: list[str] = []
+        for word in args:
+            if repeated[-2:-1] == ["--annotations"] and not word.startswith("-"):
+                repeated.append("--annotations")
+            repeated.append(word)
+        return super().parse_args(ctx, repeated)
+
+
+def extract(
+    videos: Annotated[list[str], typer.Argument(metavar="VIDEO_OR_FOLDER...")],
+    out: OutOption,
+    backbone: Annotated[
+        str, typer.Option(help="A transformers image model, by name or folder.")
+    ] = DEFAULT_BACKBONE,
+    fps: Annotated[float, typer.Option(help="Frames sampled a second.")] = 1.0,
+    image_size: Annotated[
+        int | None,
+        typer.Option(help="The side of a frame, in pixels.", show_default="the backbone's own"),
+    ] = None,
+    limit: Annotated[
+        int | None, typer.Option(min=1, help="Take only the first videos, in order of id.")
+    ] = None,
+    max_failed: MaxFailedOption = 0,
+    device: DeviceOption = "auto",
+    workers: WorkersOption = None,
+    precision: PrecisionOption = "auto",
+    gpus_per_worker: Annotated[
+        float, typer.Option(help="A fraction lets several workers share a GPU.")
+    ] = 1.0,
+    as_json: JsonOption = False,
+) -> None:
+    """Turn videos into a feature table. Run again, it does only what is new or changed."""
+    from dvcray.stages.extract import extract
+
+    update = extract(
+        videos,
+        out,
+        backbone=backbone,
+        fps=fps,
+        image_size=image_size,
+        limit=limit,
+        max_failed=max_failed,
+        device=device,
+        workers=workers,
+        precision=precision,
+        gpus_per_worker=gpus_per_worker,
+    )
+    _report(update, out, as_json)
+
+
+def import_features(
+    sources: Annotated[list[str], typer.Argument(metavar="SOURCE...")],
+    out: OutOption,
+    fps: Annotated[float | None, typer.Option(help="Rows a second.")] = None,
+    backbone: Annotated[
+        str | None,
+        typer.Option(help="The image model that made them, so that raw video can be captioned."),
+    ] = None,
+    annotations: Annotated[
+        list[str] | None, typer.Option(metavar="FILE...", help="These give the durations.")
+    ] = None,
+    max_failed: MaxFailedOption = 0,
+    as_json: JsonOption = False,
+) -> None:
+    """Turn .npy, .npz or HDF5 features into a feature table."""
+    from dvcray.features.importing import import_features
+
+    update = import_features(
+        sources,
+        out,
+        fps=fps,
+        backbone=backbone,
+        annotations=annotations or (),
+        max_failed=max_failed,
+    )
+    _report(update, out, as_json)
+
+
+def _report(update: TableUpdate, out: str, as_json: bool) -> None:
+    for failure in update.failed:
+        log.warning(f"{failure.path}: {failure.reason}")
+    if as_json:
+        print_json(update.to_json())
+    else:
+        print(
+            f"{out}: {update.written:,} written, {update.skipped:,} already there, "
+            f"{len(update.failed):,} failed"
+        )
+    if update.too_many_failed:
+        log.error(
+            f"{len(update.failed):,} failed, and --max-failed allows {update.max_failed}; "
+            "the other videos are kept"
+        )
+        raise typer.Exit(3)

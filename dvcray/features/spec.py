@@ -1,0 +1,112 @@
+"""What made a table's features. It travels with the table, and with each model trained on it."""
+
+import math
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from dvcray.errors import InputError
+from dvcray.settings import Settings
+
+DEFAULT_BACKBONE = "google/siglip2-base-patch16-224"
+DEFAULT_STREAM = "features"
+MAX_FPS = 120
+
+
+@dataclass(frozen=True)
+class StreamSpec(Settings):
+    """Imported features do not say everything about themselves. What is unknown is None."""
+
+    name: str
+    width: int = field(metadata={"gt": 0})
+    fps: float | None = field(default=None, metadata={"gt": 0})
+    """Rows a second."""
+    backbone: str | None = None
+    """A transformers model's name on the hub, or its folder."""
+    revision: str | None = None
+    """The hub's commit, or a digest of the folder's weights."""
+    pooling: str | None = None
+    preprocessing: str | None = None
+    image_size: int | None = field(default=None, metadata={"gt": 0})
+    """The side of the backbone's input, in pixels. None is the backbone's own size."""
+
+    def __str__(self) -> str:
+        details = [f"{self.width} wide"]
+        if self.fps:
+            details.append(f"{self.fps:.4g} a second")
+        if self.backbone:
+            details.append(f"from {self.backbone}")
+        if self.image_size:
+            details.append(f"at {self.image_size} pixels")
+        return f"{self.name} ({', '.join(details)})"
+
+    def differences(self, other: "StreamSpec") -> list[str]:
+        """How `other` departs from this stream, in words."""
+        same_weights = self.revision is not None and self.revision == other.revision
+        same_rate = not (self.fps and other.fps) or math.isclose(self.fps, other.fps, rel_tol=1e-3)
+        agrees = {
+            "width": self.width == other.width,
+            "fps": same_rate,
+            "backbone": same_weights or self.backbone == other.backbone,
+            "image_size": self.image_size == other.image_size,
+        }
+        # These follow from the three above, so they are news only where those agree.
+        if agrees["backbone"] and agrees["image_size"]:
+            for key in ("revision", "pooling", "preprocessing"):
+                ours, theirs = getattr(self, key), getattr(other, key)
+                agrees[key] = ours is None or theirs is None or ours == theirs
+        return [
+            f"its {key} is {other._describe(key)}, not {self._describe(key)}"
+            for key, agreed in agrees.items()
+            if not agreed
+        ]
+
+    def _describe(self, key: str) -> str:
+        value = getattr(self, key)
+        if value is None:
+            return "the backbone's own" if key == "image_size" else "unnamed"
+        return f"{value:g}" if isinstance(value, float) else str(value)
+
+
+@dataclass(frozen=True)
+class FeatureSpec(Settings):
+    streams: tuple[StreamSpec, ...]
+
+    def __post_init__(self) -> None:
+        if not self.streams or len(set(self.names)) < len(self.streams):
+            raise ValueError("a feature spec needs one or more streams, with distinct names")
+
+    def __str__(self) -> str:
+        return " + ".join(map(str, self.streams))
+
+    @property
+    def names(self) -> list[str]:
+        return [stream.name for stream in self.streams]
+
+    @property
+    def width(self) -> int:
+        """Of all the streams, side by side."""
+        return sum(stream.width for stream in self.streams)
+
+    def require_match(self, other: "FeatureSpec", source: str) -> None:
+        """Refuse the features that `source` holds, of spec `other`, unless they are of this one."""
+        if self.names != other.names:
+            found = [f"its streams are {', '.join(other.names)}, not {', '.join(self.names)}"]
+        else:
+            pairs = zip(self.streams, other.streams, strict=True)
+            found = [words for ours, theirs in pairs for words in ours.differences(theirs)]
+        if found:
+            raise InputError(
+                f"{source}: these features are of another kind: {'; '.join(found)}. "
+                f"What is needed is {self}"
+            )
+
+
+def backbone_name(name_or_folder: str) -> str:
+    """A folder's absolute path, which means the same in every process, or else the name."""
+    folder = Path(name_or_folder).expanduser()
+    return str(folder.resolve()) if name_or_folder and folder.is_dir() else name_or_folder
+
+
+def require_fps(fps: float) -> None:
+    if not 0 < fps <= MAX_FPS:
+        raise InputError(f"fps must be above 0 and at most {MAX_FPS}, not {fps:g}")

@@ -1,0 +1,119 @@
+"""Reads the feature table: a folder of Parquet files with a row for each video."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Self
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from dvcray.errors import InputError
+from dvcray.features.manifest import MANIFEST_NAME, Entry, Manifest
+from dvcray.features.record import VideoFeatures
+from dvcray.features.rows import schema_of, videos_in
+from dvcray.features.spec import FeatureSpec
+from dvcray.storage import Location, PathLike
+
+__all__ = ["FeatureTable", "videos_in"]
+
+_BYTES_PER_READ = 32 * 2**20
+
+
+class FeatureTable:
+    """A table as it was when opened. It holds an index and no features, and can be pickled."""
+
+    def __init__(self, location: Location, spec: FeatureSpec, entries: Mapping[str, Entry]) -> None:
+        self.location, self.spec, self._entries = location, spec, entries
+
+    @classmethod
+    def open(cls, where: PathLike) -> Self:
+        location = Location.of(where)
+        if not cls.exists(location):
+            cause = f"it holds no {MANIFEST_NAME}" if location.is_folder() else "no such folder"
+            raise InputError(
+                f"{location}: not a feature table ({cause}); make one with `dvcray extract` or "
+                "`dvcray import-features`"
+            )
+        manifest = Manifest.read(location)
+        return cls(location, manifest.spec, manifest.videos)
+
+    @staticmethod
+    def exists(where: PathLike) -> bool:
+        return (Location.of(where) / MANIFEST_NAME).is_file()
+
+    @cached_property
+    def durations(self) -> Mapping[str, float]:
+        """Seconds by id, in order of id."""
+        return {key: self._entries[key].duration_seconds for key in sorted(self._entries)}
+
+    def subset(self, ids: Iterable[str]) -> Self:
+        """A handle on these videos alone, light enough to send to a task."""
+        return type(self)(self.location, self.spec, {key: self._entry(key) for key in ids})
+
+    def fingerprint(self, ids: Iterable[str]) -> str:
+        """Changes when these videos' features or durations do, and with nothing else."""
+        digest = hashlib.sha256()
+        for video_id in sorted(set(ids)):
+            digest.update(f"{video_id}\0{self._entry(video_id).digest}\0".encode())
+        return digest.hexdigest()[:16]
+
+    def num_bytes(self, ids: Iterable[str]) -> int:
+        """The memory that these videos' rows take."""
+        return sum(self._entry(video_id).num_bytes for video_id in ids)
+
+    def read(self, ids: Iterable[str]) -> Iterator[VideoFeatures]:
+        """The videos in the order given, read a few at a time."""
+        batch: list[str] = []
+        num_bytes = 0
+        for video_id in ids:
+            batch.append(video_id)
+            num_bytes += self._entry(video_id).num_bytes
+            if num_bytes >= _BYTES_PER_READ:
+                yield from videos_in(self.read_arrow(batch), self.spec)
+                batch, num_bytes = [], 0
+        yield from videos_in(self.read_arrow(batch), self.spec)
+
+    def read_arrow(self, ids: Sequence[str]) -> pa.Table:
+        """The videos' rows in the order given. An id may repeat."""
+        wanted = defaultdict(set)
+        for video_id in ids:
+            wanted[self._entry(video_id).part].add(video_id)
+        rows = {}
+        for part, part_ids in wanted.items():
+            rows.update(self._rows_in_part(part, part_ids))
+        if not rows:
+            return schema_of(self.spec).empty_table()
+        # A copy, so that the rows do not keep their whole row groups in memory.
+        return pa.Table.from_batches([pa.concat_batches([rows[video_id] for video_id in ids])])
+
+    def _rows_in_part(self, part: str, ids: set[str]) -> dict[str, pa.RecordBatch]:
+        file = self.location / part
+        row_groups = sorted({self._entries[video_id].row_group for video_id in ids})
+        try:
+            with pq.ParquetFile(
+                file.path, filesystem=file.filesystem, page_checksum_verification=True
+            ) as parquet:
+                table = parquet.read_row_groups(row_groups, use_threads=False)
+        except FileNotFoundError:
+            raise InputError(
+                f"{file}: this part of the table is gone. If a job has updated the table since it "
+                "was opened, run the command again"
+            ) from None
+        except (OSError, pa.ArrowException) as error:
+            raise InputError(f"{file}: this part of the table is damaged: {error}") from None
+        rows = {
+            video_id: batch.slice(row, 1)
+            for batch in table.replace_schema_metadata().to_batches()
+            for row, video_id in enumerate(batch["id"].to_pylist())
+            if video_id in ids
+        }
+        if missing := ids - rows.keys():
+            raise InputError(f"{file}: video {min(missing)!r} is not where the manifest puts it")
+        return rows
+
+    def _entry(self, video_id: str) -> Entry:
+        if video_id not in self._entries:
+            raise InputError(f"{self.location}: the table has no video {video_id!r}")
+        return self._entries[video_id]
