@@ -47,3 +47,10 @@ def _has_bfloat16_instructions(device: str) -> bool:
         return torch.cuda.is_bf16_supported(including_emulation=False)
     # oneDNN also accepts bfloat16 where it can only emulate it, which is slower than float32.
     return torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
+
+
+def claim_cores(num_threads: int) -> None:
+    """Set up a process that exists to run one model. Call it before torch does any work."""
+    # Denormal floats are many times slower, and threads inherit this only as they start.
+    torch.set_flush_denormal(True)
+    torch.set_num_threads(num_threads)
