@@ -1,0 +1,95 @@
+"""METEOR's five million paraphrase pairs, as a memory-mapped index in the user's cache folder."""
+
+import logging
+import os
+from bisect import bisect_left
+from functools import cache, lru_cache
+from hashlib import blake2b
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import numpy.typing as npt
+import platformdirs
+
+from dvcray.metrics.meteor.word_lists import data_file
+
+log = logging.getLogger(__name__)
+
+INDEX_VERSION = 1
+# A phrase's key is a 64-bit polynomial in its words' keys, so one more word costs one step.
+KEY_MULTIPLIER = 0x9E3779B97F4A7C15
+KEY_MASK = 2**64 - 1
+
+
+def word_key(word: str) -> int:
+    return int.from_bytes(blake2b(word.encode(), digest_size=8).digest())
+
+
+class IndexArrays(NamedTuple):
+    """A phrase's number is its place in `keys`. Beginnings of phrases are numbered too."""
+
+    keys: npt.NDArray[np.uint64]  # (phrases,) ascending
+    offsets: npt.NDArray[np.uint32]  # (phrases + 1,) each phrase's stretch of `targets`
+    targets: npt.NDArray[np.uint32]  # (pairs,) numbers of paraphrases, in the table's order
+
+
+class Phrase(NamedTuple):
+    number: int
+    paraphrases: dict[int, int]  # each one's number, and its rank in the table
+
+
+@lru_cache(maxsize=2**16)
+def find_phrase(key: int) -> Phrase | None:
+    """None if no phrase of the table is, or begins with, the words that have this key."""
+    keys, offsets, targets = open_index()
+    number = bisect_left(keys, key)
+    if number == len(keys) or keys[number] != key:
+        return None
+    found = targets[offsets[number] : offsets[number + 1]]
+    return Phrase(number, dict(zip(found, range(len(found)), strict=True)))
+
+
+@cache
+def open_index() -> tuple[memoryview, ...]:
+    """The `IndexArrays`, built if absent or damaged, as views that index faster than NumPy."""
+    folder = _index_folder()
+    return tuple(array.data for array in _read(folder) or _build(folder))
+
+
+def _index_folder() -> Path:
+    cache_folder = os.environ.get("DVCRAY_CACHE") or platformdirs.user_cache_dir("dvcray")
+    return Path(cache_folder).expanduser() / f"meteor-1.5-index-v{INDEX_VERSION}"
+
+
+def _read(folder: Path) -> IndexArrays | None:
+    try:
+        files = [folder / f"{name}.npy" for name in IndexArrays._fields]
+        return IndexArrays(*(np.lib.format.open_memmap(file, "r") for file in files))
+    except (OSError, ValueError):
+        return None
+
+
+def _build(folder: Path) -> IndexArrays:
+    # Only the first run on a machine pays for these imports.
+    from filelock import FileLock
+
+    from dvcray.metrics.meteor.indexing import index_paraphrases
+
+    table = data_file("data/paraphrase-en.gz")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder / "lock"):
+            if built_meanwhile := _read(folder):
+                return built_meanwhile
+            log.info(f"Indexing METEOR's paraphrases in {folder}; this happens once")
+            for name, array in index_paraphrases(table)._asdict().items():
+                draft = folder / "draft.npy"
+                np.save(draft, array)
+                draft.replace(folder / f"{name}.npy")
+    except OSError as error:
+        log.warning(
+            f"{folder}: cannot be written ({error.strerror or error}), so every run indexes "
+            "METEOR's paraphrases again; set DVCRAY_CACHE to a writable folder"
+        )
+    return _read(folder) or index_paraphrases(table)
