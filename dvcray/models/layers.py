@@ -1,0 +1,53 @@
+"""Small blocks that any model may use."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+
+class AddAndNorm(nn.Module):
+    """The end of a post-norm transformer block."""
+
+    def __init__(self, width: int, dropout: float) -> None:
+        super().__init__()
+        self.dropout = nn.Dropout(dropout)
+        self.norm = nn.LayerNorm(width)
+
+    def forward(self, states: Tensor, update: Tensor) -> Tensor:
+        normalized: Tensor = self.norm(states + self.dropout(update))
+        return normalized
+
+
+class FeedForward(nn.Module):
+    """A post-norm ReLU block, with its residual connection."""
+
+    def __init__(self, width: int, hidden_width: int, dropout: float) -> None:
+        super().__init__()
+        self.expand = nn.Linear(width, hidden_width)
+        self.dropout = nn.Dropout(dropout)
+        self.contract = nn.Linear(hidden_width, width)
+        self.finish = AddAndNorm(width, dropout)
+        nn.init.xavier_uniform_(self.expand.weight)
+        nn.init.xavier_uniform_(self.contract.weight)
+
+    def forward(self, states: Tensor) -> Tensor:
+        hidden = self.dropout(functional.relu(self.expand(states)))
+        updated: Tensor = self.finish(states, self.contract(hidden))
+        return updated
+
+
+def xavier_linear(in_width: int, out_width: int, gain: float = 1.0) -> nn.Linear:
+    """A linear layer with Xavier-uniform weights and a zero bias."""
+    layer = nn.Linear(in_width, out_width)
+    nn.init.xavier_uniform_(layer.weight, gain)
+    nn.init.zeros_(layer.bias)
+    return layer
+
+
+def sine_embedding(fractions: Tensor, width: int) -> Tensor:
+    """(..., width) sines and cosines in turn, of (...) values that make one turn from 0 to 1."""
+    exponents = torch.arange(0, width, 2, device=fractions.device, dtype=fractions.dtype) / width
+    angles = 2 * math.pi * fractions[..., None] / 10_000**exponents
+    return torch.stack([angles.sin(), angles.cos()], dim=-1).flatten(-2)

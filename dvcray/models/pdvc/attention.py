@@ -1,0 +1,86 @@
+"""The transformer's two kinds of attention."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from dvcray.models.layers import xavier_linear
+from dvcray.models.pdvc.config import PDVCConfig
+from dvcray.models.pdvc.grid import Grid
+
+
+class DeformableAttention(nn.Module):
+    """Each head averages a few interpolated samples from every level, near a reference."""
+
+    def __init__(self, config: PDVCConfig) -> None:
+        super().__init__()
+        self.num_heads = config.num_heads
+        self.grid = Grid(config.level_lengths, config.num_points)
+        num_samples = config.num_heads * config.num_levels * config.num_points
+        self.offsets = nn.Linear(config.width, num_samples)
+        self.weights = nn.Linear(config.width, num_samples)
+        self.values = xavier_linear(config.width, config.width)
+        self.output = xavier_linear(config.width, config.width)
+        with torch.no_grad():
+            self.offsets.weight.zero_()
+            self.offsets.bias.copy_(_initial_offsets(config))
+            self.weights.weight.zero_()
+            self.weights.bias.zero_()
+
+    def forward(self, queries: Tensor, references: Tensor, memory: Tensor) -> Tensor:
+        """(videos, queries, width), from queries of that shape and (videos, cells, width) memory.
+
+        References are (videos, queries, 1) centres or (videos, queries, 2) centres and lengths.
+        Their first dimension may be left out.
+        """
+        by_head = (self.num_heads, -1)
+        origins, strides = self.grid.anchors(references[..., None, :])
+        offsets = self.offsets(queries).unflatten(-1, by_head)
+        weights = self.weights(queries).unflatten(-1, by_head).softmax(-1, dtype=origins.dtype)
+        cells, shares = self.grid.taps_with_zeros(origins + offsets * strides)
+        shares = shares * weights[..., None, :]
+        values = self.values(memory).unflatten(-1, by_head)
+        mixed = _mix(values, cells.flatten(-2), shares.flatten(-2))
+        attended: Tensor = self.output(mixed.flatten(-2))
+        return attended
+
+
+def _mix(values: Tensor, cells: Tensor, shares: Tensor) -> Tensor:
+    values, cells, shares = values.transpose(1, 2), cells.transpose(1, 2), shares.transpose(1, 2)
+    matrix = values.new_zeros(*cells.shape[:-1], values.shape[2])
+    return (matrix.scatter_add_(-1, cells, shares.to(values.dtype)) @ values).transpose(1, 2)
+
+
+def _initial_offsets(config: PDVCConfig) -> Tensor:
+    """Deformable DETR's star of directions, one for each head, seen along its first axis."""
+    angles = torch.arange(config.num_heads) * (2 * math.pi / config.num_heads)
+    directions = angles.cos() / torch.maximum(angles.cos().abs(), angles.sin().abs())
+    distances = torch.arange(1.0, config.num_points + 1).repeat(config.num_levels)
+    return torch.outer(directions, distances).flatten()
+
+
+class SelfAttention(nn.Module):
+    """Among a video's queries. Positions go into queries and keys, and not into values."""
+
+    def __init__(self, config: PDVCConfig) -> None:
+        super().__init__()
+        self.num_heads = config.num_heads
+        self.dropout = config.dropout
+        # The gains give Xavier's bound for the three projections as one matrix.
+        self.queries_and_keys = xavier_linear(config.width, 2 * config.width, math.sqrt(3 / 4))
+        self.values = xavier_linear(config.width, config.width, math.sqrt(2 / 4))
+        self.output = xavier_linear(config.width, config.width)
+
+    def forward(self, states: Tensor, positions: Tensor, visible: Tensor | None) -> Tensor:
+        """(videos, queries, width), like `states`. `visible` is (videos, 1, queries, queries)."""
+        projected = (*self.queries_and_keys(states + positions).chunk(2, -1), self.values(states))
+        queries, keys, values = (
+            part.unflatten(-1, (self.num_heads, -1)).transpose(1, 2) for part in projected
+        )
+        mixed = functional.scaled_dot_product_attention(
+            queries, keys, values, visible, self.dropout if self.training else 0.0
+        )
+        attended: Tensor = self.output(mixed.transpose(1, 2).flatten(-2))
+        return attended

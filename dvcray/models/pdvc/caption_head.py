@@ -1,0 +1,119 @@
+"""The LSTM that writes an event's sentence, in its light and standard forms."""
+
+import dataclasses
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from dvcray.models.interface import Batch
+from dvcray.models.pdvc.config import PDVCConfig
+from dvcray.models.pdvc.decoder import Queries
+from dvcray.models.pdvc.grid import Anchors, Grid
+from dvcray.models.pdvc.soft_attention import Glances, SoftAttention
+from dvcray.models.recurrent import StepWeight
+
+
+@dataclass(frozen=True)
+class Subjects(Batch):
+    """The queries to write about, from any layers and videos. The first dimension counts them."""
+
+    states: Tensor
+    """(n, width)"""
+    videos: Tensor
+    """(n,) indices into the memory."""
+    origins: Tensor
+    strides: Tensor
+    """(n, samples) anchors, around the reference that entered the query's layer."""
+
+    def take(self, indices: Tensor) -> "Subjects":
+        return self.map(lambda tensor: tensor.index_select(0, indices))
+
+
+@dataclass(frozen=True)
+class Drafts(Batch):
+    """Sentences in the writing. The first dimension counts them."""
+
+    hidden: Tensor
+    cell: Tensor
+    query_gates: Tensor
+    videos: Tensor
+    origins: Tensor
+    strides: Tensor
+
+
+class CaptionHead(nn.Module):
+    """The parameters. `Writer` applies them to a batch of videos.
+
+    The LSTM's matrix is kept in three parts, by how often their inputs change: the query's part is
+    needed once a sentence, and the word's part once for each distinct word. Gates are in the order
+    input, forget, output, candidate.
+    """
+
+    def __init__(self, config: PDVCConfig, num_ids: int) -> None:
+        super().__init__()
+        width = config.caption.width
+        self.grid = Grid(config.level_lengths, config.num_points)
+        self.attention = SoftAttention(config) if config.caption.head == "standard" else None
+        context_width = 0 if self.attention is None else config.width
+        self.embedding = nn.Embedding(num_ids, width)
+        self.word_gates = nn.Linear(width, 4 * width, bias=False)
+        self.query_gates = nn.Linear(config.width, 4 * width, bias=False)
+        self.recurrent_gates = nn.Linear(width + context_width, 4 * width, bias=False)
+        self.dropout = nn.Dropout(config.caption.dropout)
+        self.output = nn.Linear(width, num_ids)
+        for gates in (self.word_gates, self.query_gates, self.recurrent_gates):
+            nn.init.uniform_(gates.weight, -(width**-0.5), width**-0.5)
+        nn.init.uniform_(self.embedding.weight, -0.1, 0.1)
+        nn.init.uniform_(self.output.weight, -0.1, 0.1)
+        nn.init.zeros_(self.output.bias)
+
+    def subjects(self, layers: list[Queries]) -> Subjects:
+        """Every query of these layers, in the order of layer, video and query."""
+        states = torch.stack([queries.states for queries in layers])
+        anchors = [self.grid.anchors(queries.references) for queries in layers]
+        origins, strides = (torch.stack(part).flatten(0, 2) for part in zip(*anchors, strict=True))
+        videos = torch.arange(states.shape[1], device=states.device)[:, None]
+        return Subjects(
+            states.flatten(0, 2), videos.expand(states.shape[:3]).flatten(), origins, strides
+        )
+
+    def gates_of(self, words: Tensor) -> Tensor:
+        """(n, 4 x caption width) for (n,) word ids."""
+        gates: Tensor = self.word_gates(self.embedding.weight.index_select(0, words))
+        return gates
+
+    def logits(self, hidden: Tensor) -> Tensor:
+        """(n, ids) for (n, caption width) LSTM outputs."""
+        logits: Tensor = self.output(self.dropout(hidden)).to(hidden.dtype)
+        return logits
+
+
+class Writer:
+    """Steps the LSTM over one (videos, cells, width) memory."""
+
+    def __init__(self, head: CaptionHead, memory: Tensor) -> None:
+        self.head = head
+        self._recurrent_gates = StepWeight(head.recurrent_gates.weight)
+        self._glances = None if head.attention is None else Glances(head.attention, memory)
+
+    def start(self, subjects: Subjects) -> Drafts:
+        anchors = Anchors(subjects.origins, subjects.strides)
+        if self.head.attention is not None:
+            anchors = self.head.attention.aim(subjects.states, anchors)
+        zeros = subjects.origins.new_zeros(len(subjects.states), self.head.output.in_features)
+        query_gates = self.head.query_gates(subjects.states).to(zeros.dtype)
+        return Drafts(zeros, zeros, query_gates, subjects.videos, *anchors)
+
+    def step(self, drafts: Drafts, word_gates: Tensor) -> Drafts:
+        """Reads one more word of each draft, given as `gates_of` it."""
+        inputs = drafts.hidden
+        if self._glances is not None:
+            anchors = Anchors(drafts.origins, drafts.strides)
+            inputs = torch.cat([inputs, self._glances(inputs, drafts.videos, anchors)], dim=1)
+        gates = (drafts.query_gates + word_gates).add_(self._recurrent_gates(inputs))
+        width = drafts.hidden.shape[1]
+        switches, candidate = gates.split([3 * width, width], dim=1)
+        admit, keep, reveal = switches.sigmoid().chunk(3, dim=1)
+        cell = torch.addcmul(keep * drafts.cell, admit, candidate.contiguous().tanh())
+        return dataclasses.replace(drafts, hidden=reveal * cell.tanh(), cell=cell)

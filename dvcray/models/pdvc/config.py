@@ -1,0 +1,92 @@
+"""PDVC's settings. The defaults are the published ones for YouCook2, with the standard head."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from dvcray.settings import Settings, fraction, non_negative, positive
+
+
+@dataclass(frozen=True)
+class CaptionConfig(Settings):
+    head: Literal["standard", "light"] = "standard"
+    """`standard` looks at the video before each word; `light` sees only the event's query."""
+    width: int = positive(512)
+    """Of the word embedding, the LSTM and the soft attention."""
+    dropout: float = fraction(0.5)
+    """On the LSTM's output."""
+    max_words: int = positive(30)
+    """The longest sentence that the model writes."""
+    max_training_words: int = positive(28)
+    """A longer training sentence is cut to this many words."""
+    ranking_weight: float = non_negative(1.0)
+    """How far a doubtful sentence lowers its event's rank. Published: 0.3 for the light head."""
+
+
+@dataclass(frozen=True)
+class LossWeights(Settings):
+    focal: float = non_negative(2.0)
+    """Whether a query is an event."""
+    giou: float = non_negative(4.0)
+    """Where the event is."""
+    counter: float = non_negative(0.5)
+    """How many events the video has."""
+    caption: float = non_negative(2.0)
+    """What the event's sentence is."""
+
+
+@dataclass(frozen=True)
+class MatchingCosts(Settings):
+    focal: float = non_negative(2.0)
+    """Favours the queries that already claim to be events."""
+    giou: float = non_negative(4.0)
+    """Favours the queries whose spans are near the event's."""
+
+
+@dataclass(frozen=True)
+class PDVCConfig(Settings):
+    kind: Literal["pdvc"] = "pdvc"
+    num_frames: int = positive(200)
+    """Every video's features are resampled to this many rows."""
+    width: int = positive(512)
+    """Of the pyramid and the transformer. A multiple of 4, `num_heads` and `num_norm_groups`."""
+    num_heads: int = positive(8)
+    num_levels: int = positive(4)
+    """Of the feature pyramid. Each is half as long as the one before."""
+    num_points: int = positive(4)
+    """The places that an attention head samples on each level."""
+    num_norm_groups: int = positive(32)
+    """Of the pyramid's GroupNorm."""
+    num_encoder_layers: int = positive(2)
+    num_decoder_layers: int = positive(2)
+    feedforward_width: int = positive(512)
+    dropout: float = fraction(0.1)
+    """In the transformer."""
+    num_queries: int = positive(100)
+    """The candidate events of a video, and so the most that can be found in it."""
+    max_count: int = positive(20)
+    """The event counter's top class."""
+    max_events: int = positive(10)
+    """A training video with more events gives a fresh random subset each time it is read."""
+    count_prior: Literal["activitynet", "training"] = "activitynet"
+    """Whose histogram of events per video lowers the counter's loss on common counts."""
+    given_segments: bool = False
+    """Describe segments that are handed in. Such a model cannot find events."""
+    caption: CaptionConfig = field(default_factory=CaptionConfig)
+    loss_weights: LossWeights = field(default_factory=LossWeights)
+    matching_costs: MatchingCosts = field(default_factory=MatchingCosts)
+
+    def __post_init__(self) -> None:
+        if self.width % 4:
+            raise ValueError(f"width ({self.width}) must be a multiple of 4")
+        for name in ("num_heads", "num_norm_groups"):
+            if self.width % (divisor := getattr(self, name)):
+                raise ValueError(f"width ({self.width}) must be a multiple of {name} ({divisor})")
+        if self.level_lengths[-1] < 2:
+            raise ValueError(
+                f"num_frames ({self.num_frames}) must be more than {2 ** (self.num_levels - 1)} "
+                f"for num_levels ({self.num_levels}), so that the last level has two rows"
+            )
+
+    @property
+    def level_lengths(self) -> tuple[int, ...]:
+        return tuple(-(-self.num_frames // 2**level) for level in range(self.num_levels))

@@ -1,0 +1,156 @@
+"""Queries, and the layers in which they consult one another and the memory."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import cast
+
+import torch
+from torch import Tensor, nn
+
+from dvcray.models.layers import AddAndNorm, FeedForward, sine_embedding
+from dvcray.models.pdvc.attention import DeformableAttention, SelfAttention
+from dvcray.models.pdvc.config import PDVCConfig
+from dvcray.models.pdvc.event_heads import Detections, event_heads
+from dvcray.models.precision import Float32Linear
+
+
+@dataclass(frozen=True)
+class Queries:
+    states: Tensor
+    """(videos, queries, width)"""
+    positions: Tensor
+    """(videos, queries, width), added to the states wherever they decide where to look."""
+    references: Tensor
+    """Where they look: (videos, queries, 1) centres or (videos, queries, 2) centres and lengths."""
+    visible: Tensor | None = None
+    """(videos, 1, queries, queries) who may attend to whom, if not all to all."""
+
+
+class LearnedQueries(nn.Module):
+    """The same candidates for every video, each with a first guess at its centre."""
+
+    def __init__(self, config: PDVCConfig) -> None:
+        super().__init__()
+        self.positions = nn.Parameter(torch.randn(config.num_queries, config.width))
+        self.states = nn.Parameter(torch.randn(config.num_queries, config.width))
+        self.centre = Float32Linear(config.width, 1)
+        nn.init.xavier_uniform_(self.centre.weight)
+        nn.init.zeros_(self.centre.bias)
+
+    def forward(self, num_videos: int) -> Queries:
+        return Queries(
+            states=self.states.expand(num_videos, -1, -1),
+            positions=self.positions.expand(num_videos, -1, -1),
+            references=self.centre(self.positions).sigmoid().expand(num_videos, -1, -1),
+        )
+
+
+class SegmentQueries(nn.Module):
+    """One query for each given segment."""
+
+    def __init__(self, config: PDVCConfig) -> None:
+        super().__init__()
+        self.projection = nn.Linear(config.width, 2 * config.width)
+        self.norm = nn.LayerNorm(2 * config.width)
+        nn.init.xavier_uniform_(self.projection.weight)
+
+    def forward(self, spans: Tensor, counts: Tensor) -> Queries:
+        """From (videos, segments, 2) centres and lengths, padded beyond (videos,) counts."""
+        sines = sine_embedding(spans, self.projection.in_features // 2).flatten(-2)
+        positions, states = self.norm(self.projection(sines).to(spans.dtype)).chunk(2, dim=-1)
+        slots = torch.arange(spans.shape[1], device=spans.device)
+        # Padding sees itself, so that a video with no segments has no empty softmax.
+        visible = (slots < counts[:, None, None, None]) | (slots == slots[:, None])
+        return Queries(states, positions, spans, visible)
+
+
+class DecoderLayer(nn.Module):
+    def __init__(self, config: PDVCConfig) -> None:
+        super().__init__()
+        self.self_attention = SelfAttention(config)
+        self.after_self_attention = AddAndNorm(config.width, config.dropout)
+        self.cross_attention = DeformableAttention(config)
+        self.after_cross_attention = AddAndNorm(config.width, config.dropout)
+        self.feedforward = FeedForward(config.width, config.feedforward_width, config.dropout)
+
+    def forward(self, queries: Queries, memory: Tensor) -> Queries:
+        return self.read(self.confer(queries), memory)
+
+    def confer(self, queries: Queries) -> Queries:
+        """The half in which a video's queries attend to one another."""
+        attended = self.self_attention(queries.states, queries.positions, queries.visible)
+        states = self.after_self_attention(queries.states, attended)
+        return dataclasses.replace(queries, states=states)
+
+    def read(self, queries: Queries, memory: Tensor) -> Queries:
+        """The half in which each query, alone, reads the (videos, cells, width) memory."""
+        seekers = queries.states + queries.positions
+        attended = self.cross_attention(seekers, queries.references, memory)
+        states = self.feedforward(self.after_cross_attention(queries.states, attended))
+        return dataclasses.replace(queries, states=states)
+
+
+@dataclass(frozen=True)
+class Decoded:
+    layers: list[Queries]
+    """What left each layer, with the references that entered it."""
+    detections: list[Detections]
+    """One for each layer, or none if the segments were given."""
+
+
+class Decoder(nn.Module):
+    """Finds events: each layer refines the spans of the one before."""
+
+    def __init__(self, config: PDVCConfig) -> None:
+        super().__init__()
+        self.queries = LearnedQueries(config)
+        self.layers = _layers(config)
+        self.heads = event_heads(config)
+
+    def forward(self, memory: Tensor) -> Decoded:
+        """From the (videos, cells, width) memory."""
+        queries = self.queries(len(memory))
+        decoded = Decoded([], [])
+        for layer, heads in zip(self.layers, self.heads, strict=True):
+            queries = layer(queries, memory)
+            detections = heads(queries.states, queries.references)
+            decoded.layers.append(queries)
+            decoded.detections.append(detections)
+            queries = dataclasses.replace(queries, references=detections.spans.detach())
+        return decoded
+
+    def redirect(self, decoded: Decoded, chosen: Tensor, spans: Tensor, memory: Tensor) -> Queries:
+        """The last layer's output, had the (videos, n) chosen queries been sent to look at
+        (videos, n, 2) centres and lengths.
+        """
+        *earlier, last = decoded.layers
+        layer = cast(DecoderLayer, self.layers[-1])
+        queries = layer.confer(earlier[-1] if earlier else self.queries(len(memory)))
+        redirected = Queries(
+            states=queries.states.take_along_dim(chosen[..., None], dim=1),
+            positions=queries.positions.take_along_dim(chosen[..., None], dim=1),
+            # A lone layer has only ever looked around centres.
+            references=spans[..., : last.references.shape[-1]],
+        )
+        return layer.read(redirected, memory)
+
+
+class SegmentDecoder(nn.Module):
+    """Reads given segments, each of which is its query's reference in every layer."""
+
+    def __init__(self, config: PDVCConfig) -> None:
+        super().__init__()
+        self.queries = SegmentQueries(config)
+        self.layers = _layers(config)
+
+    def forward(self, memory: Tensor, spans: Tensor, counts: Tensor) -> Decoded:
+        queries = self.queries(spans, counts)
+        decoded = Decoded([], [])
+        for layer in self.layers:
+            queries = layer(queries, memory)
+            decoded.layers.append(queries)
+        return decoded
+
+
+def _layers(config: PDVCConfig) -> nn.ModuleList:
+    return nn.ModuleList(DecoderLayer(config) for _ in range(config.num_decoder_layers))

@@ -1,0 +1,26 @@
+"""Says where PDVC's settings keep it from learning all of the training labels."""
+
+from collections.abc import Collection, Iterator, Sequence
+
+from dvcray.events import Event
+from dvcray.models.pdvc.config import PDVCConfig
+from dvcray.text.vocabulary import split_words
+
+
+def limits_reached(config: PDVCConfig, videos: Collection[Sequence[Event]]) -> Iterator[str]:
+    """`videos` holds each training video's events."""
+    if crowded := sum(len(events) > config.max_events for events in videos):
+        yield (
+            f"{crowded:,} training videos have more than model.max_events={config.max_events} "
+            "events; each epoch uses a fresh random subset of theirs"
+        )
+    most = min(config.num_queries, config.max_count)
+    if not config.given_segments and (over := sum(len(events) > most for events in videos)):
+        yield (
+            f"{over:,} training videos have more than the {most} events that this model can find; "
+            "model.num_queries and model.max_count set that limit"
+        )
+    most = config.caption.max_training_words
+    lengths = (len(split_words(event.sentence)) for events in videos for event in events)
+    if long := sum(length > most for length in lengths):
+        yield f"{long:,} training sentences are cut to model.caption.max_training_words={most}"

@@ -1,0 +1,53 @@
+"""Decides which query answers for which true event."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from scipy.optimize import linear_sum_assignment
+from torch import Tensor
+
+from dvcray.models.pdvc.batch import Indices, Segments
+from dvcray.models.pdvc.config import MatchingCosts
+from dvcray.models.pdvc.criterion import FOCAL_ALPHA, FOCAL_GAMMA
+from dvcray.models.pdvc.event_heads import Detections
+from dvcray.models.pdvc.spans import generalized_iou
+
+
+class Matches(NamedTuple):
+    """Pairs of a query and an event, over all layers and videos: (pairs,) each, on the host."""
+
+    layers: Indices
+    videos: Indices
+    queries: Indices
+    slots: Indices
+
+
+@torch.no_grad()
+def matching_costs(detections: Detections, true_spans: Tensor, weights: MatchingCosts) -> Tensor:
+    """(..., videos, queries, slots), for (videos, slots, 2) centres and lengths."""
+    probability = detections.logits.sigmoid()
+    as_event = FOCAL_ALPHA * (1 - probability) ** FOCAL_GAMMA * -(probability + 1e-8).log()
+    as_nothing = (1 - FOCAL_ALPHA) * probability**FOCAL_GAMMA * -(1 - probability + 1e-8).log()
+    overlap = generalized_iou(detections.spans[..., None, :], true_spans[:, None])
+    return weights.focal * (as_event - as_nothing)[..., None] - weights.giou * overlap
+
+
+def match(layers: Detections, segments: Segments, weights: MatchingCosts) -> Matches:
+    """The cheapest pairing for each layer and video. With too few queries, events go unmatched."""
+    # This is the one transfer to the host in a training step. NaN becomes 0 because scipy refuses
+    # it, and the loss, which is NaN too, lets the loop name the videos.
+    costs = matching_costs(layers, segments.spans, weights).nan_to_num().cpu().numpy()
+    pairs = []
+    for layer, video in np.ndindex(costs.shape[:2]):
+        queries, slots = linear_sum_assignment(
+            costs[layer, video, :, : segments.host_counts[video]]
+        )
+        pairs.append([np.full_like(slots, layer), np.full_like(slots, video), queries, slots])
+    return Matches(*np.concatenate(pairs, axis=1))
+
+
+def match_in_order(num_layers: int, segments: Segments) -> Matches:
+    """For given segments, where query i was made from event i."""
+    videos, slots = np.tile(segments.in_use(), num_layers)
+    return Matches(np.arange(num_layers).repeat(segments.host_counts.sum()), videos, slots, slots)

@@ -1,0 +1,140 @@
+"""PDVC: dense video captioning with parallel decoding (Wang et al., 2021)."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dvcray.errors import InputError
+from dvcray.events import Event
+from dvcray.features.record import VideoFeatures
+from dvcray.models.interface import Captioner, Example, Phase
+from dvcray.models.optimizer import OptimizerConfig
+from dvcray.models.pdvc.batch import Segments, Videos, to_device
+from dvcray.models.pdvc.caption_head import CaptionHead, Writer
+from dvcray.models.pdvc.config import PDVCConfig
+from dvcray.models.pdvc.criterion import Criterion
+from dvcray.models.pdvc.decoder import Decoded, Decoder, SegmentDecoder
+from dvcray.models.pdvc.encoder import Encoder
+from dvcray.models.pdvc.matcher import matching_costs
+from dvcray.models.pdvc.phase import PDVCPhase
+from dvcray.models.pdvc.ranking import Chosen, choose_events
+from dvcray.models.pdvc.sentences import Sentences, write_greedily
+from dvcray.models.pdvc.spans import start_and_end
+from dvcray.text.vocabulary import Vocabulary
+
+
+class PDVC(Captioner):
+    def __init__(self, config: PDVCConfig, feature_width: int, vocabulary: Vocabulary) -> None:
+        super().__init__()
+        if not vocabulary.words:
+            raise InputError("the vocabulary is empty: no training word is frequent enough")
+        self.config = config
+        self.feature_width = feature_width
+        self.vocabulary = vocabulary
+        self.encoder = Encoder(config, feature_width)
+        self.decoder = SegmentDecoder(config) if config.given_segments else Decoder(config)
+        self.caption_head = CaptionHead(config, len(vocabulary))
+        self.criterion = Criterion(config.max_count)
+
+    @property
+    def needs_segments(self) -> bool:
+        return self.config.given_segments
+
+    @property
+    def device(self) -> torch.device:
+        return self.caption_head.output.weight.device
+
+    def phases(self, num_epochs: int, optimizer: OptimizerConfig) -> list[Phase[Any]]:
+        return [PDVCPhase(self, num_epochs, optimizer)]
+
+    def encode(self, videos: Videos) -> Tensor:
+        """The (videos, cells, width) memory. Only products read it, so it has their precision."""
+        memory: Tensor = self.encoder(videos.features, videos.durations_seconds)
+        return memory
+
+    def decode(self, memory: Tensor, segments: Segments | None = None) -> Decoded:
+        """Only a given-segments model looks at the segments."""
+        decoded: Decoded
+        if not self.needs_segments:
+            decoded = self.decoder(memory)
+        elif segments is None:
+            raise InputError("this model only describes given segments; it cannot find events")
+        else:
+            decoded = self.decoder(memory, segments.spans, segments.counts)
+        return decoded
+
+    @torch.no_grad()
+    def caption(self, videos: Sequence[VideoFeatures], prune: bool = True) -> list[list[Event]]:
+        """An event's confidence is its query's probability. `prune` changes only the speed."""
+        if not videos:
+            return []
+        memory = self._remember(videos)
+        decoded = self.decode(memory)
+        chosen = self.choose(memory, decoded, prune)
+        logits, spans, _ = decoded.detections[-1]
+        starts, ends = start_and_end(spans[chosen.videos, chosen.queries])
+        confidences = logits[chosen.videos, chosen.queries].sigmoid()
+        events: list[list[Event]] = [[] for _ in videos]
+        columns = (chosen.videos, starts.clamp(0, 1), ends.clamp(0, 1), chosen.words, confidences)
+        for video, start, end, words, confidence in sorted(
+            zip(*(column.tolist() for column in columns), strict=True)
+        ):
+            seconds = videos[video].duration_seconds
+            sentence = self.vocabulary.decode(words)
+            events[video].append(Event(start * seconds, end * seconds, sentence, confidence))
+        return events
+
+    def choose(self, memory: Tensor, decoded: Decoded, prune: bool = True) -> Chosen:
+        """The last layer's best queries, as many as the counter says, with their sentences."""
+        logits, _, count_logits = decoded.detections[-1]
+        writer = Writer(self.caption_head, memory)
+        subjects = self.caption_head.subjects(decoded.layers[-1:])
+        config = self.config.caption
+
+        def write(videos: Tensor, queries: Tensor) -> Sentences:
+            chosen = subjects.take(videos * logits.shape[1] + queries)
+            return write_greedily(writer, chosen, config.max_words)
+
+        return choose_events(logits.sigmoid(), count_logits.argmax(-1), write, config, prune)
+
+    @torch.no_grad()
+    def caption_segments(self, examples: Sequence[Example]) -> list[list[Event]]:
+        """An event's confidence is the geometric mean of its words' probabilities.
+
+        A model that finds its own events gives each segment the query that would be cheapest to
+        match with it, and sends that query to look at the segment in the last decoder layer.
+        """
+        if not any(example.events for example in examples):
+            return [[] for _ in examples]
+        segments = Segments.collate(examples).to(self.device)
+        memory = self._remember([example.video for example in examples])
+        decoded = self.decode(memory, segments)
+        queries = decoded.layers[-1]
+        if isinstance(self.decoder, Decoder):
+            last = decoded.detections[-1]
+            cheapest = matching_costs(last, segments.spans, self.config.matching_costs).argmin(1)
+            queries = self.decoder.redirect(decoded, cheapest, segments.spans, memory)
+        in_use = np.ravel_multi_index(segments.in_use(), segments.spans.shape[:2])
+        subjects = self.caption_head.subjects([queries]).take(to_device(in_use, self.device))
+        writer = Writer(self.caption_head, memory)
+        sentences = write_greedily(writer, subjects, self.config.caption.max_words)
+        texts = map(self.vocabulary.decode, sentences.words.tolist())
+        confidences = iter((sentences.log_probabilities / sentences.lengths).exp().tolist())
+        return [
+            [
+                Event(*_clip(event, example.video), next(texts), next(confidences))
+                for event in example.events
+            ]
+            for example in examples
+        ]
+
+    def _remember(self, videos: Sequence[VideoFeatures]) -> Tensor:
+        return self.encode(Videos.collate(videos, self.config.num_frames).to(self.device))
+
+
+def _clip(event: Event, video: VideoFeatures) -> tuple[float, float]:
+    start = min(max(event.start_seconds, 0.0), video.duration_seconds)
+    return start, min(max(event.end_seconds, start), video.duration_seconds)

@@ -1,0 +1,92 @@
+"""PDVC's one phase of training: batches in, named losses out."""
+
+import dataclasses
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+from torch import Tensor
+
+from dvcray.events import Event
+from dvcray.models.interface import Example, Phase
+from dvcray.models.optimizer import OptimizerConfig
+from dvcray.models.pdvc.batch import TrainingBatch, to_device
+from dvcray.models.pdvc.caption_head import Writer
+from dvcray.models.pdvc.event_heads import stack_layers
+from dvcray.models.pdvc.matcher import match, match_in_order
+from dvcray.models.pdvc.sentences import caption_loss
+
+if TYPE_CHECKING:
+    from dvcray.models.pdvc.model import PDVC
+
+
+class PDVCPhase(Phase[TrainingBatch]):
+    def __init__(self, model: "PDVC", num_epochs: int, optimizer: OptimizerConfig) -> None:
+        weights = dataclasses.asdict(model.config.loss_weights)
+        if model.needs_segments:
+            weights = {"caption": weights["caption"]}
+        super().__init__("pdvc", num_epochs, optimizer, weights)
+        self.model = model
+
+    def prepare(self, examples: Iterable[Example]) -> None:
+        config = self.model.config
+        if config.count_prior == "training" and not config.given_segments:
+            counts = (min(len(example.events), config.max_events) for example in examples)
+            self.model.criterion.fit_count_prior(counts)
+
+    def collate(
+        self, examples: Sequence[Example], randoms: Sequence[np.random.Generator]
+    ) -> TrainingBatch:
+        config = self.model.config
+        examples = [
+            _keep_at_most(config.max_events, example, random)
+            for example, random in zip(examples, randoms, strict=True)
+        ]
+        return TrainingBatch.collate(
+            examples, config.num_frames, self.model.vocabulary, config.caption.max_training_words
+        )
+
+    def count_targets(self, batch: TrainingBatch) -> dict[str, float]:
+        counts = batch.segments.host_counts
+        num_events = float(counts.sum())
+        if self.model.needs_segments:
+            return {"caption": num_events}
+        return {
+            "focal": num_events,
+            "giou": num_events,
+            "counter": float(len(counts)),
+            "caption": float(counts.clip(max=self.model.config.num_queries).sum()),
+        }
+
+    def forward(self, batch: TrainingBatch) -> dict[str, Tensor]:
+        """Each loss is summed over the decoder's layers as well."""
+        model, segments = self.model, batch.segments
+        memory = model.encode(batch.videos)
+        decoded = model.decode(memory, segments)
+        # These need no matches, so a GPU is given them before the host stops to wait for it.
+        writer = Writer(model.caption_head, memory)
+        subjects = model.caption_head.subjects(decoded.layers)
+        losses: dict[str, Tensor] = {}
+        if model.needs_segments:
+            matches = match_in_order(len(decoded.layers), segments)
+        else:
+            detections = stack_layers(decoded.detections)
+            matches = match(detections, segments, model.config.matching_costs)
+            pairs = to_device(np.stack(matches), memory.device)
+            losses = model.criterion(detections, segments, pairs)
+        shape = (len(decoded.layers), *decoded.layers[0].states.shape[:2])
+        chosen = np.ravel_multi_index((matches.layers, matches.videos, matches.queries), shape)
+        words = batch.words[matches.videos, matches.slots]
+        return losses | {"caption": caption_loss(writer, subjects, np.asarray(chosen), words)}
+
+    def validate(self, examples: Sequence[Example]) -> list[list[Event]]:
+        if self.model.needs_segments:
+            return self.model.caption_segments(examples)
+        return self.model.caption([example.video for example in examples])
+
+
+def _keep_at_most(max_events: int, example: Example, random: np.random.Generator) -> Example:
+    if len(example.events) <= max_events:
+        return example
+    kept = np.sort(random.choice(len(example.events), max_events, replace=False))
+    return dataclasses.replace(example, events=tuple(example.events[index] for index in kept))

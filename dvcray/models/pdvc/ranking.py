@@ -1,0 +1,58 @@
+"""Chooses each video's events, writing no sentence that could not be among them."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from dvcray.models.pdvc.config import CaptionConfig
+from dvcray.models.pdvc.sentences import Sentences
+from dvcray.text.vocabulary import BOUNDARY
+
+_FIRST_CHALLENGERS = 8
+
+
+class Chosen(NamedTuple):
+    videos: Tensor
+    queries: Tensor
+    """(events,) each."""
+    words: Tensor
+    """(events, max_words)"""
+
+
+def choose_events(
+    probabilities: Tensor,
+    counts: Tensor,
+    write: Callable[[Tensor, Tensor], Sentences],
+    config: CaptionConfig,
+    prune: bool = True,
+) -> Chosen:
+    """The (videos,) `counts` best queries of each video, by probability and sentence together.
+
+    `probabilities` is (videos, queries), and `write` takes (n,) videos and (n,) queries. A sentence
+    can only lower a score. So queries are written in rounds, likeliest first, until no probability
+    that is left beats the last score that made the cut. Pruning never changes the result.
+    """
+    probabilities, queries = probabilities.sort(dim=1, descending=True, stable=True)
+    ranks = torch.arange(queries.shape[1], device=queries.device)
+    counts = counts.clamp(1, len(ranks))[:, None]
+    scores = torch.full_like(probabilities, -torch.inf)
+    words = queries.new_full((*queries.shape, config.max_words), BOUNDARY)
+    unwritten = torch.ones_like(queries, dtype=torch.bool)
+    due = ranks < counts if prune else unwritten
+    num_challengers = _FIRST_CHALLENGERS
+    while due.any():
+        cells = due.nonzero(as_tuple=True)
+        sentences = write(cells[0], queries[cells])
+        fluency = sentences.log_probabilities / (sentences.lengths**2 + 1e-5)
+        scores[cells] = probabilities[cells] + config.ranking_weight * fluency
+        words[cells] = sentences.words
+        unwritten = unwritten & ~due
+        cut = scores.sort(dim=1, descending=True).values.gather(1, counts - 1)
+        challengers = unwritten & (probabilities > cut)
+        due = challengers & (challengers.cumsum(1) <= num_challengers)
+        num_challengers *= 2
+    videos, places = (ranks < counts).nonzero(as_tuple=True)
+    winners = scores.argsort(dim=1, descending=True, stable=True)[videos, places]
+    return Chosen(videos, queries[videos, winners], words[videos, winners])

@@ -1,0 +1,83 @@
+"""Whole sentences from the caption head: the loss of true ones, and greedy decoding."""
+
+from operator import itemgetter
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from dvcray.models.pdvc.batch import Indices, to_device
+from dvcray.models.pdvc.caption_head import Subjects, Writer
+from dvcray.text.vocabulary import BOUNDARY, UNKNOWN
+
+
+class Sentences(NamedTuple):
+    words: Tensor
+    """(n, max_words) ids, padded with BOUNDARY."""
+    log_probabilities: Tensor
+    """(n,) summed over the words, without the end."""
+
+    @property
+    def lengths(self) -> Tensor:
+        return (self.words != BOUNDARY).sum(-1)
+
+
+def caption_loss(writer: Writer, subjects: Subjects, chosen: Indices, words: Indices) -> Tensor:
+    """The mean negative log-likelihood of each sentence's words and end, summed over sentences.
+
+    (n,) `chosen` says which subject each row of (n, steps) `words` is about. Sentences go longest
+    first and tokens step by step, so those still running are always a prefix: no padding is
+    computed. The host lays this out, and so never asks the device for a size.
+    """
+    if not len(chosen):
+        # An empty sentence that counts for nothing keeps every parameter in the graph, for DDP.
+        return 0 * caption_loss(writer, subjects, np.array([0]), np.array([[BOUNDARY]]))
+    device = subjects.states.device
+    lengths = (words != BOUNDARY).sum(axis=1) + 1
+    order = np.argsort(-lengths, kind="stable")
+    words, lengths = words[order], lengths[order]
+    steps, sentences = np.nonzero(np.arange(lengths[0])[:, None] < lengths)
+    previous_words = np.where(steps > 0, words[sentences, steps - 1], BOUNDARY)
+    distinct_words, spellings = np.unique(previous_words, return_inverse=True)
+    tokens = np.stack([spellings, words[sentences, steps], lengths[sentences]])
+    inputs, targets, sentence_lengths = to_device(tokens, device)
+
+    drafts = writer.start(subjects.take(to_device(chosen[order], device)))
+    word_gates = writer.head.gates_of(to_device(distinct_words, device)).to(drafts.hidden.dtype)
+    hidden = []
+    for gates in word_gates.index_select(0, inputs).split(np.bincount(steps).tolist()):
+        if len(gates) < len(drafts.hidden):
+            drafts = drafts.map(itemgetter(slice(len(gates))))
+        drafts = writer.step(drafts, gates)
+        hidden.append(drafts.hidden)
+    logits = writer.head.logits(torch.cat(hidden))
+    return (functional.cross_entropy(logits, targets, reduction="none") / sentence_lengths).sum()
+
+
+def write_greedily(writer: Writer, subjects: Subjects, max_words: int) -> Sentences:
+    """The likeliest word at each step, but never UNKNOWN, nor the end before a first word."""
+    drafts = writer.start(subjects)
+    running = torch.arange(len(drafts.hidden), device=drafts.hidden.device)
+    words = running.new_full((len(running), max_words), BOUNDARY)
+    log_probabilities = drafts.hidden.new_zeros(len(running))
+    latest = torch.full_like(running, BOUNDARY)
+    for step in range(max_words):
+        distinct_words, spellings = latest.unique(return_inverse=True)
+        word_gates = writer.head.gates_of(distinct_words).index_select(0, spellings)
+        drafts = writer.step(drafts, word_gates)
+        choices = writer.head.logits(drafts.hidden).log_softmax(-1)
+        choices[:, UNKNOWN] = -torch.inf
+        if step == 0:
+            choices[:, BOUNDARY] = -torch.inf
+        best, latest = choices.max(-1)
+        unfinished = (latest != BOUNDARY).nonzero()[:, 0]
+        if not len(unfinished):
+            break
+        if len(unfinished) < len(running):
+            running, latest, best = running[unfinished], latest[unfinished], best[unfinished]
+            drafts = drafts.map(itemgetter(unfinished))
+        words[running, step] = latest
+        log_probabilities[running] += best
+    return Sentences(words, log_probabilities)

@@ -1,0 +1,96 @@
+"""Matrices that a recurrence uses at every step, with their gradients worked out once.
+
+Left to autograd, every step makes a gradient as large as the matrix and adds it to the others.
+Here a step only notes its small factors, and one product at the end turns all the notes into the
+gradient. Autograd runs that last, since every step depends on the node that does it.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+from dvcray.models.precision import matmul_dtype
+from dvcray.models.weighted_rows import share_gradient, sum_rows, table_gradient
+
+_Notes = list[tuple[Tensor, ...]]
+
+
+class StepWeight:
+    """A linear map without a bias, for one forward pass."""
+
+    def __init__(self, weight: Tensor) -> None:
+        self._notes: _Notes = []
+        self._weight = _Settle.apply(
+            weight.to(matmul_dtype(weight)), self._notes, lambda inputs, slopes: slopes.T @ inputs
+        )
+
+    def __call__(self, inputs: Tensor) -> Tensor:
+        """(n, in) to (n, out)."""
+        product: Tensor = _Product.apply(inputs.to(self._weight.dtype), self._weight, self._notes)
+        return product
+
+
+class StepTable:
+    """A (rows, width) table from which one forward pass takes weighted sums of rows."""
+
+    def __init__(self, table: Tensor) -> None:
+        self._notes: _Notes = []
+        num_rows = len(table)
+        self._table = _Settle.apply(
+            table, self._notes, lambda *factors: table_gradient(num_rows, *factors)
+        )
+
+    def __call__(self, rows: Tensor, shares: Tensor) -> Tensor:
+        """(n, taps) row numbers and their shares to (n, width). `taps` is the same in all calls."""
+        sums: Tensor = _RowSums.apply(rows, shares, self._table, self._notes)
+        return sums
+
+
+class _Settle(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, matrix: Tensor, notes: _Notes, gradient: Callable[..., Tensor]) -> Tensor:
+        ctx.notes, ctx.gradient = notes, gradient
+        ctx.set_materialize_grads(False)
+        return matrix.view_as(matrix)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, _: None) -> tuple[Tensor, None, None]:
+        factors = [torch.cat(factor) for factor in zip(*ctx.notes, strict=True)]
+        ctx.notes.clear()
+        return ctx.gradient(*factors), None, None
+
+
+class _Product(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, inputs: Tensor, weight: Tensor, notes: _Notes) -> Tensor:
+        ctx.save_for_backward(inputs, weight)
+        ctx.notes = notes
+        return inputs @ weight.T
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, slopes: Tensor) -> tuple[Tensor | None, None, None]:
+        inputs, weight = ctx.saved_tensors
+        if ctx.needs_input_grad[1]:
+            ctx.notes.append((inputs.detach(), slopes))
+        return slopes @ weight if ctx.needs_input_grad[0] else None, None, None
+
+
+class _RowSums(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, rows: Tensor, shares: Tensor, table: Tensor, notes: _Notes) -> Tensor:
+        ctx.save_for_backward(rows, shares, table)
+        ctx.notes = notes
+        return sum_rows(table, rows, shares)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, slopes: Tensor) -> tuple[None, Tensor, None, None]:
+        rows, shares, table = ctx.saved_tensors
+        if ctx.needs_input_grad[2]:
+            ctx.notes.append((rows, shares.detach(), slopes))
+        return None, share_gradient(table, rows, slopes), None, None
