@@ -1,0 +1,174 @@
+"""A transformers image model that turns frames into one vector each."""
+
+import inspect
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import torch
+import transformers
+from safetensors import SafetensorError
+
+from dvcray.errors import InputError
+from dvcray.features.spec import DEFAULT_STREAM, StreamSpec
+from dvcray.hardware import Hardware
+from dvcray.video.preprocessing import colour_map_of, framing_of
+from dvcray.video.sampling import Pixels
+from dvcray.video.weights import resolve_revision
+
+# On a CPU, small batches stay in the cache, and are no slower than large ones.
+FRAMES_PER_BATCH = {"cpu": 8, "cuda": 256}
+
+
+class Backbone:
+    def __init__(
+        self,
+        name: str,
+        hardware: Hardware,
+        revision: str | None = None,
+        image_size: int | None = None,
+    ) -> None:
+        """`name` is a hub name or a folder. `revision` pins a hub model to a commit."""
+        self.name, self._hardware = name, hardware
+        with _loading(name):
+            self.revision = resolve_revision(name, revision)
+            options: dict[str, Any] = {"trust_remote_code": False}
+            is_folder = Path(name).is_dir()
+            if not is_folder:
+                options["revision"] = self.revision
+            self._model, self._has_class_token_only = _image_tower(
+                name, hardware.dtype, options, safetensors_only=is_folder
+            )
+            self._processor = transformers.AutoImageProcessor.from_pretrained(
+                name, backend="pil", **options
+            )
+            self.framing = framing_of(self._processor, image_size)
+            self.image_size = (
+                None if self.framing == framing_of(self._processor, None) else image_size
+            )
+            self._matrix, self._offset = (
+                torch.from_numpy(part).to(hardware.device)
+                for part in colour_map_of(self._processor)
+            )
+            self._model.to(hardware.device, memory_format=torch.channels_last)
+            accepted = inspect.signature(self._model.forward).parameters
+            stretches = self.image_size and "interpolate_pos_encoding" in accepted
+            self._arguments = {"interpolate_pos_encoding": True} if stretches else {}
+            blank = np.zeros((1, self.framing.height, self.framing.width, 3), np.uint8)
+            self.pooling, vectors = self._pooled(blank)
+            self.width = int(vectors.shape[1])
+
+    def stream_spec(self, fps: float) -> StreamSpec:
+        return StreamSpec(
+            DEFAULT_STREAM,
+            self.width,
+            fps,
+            self.name,
+            self.revision,
+            self.pooling,
+            str(self.framing),
+            self.image_size,
+        )
+
+    def embed(self, pixels: Pixels) -> npt.NDArray[np.float16]:
+        """(frames, width) from (frames, height, width, 3) RGB, framed as `framing` says."""
+        _, vectors = self._pooled(pixels)
+        return vectors.to(torch.float16).cpu().numpy()
+
+    def save(self, folder: Path) -> None:
+        with _quiet():
+            self._model.to(memory_format=torch.contiguous_format)
+            self._model.save_pretrained(folder)
+            self._processor.save_pretrained(folder)
+
+    @torch.inference_mode()
+    def _pooled(self, pixels: Pixels) -> tuple[str, torch.Tensor]:
+        # A copy, since Arrow's buffers are read-only. Pinned, it reaches a GPU without blocking.
+        device = self._hardware.device
+        staged = torch.empty(pixels.shape, dtype=torch.uint8, pin_memory=device.type == "cuda")
+        staged.numpy()[:] = pixels
+        colours = staged.to(device, non_blocking=True).float().view(-1, 3)
+        inputs = torch.addmm(self._offset, colours, self._matrix).to(self._hardware.dtype)
+        images = inputs.view(pixels.shape).permute(0, 3, 1, 2)
+        output = self._model(pixel_values=images, **self._arguments)
+        if "image_embeds" in output:
+            return "projected", output.image_embeds
+        if "pooler_output" in output:
+            return "pooled", output.pooler_output.flatten(1)
+        states = output.last_hidden_state
+        if self._has_class_token_only:
+            return "class token", states[:, 0]
+        return "mean", states.mean((2, 3) if states.ndim == 4 else 1)
+
+
+def _image_tower(
+    name: str, dtype: torch.dtype, options: dict[str, Any], safetensors_only: bool
+) -> tuple[Any, bool]:
+    """The model, less any text tower, and whether its pooler had no weights and was taken off."""
+    whole = transformers.AutoConfig.from_pretrained(name, **options)
+    config = getattr(whole, "vision_config", whole)
+    kind: Any = transformers.AutoModel
+    # What people call CLIP features lie in the space that it shares with text.
+    if whole.model_type == "clip" or whole.architectures == ["CLIPVisionModelWithProjection"]:
+        kind, config.projection_dim = (
+            transformers.CLIPVisionModelWithProjection,
+            whole.projection_dim,
+        )
+    model, report = kind.from_pretrained(
+        name,
+        config=config,
+        dtype=dtype,
+        use_safetensors=safetensors_only or None,
+        output_loading_info=True,
+        **options,
+    )
+    if model.main_input_name != "pixel_values":
+        raise InputError(f"{name}: this is a {whole.model_type} model, which takes no images")
+    # transformers fills missing weights at random, which would give other features on each load.
+    missing = sorted(report["missing_keys"])
+    if essential := [key for key in missing if not key.startswith("pooler.")]:
+        raise InputError(f"{name}: the backbone lacks weights, such as {essential[0]}")
+    if missing:
+        model.pooler = None
+    return model.eval(), bool(missing)
+
+
+@contextmanager
+def _loading(name: str) -> Iterator[None]:
+    try:
+        with _quiet():
+            yield
+    except (
+        OSError,
+        ValueError,
+        KeyError,
+        TypeError,
+        AttributeError,
+        ImportError,
+        RuntimeError,
+        SafetensorError,
+    ) as error:
+        cause = str(error).strip().partition("\n")[0][:300]
+        raise InputError(f"{name}: cannot be used as an image backbone: {cause}") from error
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Without the report of unused text weights, and the bars that go with it."""
+    loggers = [logging.getLogger(name) for name in ("transformers", "huggingface_hub")]
+    levels = [logger.level for logger in loggers]
+    had_bars = transformers.logging.is_progress_bar_enabled()
+    transformers.logging.disable_progress_bar()
+    for logger in loggers:
+        logger.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        for logger, level in zip(loggers, levels, strict=True):
+            logger.setLevel(level)
+        if had_bars:
+            transformers.logging.enable_progress_bar()

@@ -1,0 +1,123 @@
+"""Gets a video's frames from a child process, since a decoder can hang for good or crash."""
+
+import os
+import pickle
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pyarrow import fs
+
+from dvcray.features.result import UnusableFile
+from dvcray.storage import Location
+from dvcray.video.sampling import Framing, Pixels, sample_times
+
+DEADLINE_SECONDS = 60.0
+"""How long a decoder may go without progress. A video as a whole may take any time."""
+
+
+@dataclass(frozen=True)
+class Frames:
+    """A run of one video's sampled frames."""
+
+    duration_seconds: float
+    first: int
+    """The index of the first among `sample_times`."""
+    pixels: Pixels
+    """(frames, height, width, 3), RGB."""
+
+
+class Decoder:
+    """Decodes one video at a time. Its process serves many, and is replaced after a failure."""
+
+    def __init__(self, deadline_seconds: float = DEADLINE_SECONDS) -> None:
+        self._deadline_seconds = deadline_seconds
+        self._start()
+
+    @property
+    def pid(self) -> int:
+        return self._process.pid
+
+    def close(self) -> None:
+        self._stop()
+
+    def frames(
+        self, file: Location, fps: float, framing: Framing, batch_size: int
+    ) -> Iterator[Frames]:
+        """The sampled frames, in order. Raises UnusableFile, perhaps after some have come."""
+        if self._process.poll() is not None:
+            self._stop()
+            self._start()
+        with _local_copy(file) as path:
+            try:
+                duration = self._receive(file, request=(path, fps, framing))
+                total = len(sample_times(duration, fps))
+                for first in range(0, total, batch_size):
+                    batch = [self._receive(file) for _ in range(min(batch_size, total - first))]
+                    yield Frames(duration, first, np.stack(batch))
+            except BaseException:
+                # Replies may still be on their way, and would be taken for the next video's.
+                self._stop()
+                raise
+
+    def _receive(self, file: Location, request: object = None) -> Any:
+        try:
+            if request:
+                self._connection.sendall(pickle.dumps(request))
+            while (reply := pickle.load(self._replies)) is None:
+                pass
+        except TimeoutError:
+            reply = f"the decoder hung: no progress for {self._deadline_seconds:g} s"
+        except (EOFError, ConnectionError, pickle.UnpicklingError):
+            status = self._process.wait()
+            cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
+            reply = f"the decoder crashed ({cause})"
+        if isinstance(reply, str):
+            raise UnusableFile(str(file), reply)
+        return reply
+
+    def _start(self) -> None:
+        self._connection, theirs = socket.socketpair()
+        self._connection.settimeout(self._deadline_seconds)
+        self._replies = self._connection.makefile("rb")
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "dvcray.video.decoding", str(theirs.fileno())],
+                pass_fds=[theirs.fileno()],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OMP_NUM_THREADS": "1"},
+            )
+        self._stop = weakref.finalize(self, _end, self._process, self._replies, self._connection)
+
+
+def _end(process: "subprocess.Popen[bytes]", *handles: Any) -> None:
+    with process:
+        process.kill()
+    for handle in handles:
+        handle.close()
+
+
+@contextmanager
+def _local_copy(file: Location) -> Iterator[str]:
+    """decord would read a remote file wholly into memory."""
+    if file.is_local:
+        yield file.path
+        return
+    with tempfile.TemporaryDirectory(prefix="dvcray-") as folder:
+        path = str(Path(folder) / file.name)
+        try:
+            fs.copy_files(file.path, path, source_filesystem=file.filesystem)
+        except OSError as error:
+            raise UnusableFile(str(file), f"cannot be read: {error}") from None
+        yield path

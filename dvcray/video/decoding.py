@@ -1,0 +1,124 @@
+"""The decoder's own process. It answers `Decoder` over a socket, and holds nothing of value."""
+
+import os
+import pickle
+import signal
+import socket
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import av
+import decord
+import numpy as np
+from PIL import Image
+
+from dvcray.video.sampling import Framing, Pixels, sample_times
+from dvcray.video.timeline import BadVideo, Timeline, open_video, read_timeline
+
+Picture = tuple[float, Callable[[], Pixels]]
+"""When a frame first shows, and how to get its pixels, which few frames are asked for."""
+
+_FRAMES_PER_HEARTBEAT = 16
+_MAX_REPEATED_FRAMES = 2
+_TIME_TOLERANCE_SECONDS = 1e-6
+
+
+def sample_frames(
+    path: str, timeline: Timeline, fps: float, framing: Framing, heartbeat: Callable[[], None]
+) -> Iterator[Pixels]:
+    """(height, width, 3) RGB: the frame on show at each sample time."""
+    decode = _decord_pictures if timeline.suits_decord else _pyav_pictures
+    pictures = decode(path, timeline, *_decoded_size(timeline, framing))
+    current, upcoming = next(pictures), next(pictures, None)
+    count = 0
+    for seconds in sample_times(timeline.duration_seconds, fps):
+        while upcoming and upcoming[0] <= seconds + _TIME_TOLERANCE_SECONDS:
+            current, upcoming = upcoming, next(pictures, None)
+            if (count := count + 1) % _FRAMES_PER_HEARTBEAT == 0:
+                heartbeat()
+        yield _framed(current[1](), timeline.aspect, framing)
+
+
+def _decord_pictures(path: str, timeline: Timeline, width: int, height: int) -> Iterator[Picture]:
+    # When frames run out decord repeats the last, in silence unless it is given a tolerance.
+    reader = decord.VideoReader(
+        path, width=width, height=height, num_threads=1, fault_tol=_MAX_REPEATED_FRAMES
+    )
+    # Every frame is read: `skip_frames` and `get_batch` seek, and land on wrong frames in AVI,
+    # open-GOP and variable-rate files.
+    for seconds in timeline.times_seconds:
+        try:
+            yield seconds, reader.next().asnumpy
+        except (decord.DECORDError, decord.DECORDLimitReachedError, StopIteration):
+            raise BadVideo(f"it is damaged: decoding fails near {seconds:.1f} s") from None
+
+
+def _pyav_pictures(path: str, timeline: Timeline, width: int, height: int) -> Iterator[Picture]:
+    if timeline.quarter_turns % 2:
+        width, height = height, width
+
+    def pixels_of(frame: av.VideoFrame) -> Pixels:
+        stored = frame.to_ndarray(width=width, height=height, format="rgb24")
+        return np.rot90(stored, timeline.quarter_turns).astype(np.uint8)
+
+    container, stream = open_video(path)
+    with container:
+        for frame in container.decode(stream):
+            if frame.time is not None:
+                yield frame.time - timeline.origin_seconds, partial(pixels_of, frame)
+
+
+def _decoded_size(timeline: Timeline, framing: Framing) -> tuple[int, int]:
+    """At most twice what is needed: that bounds memory, and leaves the last step to Pillow."""
+    across, down = framing.kept_fractions(timeline.aspect)
+    width = min(timeline.width, round(2 * framing.width / across))
+    height = min(timeline.height, round(2 * framing.height / down))
+    # decord works out the channels from the padded row, and gets more than three in narrow ones.
+    return (width if width > 192 else -(-width // 64) * 64), height
+
+
+def _framed(pixels: Pixels, aspect: float, framing: Framing) -> Pixels:
+    height, width, _ = pixels.shape
+    across, down = framing.kept_fractions(aspect)
+    left, top = width * (1 - across) / 2, height * (1 - down) / 2
+    box = left, top, width - left, height - top
+    size = framing.width, framing.height
+    return np.asarray(Image.fromarray(pixels).resize(size, framing.resample, box))
+
+
+def _exit_with_parent() -> None:
+    """The parent holds our stdin open. This works even while the main thread hangs in decord."""
+    os.read(sys.stdin.fileno(), 1)
+    os._exit(0)
+
+
+def _serve(connection: socket.socket) -> None:
+    """Replies with a duration and then frames, or a reason. None says that work goes on."""
+
+    def send(message: float | Pixels | str | None = None) -> None:
+        connection.sendall(pickle.dumps(message, pickle.HIGHEST_PROTOCOL))
+
+    requests = connection.makefile("rb")
+    while True:
+        path, fps, framing = pickle.load(requests)
+        try:
+            timeline = read_timeline(path, send)
+            send(timeline.duration_seconds)
+            for frame in sample_frames(path, timeline, fps, framing, send):
+                send(frame)
+        except BadVideo as error:
+            send(str(error))
+        except av.FFmpegError as error:
+            send(f"it is damaged: {error.strerror}")
+        except OSError as error:
+            send(f"cannot be read: {error.strerror}")
+        except Exception as error:
+            send(f"cannot be decoded: {type(error).__name__}: {str(error).strip()[:200]}")
+
+
+if __name__ == "__main__":
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    _serve(socket.socket(fileno=int(sys.argv[1])))

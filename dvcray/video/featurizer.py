@@ -1,0 +1,63 @@
+"""Gives raw video the features that a spec describes, in this process and without Ray."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import numpy.typing as npt
+
+from dvcray.errors import InputError
+from dvcray.features.record import VideoFeatures
+from dvcray.features.spec import FeatureSpec, StreamSpec
+from dvcray.hardware import Hardware
+from dvcray.storage import Location
+from dvcray.video.backbone import FRAMES_PER_BATCH, Backbone
+from dvcray.video.decoder import Decoder
+from dvcray.video.sampling import sampled_video
+
+_FPS_WHEN_UNKNOWN = 1.0
+
+
+class Featurizer:
+    def __init__(self, spec: FeatureSpec, hardware: Hardware, bundled: Path | None = None) -> None:
+        """`bundled` is a folder that `bundle_backbone` filled, to use in place of the original."""
+        self._stream = _image_stream(spec)
+        self._batch_size = FRAMES_PER_BATCH[hardware.device.type]
+        # First, so that its process starts while the backbone loads.
+        self._decoder = Decoder()
+        self._backbone = _load(self._stream, hardware, bundled)
+
+    def features_of(self, video_id: str, file: Location) -> VideoFeatures:
+        """Raises InputError, with the reason, for a file that cannot be decoded."""
+        fps = self._stream.fps or _FPS_WHEN_UNKNOWN
+        parts: list[npt.NDArray[np.float16]] = []
+        for frames in self._decoder.frames(file, fps, self._backbone.framing, self._batch_size):
+            parts.append(self._backbone.embed(frames.pixels))
+        features = np.concatenate(parts)
+        return sampled_video(
+            video_id, str(file), frames.duration_seconds, fps, self._stream.name, features
+        )
+
+
+def bundle_backbone(spec: FeatureSpec, folder: Path) -> None:
+    """Save the spec's backbone in `folder`, less any text tower, so that it needs no download."""
+    _load(_image_stream(spec), Hardware.choose("cpu", "float32"), None).save(folder)
+
+
+def _image_stream(spec: FeatureSpec) -> StreamSpec:
+    if len(spec.streams) > 1 or not spec.streams[0].backbone:
+        raise InputError(
+            f"raw video cannot be turned into {spec}, since no backbone is named for them. Use "
+            "`dvcray predict` on a table, or import the features with --backbone and train again"
+        )
+    return spec.streams[0]
+
+
+def _load(stream: StreamSpec, hardware: Hardware, bundled: Path | None) -> Backbone:
+    name = str(bundled or stream.backbone)
+    backbone = Backbone(name, hardware, stream.revision, stream.image_size)
+    made = replace(backbone.stream_spec(stream.fps or _FPS_WHEN_UNKNOWN), name=stream.name)
+    if bundled:
+        made = replace(made, backbone=stream.backbone, revision=stream.revision)
+    FeatureSpec((stream,)).require_match(FeatureSpec((made,)), name)
+    return backbone

@@ -1,0 +1,149 @@
+"""Reads when each frame is shown from a file's packets, since decord's times cannot be trusted."""
+
+import os
+from array import array
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import av
+import numpy as np
+import numpy.typing as npt
+
+MAX_DURATION_SECONDS = 24 * 3600
+MAX_PIXELS = 8192 * 8192
+
+# FFmpeg goes by content, and would follow a playlist named like a video to other files and hosts.
+_CONTAINERS = "mov,matroska,avi,flv,asf,ogg,mxf,mpeg,mpegts,gif,mp3,wav,flac,aac"
+_PACKETS_PER_HEARTBEAT = 1000
+
+
+class BadVideo(Exception):
+    """The message is the reason, without the file's name."""
+
+
+@dataclass(frozen=True)
+class Timeline:
+    times_seconds: npt.NDArray[np.float64]
+    """(frames,) when each first shows, in order, on a player's clock."""
+    duration_seconds: float
+    origin_seconds: float
+    """The file's own time at which a player's clock reads zero."""
+    width: int
+    height: int
+    aspect: float
+    """Width over height as shown. Like the size, it is of the upright picture."""
+    quarter_turns: int
+    """Anticlockwise, to make the stored picture upright."""
+    suits_decord: bool
+
+
+def open_video(path: str) -> tuple[av.container.InputContainer, av.VideoStream]:
+    if not os.path.getsize(path):
+        raise BadVideo("the file is empty")
+    try:
+        options = {"format_whitelist": _CONTAINERS}
+        container = av.open(path, container_options=options, metadata_errors="ignore")
+    except av.FFmpegError as error:
+        raise BadVideo(f"not a video, or cut short: {error.strerror}") from None
+    stream = container.streams.best("video")
+    is_cover_art = stream and stream.disposition & av.stream.Disposition.attached_pic
+    if not isinstance(stream, av.VideoStream) or is_cover_art:
+        has_sound = bool(container.streams.audio)
+        container.close()
+        raise BadVideo("it has audio only, and no video" if has_sound else "it has no video stream")
+    return container, stream
+
+
+def read_timeline(path: str, heartbeat: Callable[[], None]) -> Timeline:
+    container, stream = open_video(path)
+    with container:
+        if stream.codec_context is None or stream.time_base is None:
+            raise BadVideo("there is no decoder for its video codec")
+        if stream.width * stream.height > MAX_PIXELS:
+            raise BadVideo(f"{stream.width}x{stream.height} is over the limit of 8192x8192 pixels")
+        _require_short_enough(float((stream.duration or 0) * stream.time_base))
+        packets = _scan(container, stream, heartbeat)
+        # decord drops the start of MPEG streams, and miscounts frames that cannot be decoded.
+        is_mpeg_stream = container.format.name in ("mpeg", "mpegts")
+        if not is_mpeg_stream:  # These state no length to fall short of.
+            _require_whole(container, stream, packets)
+        start_seconds = float((stream.start_time or 0) * stream.time_base)
+        delay_seconds = max(0.0, start_seconds - (container.start_time or 0) / av.time_base)
+        origin = float(packets.starts[0]) - delay_seconds
+        duration = round(packets.video_end - origin, 6)
+        _require_short_enough(duration)
+        if duration <= 0:
+            raise BadVideo("its frames have no duration")
+        picture = packets.first_picture
+        width, height = picture.width, picture.height
+        aspect = width / height * float(stream.sample_aspect_ratio or 1)
+        turns = round(picture.rotation / 90) % 4
+        if turns % 2:
+            width, height, aspect = height, width, 1 / aspect
+        suits_decord = packets.starts_on_keyframe and not is_mpeg_stream
+        times = packets.starts - origin
+        return Timeline(times, duration, origin, width, height, aspect, turns, suits_decord)
+
+
+@dataclass(frozen=True)
+class _Packets:
+    """Times are in seconds, on the file's own clock."""
+
+    starts: npt.NDArray[np.float64]
+    video_end: float
+    end_of_any_stream: float
+    first_picture: av.VideoFrame
+    starts_on_keyframe: bool
+    ends_in_a_part: bool
+
+
+def _scan(
+    container: av.container.InputContainer, stream: av.VideoStream, heartbeat: Callable[[], None]
+) -> _Packets:
+    starts = array("d")
+    video_end = any_end = -np.inf
+    picture = starts_on_keyframe = None
+    ends_in_a_part = False
+    usual_seconds = 1 / float(stream.guessed_rate or 25)
+    for count, packet in enumerate(container.demux(), 1):
+        if count % _PACKETS_PER_HEARTBEAT == 0:
+            heartbeat()
+        is_video = packet.stream.index == stream.index
+        if is_video and picture is None:
+            picture = next(iter(stream.decode(packet)), None)
+        tick = packet.dts if packet.pts is None else packet.pts
+        if not packet.size or tick is None or packet.time_base is None:
+            continue
+        unit = float(packet.time_base)
+        end = tick * unit + ((packet.duration or 0) * unit or usual_seconds)
+        any_end, ends_in_a_part = max(any_end, end), packet.is_corrupt
+        if is_video and starts_on_keyframe is None:
+            starts_on_keyframe = packet.is_keyframe
+        # An edit list hides some frames, which are there only for others to be decoded from.
+        if is_video and not packet.is_discard:
+            starts.append(tick * unit)
+            video_end = max(video_end, end)
+    if picture is None or not starts:
+        raise BadVideo("no frame can be decoded; it may be cut short")
+    return _Packets(
+        np.sort(starts), video_end, any_end, picture, bool(starts_on_keyframe), ends_in_a_part
+    )
+
+
+def _require_whole(
+    container: av.container.InputContainer, stream: av.VideoStream, packets: _Packets
+) -> None:
+    stated = (container.duration or 0) / av.time_base
+    if container.format.name == "avi":
+        # FFmpeg shortens an AVI's duration to fit the bytes that are left, but not this count.
+        stated = float(stream.frames * (stream.time_base or 0))
+    slack = max(0.5, 0.01 * stated, float(np.diff(packets.starts).max(initial=0)))
+    if packets.ends_in_a_part or packets.end_of_any_stream < stated - slack:
+        found = packets.end_of_any_stream
+        raise BadVideo(f"the file is cut short: it ends at {found:.1f} s of {stated:.1f} s")
+
+
+def _require_short_enough(seconds: float) -> None:
+    if seconds > MAX_DURATION_SECONDS:
+        hours = MAX_DURATION_SECONDS // 3600
+        raise BadVideo(f"it lasts {seconds / 3600:,.1f} hours, over the limit of {hours}")

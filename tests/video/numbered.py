@@ -1,0 +1,47 @@
+"""Videos whose every frame shows its own number, in black and white stripes."""
+
+from fractions import Fraction
+
+import av
+import numpy as np
+
+NUM_BITS = 12
+MILLISECOND = Fraction(1, 1000)
+
+
+def write_numbered(path, times_seconds, size=(192, 96), codec="libx264", options=None, first=0):
+    """One frame at each time. The last lasts as long as the one before it."""
+    width, height = size
+    ticks = [round(seconds * 1000) for seconds in times_seconds]
+    path.parent.mkdir(parents=True, exist_ok=True)
+    lengths = dict(zip(ticks, [*np.diff(ticks), *(np.diff(ticks)[-1:] or [1000])], strict=True))
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream(codec, Fraction(1000, int(lengths[ticks[0]])), options)
+        stream.width, stream.height, stream.pix_fmt = width, height, "yuv420p"
+        if path.suffix != ".avi":
+            stream.codec_context.time_base = MILLISECOND
+
+        def mux(packets):
+            for packet in packets:
+                seconds = lengths[round(packet.pts * packet.time_base * 1000)] * MILLISECOND
+                packet.duration = round(seconds / packet.time_base)
+                container.mux(packet)
+
+        for number, tick in enumerate(ticks, first):
+            bits = (number >> (np.arange(width) * NUM_BITS // width)) & 1
+            pixels = np.tile((bits * 255).astype(np.uint8)[None, :, None], (height, 1, 3))
+            frame = av.VideoFrame.from_ndarray(pixels, format="rgb24")
+            frame.pts, frame.time_base = tick, MILLISECOND
+            mux(stream.encode(frame))
+        mux(stream.encode())
+    return path
+
+
+def steady(seconds, rate=10):
+    return np.arange(round(seconds * rate)) / rate
+
+
+def number_on(pixels):
+    height, width, _ = pixels.shape
+    columns = ((np.arange(NUM_BITS) + 0.5) * width / NUM_BITS).astype(int)
+    return int((pixels[height // 2, columns, 0] > 127) @ (1 << np.arange(NUM_BITS)))
