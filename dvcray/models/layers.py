@@ -7,12 +7,32 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 
+class Dropout(nn.Module):
+    """Like `nn.Dropout`, but several times faster on a CPU, where the random numbers are the cost.
+
+    There, each 64-bit draw decides four elements, so the rate is rounded to a multiple of 2^-16.
+    """
+
+    def __init__(self, rate: float) -> None:
+        super().__init__()
+        self.rate = rate
+
+    def forward(self, states: Tensor) -> Tensor:
+        num_dropped = round(self.rate * 2**16)
+        if not (self.training and states.is_cpu and 0 < num_dropped < 2**16):
+            return functional.dropout(states, self.rate, self.training)
+        draws = torch.empty(-(-states.numel() // 4), dtype=torch.int64).random_(-(2**63), None)
+        kept = draws.view(torch.int16)[: states.numel()].ge_(num_dropped - 2**15)
+        # The scale stays out of the mask, where bfloat16 would round it.
+        return (states * kept.view(states.shape).to(states.dtype)).div_(1 - num_dropped / 2**16)
+
+
 class AddAndNorm(nn.Module):
     """The end of a post-norm transformer block."""
 
     def __init__(self, width: int, dropout: float) -> None:
         super().__init__()
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = Dropout(dropout)
         self.norm = nn.LayerNorm(width)
 
     def forward(self, states: Tensor, update: Tensor) -> Tensor:
@@ -26,7 +46,7 @@ class FeedForward(nn.Module):
     def __init__(self, width: int, hidden_width: int, dropout: float) -> None:
         super().__init__()
         self.expand = nn.Linear(width, hidden_width)
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = Dropout(dropout)
         self.contract = nn.Linear(hidden_width, width)
         self.finish = AddAndNorm(width, dropout)
         nn.init.xavier_uniform_(self.expand.weight)

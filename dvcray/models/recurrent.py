@@ -44,7 +44,7 @@ class StepTable:
         )
 
     def __call__(self, rows: Tensor, shares: Tensor) -> Tensor:
-        """(n, taps) row numbers and their shares to (n, width). `taps` is the same in all calls."""
+        """(..., taps) row numbers and shares to (..., width). `taps` is the same in all calls."""
         sums: Tensor = _RowSums.apply(rows, shares, self._table, self._notes)
         return sums
 
@@ -83,14 +83,17 @@ class _Product(torch.autograd.Function):
 class _RowSums(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, rows: Tensor, shares: Tensor, table: Tensor, notes: _Notes) -> Tensor:
+        ctx.notes, ctx.shape = notes, rows.shape
+        rows, shares = rows.flatten(0, -2), shares.flatten(0, -2)
         ctx.save_for_backward(rows, shares, table)
-        ctx.notes = notes
-        return sum_rows(table, rows, shares)
+        # Detached, it no longer counts as a view, so the caller may change it in place.
+        return sum_rows(table, rows, shares).view(*ctx.shape[:-1], -1).detach()
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, slopes: Tensor) -> tuple[None, Tensor, None, None]:
         rows, shares, table = ctx.saved_tensors
+        slopes = slopes.flatten(0, -2)
         if ctx.needs_input_grad[2]:
             ctx.notes.append((rows, shares.detach(), slopes))
-        return None, share_gradient(table, rows, slopes), None, None
+        return None, share_gradient(table, rows, slopes).view(ctx.shape), None, None

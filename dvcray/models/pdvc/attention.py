@@ -4,11 +4,11 @@ import math
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
-from dvcray.models.layers import xavier_linear
+from dvcray.models.layers import Dropout, xavier_linear
 from dvcray.models.pdvc.config import PDVCConfig
 from dvcray.models.pdvc.grid import Grid
+from dvcray.models.weighted_rows import sum_rows
 
 
 class DeformableAttention(nn.Module):
@@ -42,15 +42,31 @@ class DeformableAttention(nn.Module):
         cells, shares = self.grid.taps_with_zeros(origins + offsets * strides)
         shares = shares * weights[..., None, :]
         values = self.values(memory).unflatten(-1, by_head)
-        mixed = _mix(values, cells.flatten(-2), shares.flatten(-2))
+        mix = _mix_by_matrix if torch.is_grad_enabled() else _mix_by_gathering
+        mixed = mix(values, cells.flatten(-2), shares.flatten(-2))
         attended: Tensor = self.output(mixed.flatten(-2))
         return attended
 
 
-def _mix(values: Tensor, cells: Tensor, shares: Tensor) -> Tensor:
+def _mix_by_matrix(values: Tensor, cells: Tensor, shares: Tensor) -> Tensor:
+    """(videos, queries, heads, head width) sums of (videos, cells, heads, head width) values.
+
+    `cells` and `shares` are (videos, queries, heads, taps). Spread into a queries-by-cells matrix,
+    they make the sum and both its gradients matrix products, which suits training.
+    """
     values, cells, shares = values.transpose(1, 2), cells.transpose(1, 2), shares.transpose(1, 2)
     matrix = values.new_zeros(*cells.shape[:-1], values.shape[2])
     return (matrix.scatter_add_(-1, cells, shares.to(values.dtype)) @ values).transpose(1, 2)
+
+
+def _mix_by_gathering(values: Tensor, cells: Tensor, shares: Tensor) -> Tensor:
+    """The same sums without gradients, for which reading only the tapped cells is faster."""
+    num_videos, num_cells, num_heads, _ = values.shape
+    first_cells = torch.arange(num_videos, device=cells.device)[:, None, None, None] * num_cells
+    heads = torch.arange(num_heads, device=cells.device)[:, None]
+    rows = torch.add(first_cells * num_heads + heads, cells, alpha=num_heads)
+    table = values.flatten(0, 2).to(shares.dtype)
+    return sum_rows(table, rows.flatten(0, 2), shares.flatten(0, 2)).view(*cells.shape[:-1], -1)
 
 
 def _initial_offsets(config: PDVCConfig) -> Tensor:
@@ -67,7 +83,7 @@ class SelfAttention(nn.Module):
     def __init__(self, config: PDVCConfig) -> None:
         super().__init__()
         self.num_heads = config.num_heads
-        self.dropout = config.dropout
+        self.dropout = Dropout(config.dropout)
         # The gains give Xavier's bound for the three projections as one matrix.
         self.queries_and_keys = xavier_linear(config.width, 2 * config.width, math.sqrt(3 / 4))
         self.values = xavier_linear(config.width, config.width, math.sqrt(2 / 4))
@@ -79,8 +95,10 @@ class SelfAttention(nn.Module):
         queries, keys, values = (
             part.unflatten(-1, (self.num_heads, -1)).transpose(1, 2) for part in projected
         )
-        mixed = functional.scaled_dot_product_attention(
-            queries, keys, values, visible, self.dropout if self.training else 0.0
-        )
+        # Written out, because torch's fused CPU kernel takes no dropout and its fallback is slow.
+        scores = (queries * queries.shape[-1] ** -0.5) @ keys.mT
+        if visible is not None:
+            scores = scores.masked_fill(~visible, -math.inf)
+        mixed = self.dropout(scores.softmax(-1)) @ values
         attended: Tensor = self.output(mixed.transpose(1, 2).flatten(-2))
         return attended

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from dvcray.models.interface import Batch
+from dvcray.models.layers import Dropout
 from dvcray.models.pdvc.config import PDVCConfig
 from dvcray.models.pdvc.decoder import Queries
 from dvcray.models.pdvc.grid import Anchors, Grid
@@ -60,7 +61,7 @@ class CaptionHead(nn.Module):
         self.word_gates = nn.Linear(width, 4 * width, bias=False)
         self.query_gates = nn.Linear(config.width, 4 * width, bias=False)
         self.recurrent_gates = nn.Linear(width + context_width, 4 * width, bias=False)
-        self.dropout = nn.Dropout(config.caption.dropout)
+        self.dropout = Dropout(config.caption.dropout)
         self.output = nn.Linear(width, num_ids)
         for gates in (self.word_gates, self.query_gates, self.recurrent_gates):
             nn.init.uniform_(gates.weight, -(width**-0.5), width**-0.5)
@@ -80,7 +81,8 @@ class CaptionHead(nn.Module):
 
     def gates_of(self, words: Tensor) -> Tensor:
         """(n, 4 x caption width) for (n,) word ids."""
-        gates: Tensor = self.word_gates(self.embedding.weight.index_select(0, words))
+        embedded = self.embedding.weight.index_select(0, words)
+        gates: Tensor = self.word_gates(embedded).to(embedded.dtype)
         return gates
 
     def logits(self, hidden: Tensor) -> Tensor:

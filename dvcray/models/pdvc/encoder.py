@@ -102,7 +102,10 @@ class Encoder(nn.Module):
         self.layers = nn.ModuleList(EncoderLayer(config) for _ in range(config.num_encoder_layers))
 
     def forward(self, features: Tensor, durations_seconds: Tensor) -> Tensor:
-        """(videos, frames, feature_width) and (videos,) to (videos, cells, width)."""
+        """(videos, frames, feature_width) and (videos,) to (videos, cells, width).
+
+        Only matrix products read the result, so it comes in their precision.
+        """
         dtype = matmul_dtype(self.positions.levels)
         cells: Tensor = self.pyramid(features.to(dtype))
         positions = self.positions(durations_seconds)

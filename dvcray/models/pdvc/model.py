@@ -21,7 +21,7 @@ from dvcray.models.pdvc.encoder import Encoder
 from dvcray.models.pdvc.matcher import matching_costs
 from dvcray.models.pdvc.phase import PDVCPhase
 from dvcray.models.pdvc.ranking import Chosen, choose_events
-from dvcray.models.pdvc.sentences import Sentences, write_greedily
+from dvcray.models.pdvc.sentences import GreedyDecoder, Sentences
 from dvcray.models.pdvc.spans import start_and_end
 from dvcray.text.vocabulary import Vocabulary
 
@@ -51,7 +51,7 @@ class PDVC(Captioner):
         return [PDVCPhase(self, num_epochs, optimizer)]
 
     def encode(self, videos: Videos) -> Tensor:
-        """The (videos, cells, width) memory. Only products read it, so it has their precision."""
+        """The (videos, cells, width) memory."""
         memory: Tensor = self.encoder(videos.features, videos.durations_seconds)
         return memory
 
@@ -90,15 +90,14 @@ class PDVC(Captioner):
     def choose(self, memory: Tensor, decoded: Decoded, prune: bool = True) -> Chosen:
         """The last layer's best queries, as many as the counter says, with their sentences."""
         logits, _, count_logits = decoded.detections[-1]
-        writer = Writer(self.caption_head, memory)
         subjects = self.caption_head.subjects(decoded.layers[-1:])
-        config = self.config.caption
+        greedy = self._greedy_decoder(memory)
 
         def write(videos: Tensor, queries: Tensor) -> Sentences:
-            chosen = subjects.take(videos * logits.shape[1] + queries)
-            return write_greedily(writer, chosen, config.max_words)
+            return greedy(subjects.take(videos * logits.shape[1] + queries))
 
-        return choose_events(logits.sigmoid(), count_logits.argmax(-1), write, config, prune)
+        counts = count_logits.argmax(-1)
+        return choose_events(logits.sigmoid(), counts, write, self.config.caption, prune)
 
     @torch.no_grad()
     def caption_segments(self, examples: Sequence[Example]) -> list[list[Event]]:
@@ -119,8 +118,7 @@ class PDVC(Captioner):
             queries = self.decoder.redirect(decoded, cheapest, segments.spans, memory)
         in_use = np.ravel_multi_index(segments.in_use(), segments.spans.shape[:2])
         subjects = self.caption_head.subjects([queries]).take(to_device(in_use, self.device))
-        writer = Writer(self.caption_head, memory)
-        sentences = write_greedily(writer, subjects, self.config.caption.max_words)
+        sentences = self._greedy_decoder(memory)(subjects)
         texts = map(self.vocabulary.decode, sentences.words.tolist())
         confidences = iter((sentences.log_probabilities / sentences.lengths).exp().tolist())
         return [
@@ -130,6 +128,9 @@ class PDVC(Captioner):
             ]
             for example in examples
         ]
+
+    def _greedy_decoder(self, memory: Tensor) -> GreedyDecoder:
+        return GreedyDecoder(Writer(self.caption_head, memory), self.config.caption.max_words)
 
     def _remember(self, videos: Sequence[VideoFeatures]) -> Tensor:
         return self.encode(Videos.collate(videos, self.config.num_frames).to(self.device))

@@ -45,7 +45,7 @@ def caption_loss(writer: Writer, subjects: Subjects, chosen: Indices, words: Ind
     inputs, targets, sentence_lengths = to_device(tokens, device)
 
     drafts = writer.start(subjects.take(to_device(chosen[order], device)))
-    word_gates = writer.head.gates_of(to_device(distinct_words, device)).to(drafts.hidden.dtype)
+    word_gates = writer.head.gates_of(to_device(distinct_words, device))
     hidden = []
     for gates in word_gates.index_select(0, inputs).split(np.bincount(steps).tolist()):
         if len(gates) < len(drafts.hidden):
@@ -56,28 +56,43 @@ def caption_loss(writer: Writer, subjects: Subjects, chosen: Indices, words: Ind
     return (functional.cross_entropy(logits, targets, reduction="none") / sentence_lengths).sum()
 
 
-def write_greedily(writer: Writer, subjects: Subjects, max_words: int) -> Sentences:
-    """The likeliest word at each step, but never UNKNOWN, nor the end before a first word."""
-    drafts = writer.start(subjects)
-    running = torch.arange(len(drafts.hidden), device=drafts.hidden.device)
-    words = running.new_full((len(running), max_words), BOUNDARY)
-    log_probabilities = drafts.hidden.new_zeros(len(running))
-    latest = torch.full_like(running, BOUNDARY)
-    for step in range(max_words):
-        distinct_words, spellings = latest.unique(return_inverse=True)
-        word_gates = writer.head.gates_of(distinct_words).index_select(0, spellings)
-        drafts = writer.step(drafts, word_gates)
-        choices = writer.head.logits(drafts.hidden).log_softmax(-1)
-        choices[:, UNKNOWN] = -torch.inf
-        if step == 0:
-            choices[:, BOUNDARY] = -torch.inf
-        best, latest = choices.max(-1)
-        unfinished = (latest != BOUNDARY).nonzero()[:, 0]
-        if not len(unfinished):
-            break
-        if len(unfinished) < len(running):
-            running, latest, best = running[unfinished], latest[unfinished], best[unfinished]
-            drafts = drafts.map(itemgetter(unfinished))
-        words[running, step] = latest
-        log_probabilities[running] += best
-    return Sentences(words, log_probabilities)
+class GreedyDecoder:
+    """Takes the likeliest word at each step, but never UNKNOWN, nor the end before a first word."""
+
+    def __init__(self, writer: Writer, max_words: int) -> None:
+        self._writer = writer
+        self._max_words = max_words
+        # A word's part of the gates is worked out when the word first comes up, and then kept.
+        weight, num_ids = writer.head.word_gates.weight, writer.head.embedding.num_embeddings
+        self._word_gates = weight.new_empty(num_ids, len(weight))
+        self._is_new = weight.new_ones(num_ids, dtype=torch.bool)
+
+    def __call__(self, subjects: Subjects) -> Sentences:
+        drafts = self._writer.start(subjects)
+        running = torch.arange(len(drafts.hidden), device=drafts.hidden.device)
+        words = running.new_full((len(running), self._max_words), BOUNDARY)
+        log_probabilities = drafts.hidden.new_zeros(len(running))
+        latest = torch.full_like(running, BOUNDARY)
+        for step in range(self._max_words):
+            drafts = self._writer.step(drafts, self._gates_of(latest))
+            choices = self._writer.head.logits(drafts.hidden).log_softmax(-1)
+            choices[:, UNKNOWN] = -torch.inf
+            if step == 0:
+                choices[:, BOUNDARY] = -torch.inf
+            best, latest = choices.max(-1)
+            unfinished = (latest != BOUNDARY).nonzero()[:, 0]
+            if not len(unfinished):
+                break
+            if len(unfinished) < len(running):
+                running, latest, best = running[unfinished], latest[unfinished], best[unfinished]
+                drafts = drafts.map(itemgetter(unfinished))
+            words[running, step] = latest
+            log_probabilities[running] += best
+        return Sentences(words, log_probabilities)
+
+    def _gates_of(self, words: Tensor) -> Tensor:
+        new = words[self._is_new[words]].unique()
+        if len(new):
+            self._word_gates[new] = self._writer.head.gates_of(new)
+            self._is_new[new] = False
+        return self._word_gates.index_select(0, words)

@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from dvcray.models.layers import xavier_linear
 from dvcray.models.pdvc.config import PDVCConfig
 from dvcray.models.pdvc.grid import Anchors, Grid
+from dvcray.models.precision import Float32Linear
 from dvcray.models.recurrent import StepTable, StepWeight
 
 
@@ -22,7 +23,7 @@ class SoftAttention(nn.Module):
         self.values = xavier_linear(config.width, config.width)
         self.keys = nn.Linear(config.width, hidden_width)
         self.probe = nn.Linear(hidden_width, hidden_width)
-        self.score = nn.Linear(hidden_width, 1, bias=False)
+        self.score = Float32Linear(hidden_width, 1, bias=False)
         spread = torch.arange(config.num_points) - (config.num_points - 1) / 2
         with torch.no_grad():
             self.query_offsets.weight.zero_()
@@ -40,28 +41,31 @@ class Glances:
 
     A sample's shares add up to 1, so interpolating commutes with the key projection, bias and all.
     Cells are therefore projected once, instead of samples at every word.
+
+    The additive attention's tanh(x) is taken as 2 sigmoid(2x) - 1, which a CPU computes several
+    times faster. The softmax ignores the 1.
     """
 
     def __init__(self, attention: SoftAttention, memory: Tensor) -> None:
-        self._grid = attention.grid
+        self._attention = attention
         self._num_cells = memory.shape[1]
-        self._score = attention.score.weight[0]
         values = attention.values(memory.flatten(0, 1))
-        keys = attention.keys(values).to(self._score.dtype) + attention.probe.bias
-        self._keys = StepTable(keys)
-        self._values = StepTable(values.to(self._score.dtype))
+        keys = attention.keys(values) + attention.probe.bias
+        self._doubled_keys = StepTable(2 * keys)
+        self._values = StepTable(values.to(keys.dtype))
         self._from_hidden = StepWeight(
-            torch.cat([attention.hidden_offsets.weight, attention.probe.weight])
+            torch.cat([attention.hidden_offsets.weight, 2 * attention.probe.weight])
         )
 
     def __call__(self, hidden: Tensor, videos: Tensor, anchors: Anchors) -> Tensor:
         """(n, width) contexts for (n, caption width) LSTM states, in (n,) videos."""
-        num_captions, num_samples = anchors.origins.shape
-        from_hidden = self._from_hidden(hidden).to(self._score.dtype)
-        offsets, probes = from_hidden.split([num_samples, len(self._score)], dim=1)
-        cells, shares = self._grid.taps_with_edges(anchors.origins + offsets * anchors.strides)
+        origins, strides = anchors
+        from_hidden = self._from_hidden(hidden).to(hidden.dtype)
+        offsets, doubled_probes = from_hidden.split([origins.shape[1], hidden.shape[1]], dim=1)
+        cells, shares = self._attention.grid.taps_with_edges(origins + offsets * strides)
         rows = cells + videos[:, None, None] * self._num_cells
-        keys = self._keys(rows.mT.flatten(0, 1), shares.mT.flatten(0, 1))
-        energies = (keys.view(num_captions, num_samples, -1) + probes[:, None]).tanh_()
-        weights = (energies @ self._score).softmax(-1, dtype=shares.dtype)
+        # Samples first: the probes then broadcast over whole blocks, and their gradient adds them.
+        energies = self._doubled_keys(rows.permute(2, 0, 1), shares.permute(2, 0, 1))
+        scores = self._attention.score(energies.add_(doubled_probes).sigmoid_()).squeeze(-1)
+        weights = (2 * scores.T).softmax(-1)
         return self._values(rows.flatten(1), (shares * weights[:, None]).flatten(1))
