@@ -1,25 +1,60 @@
 """Dense video captioning on Ray. Each command is a function of the same name here."""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING
 
 from dvcray.errors import DvcrayError, InputError
-from dvcray.events import Event
 
 __version__ = "0.1.0"
 
+__all__ = [
+    "DvcrayError",
+    "Event",
+    "InputError",
+    "caption",
+    "compare",
+    "demo",
+    "evaluate",
+    "extract",
+    "import_features",
+    "inspect",
+    "predict",
+    "train",
+    "ui",
+]
+
 # Imported on first use, so that a command loads Ray, torch or MLflow only if it needs them.
 _HOMES = {
-    "compare": "dvcray.metrics.evaluation",
-    "evaluate": "dvcray.metrics.evaluation",
-    "extract": "dvcray.stages.extract",
-    "import_features": "dvcray.features.importing",
+    "Event": "events",
+    "caption": "captioning",
+    "compare": "metrics.evaluation",
+    "demo": "stages.demo",
+    "evaluate": "metrics.evaluation",
+    "extract": "stages.extract",
+    "import_features": "features.importing",
+    "inspect": "inspection",
+    "predict": "stages.predict",
+    "train": "stages.train",
+    "ui": "tracking.ui",
 }
 
-__all__ = ["DvcrayError", "Event", "InputError"]
+if TYPE_CHECKING:
+    from dvcray.captioning import caption
+    from dvcray.events import Event
+    from dvcray.features.importing import import_features
+    from dvcray.inspection import inspect
+    from dvcray.metrics.evaluation import compare, evaluate
+    from dvcray.stages.demo import demo
+    from dvcray.stages.extract import extract
+    from dvcray.stages.predict import predict
+    from dvcray.stages.train import train
+    from dvcray.tracking.ui import ui
+else:
 
+    def __getattr__(name):
+        if name not in _HOMES:
+            raise AttributeError(f"module 'dvcray' has no attribute {name!r}")
+        return getattr(import_module(f"dvcray.{_HOMES[name]}"), name)
 
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'dvcray' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    def __dir__():
+        return [*__all__, "__version__"]

@@ -19,8 +19,7 @@ class Hardware:
 
     @classmethod
     def choose(cls, device: str = "auto", precision: str = "auto") -> Self:
-        require_choice("device", device, get_args(DeviceChoice))
-        require_choice("precision", precision, get_args(PrecisionChoice))
+        require_choices(device, precision)
         if device == "auto":
             device = "cuda" if torch.cuda.is_available() else "cpu"
         if device == "cuda" and not torch.cuda.is_available():
@@ -35,6 +34,11 @@ class Hardware:
 
     def autocast(self) -> AbstractContextManager[object]:
         return torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32)
+
+
+def require_choices(device: str, precision: str) -> None:
+    require_choice("device", device, get_args(DeviceChoice))
+    require_choice("precision", precision, get_args(PrecisionChoice))
 
 
 def require_choice(name: str, value: str, choices: tuple[str, ...]) -> None:

@@ -110,6 +110,12 @@ class Location:
             finally:
                 draft.unlink(missing_ok=True)
 
+    def copy_folder_to(self, destination: "Location") -> None:
+        for file, info in self.children(recursive=True):
+            if info.type == fs.FileType.File:
+                name = file.uri.removeprefix(f"{self.uri}/")
+                (destination / name).write_bytes(file.read_bytes())
+
     def delete(self) -> None:
         """Remove a file or a whole folder, if it is there."""
         if self.is_folder():

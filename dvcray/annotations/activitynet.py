@@ -1,6 +1,7 @@
-"""Reads the ActivityNet Captions format: `{id: {duration, timestamps, sentences}}`."""
+"""The ActivityNet Captions format: `{id: {duration, timestamps, sentences}}`."""
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 from dvcray.errors import InputError
@@ -15,6 +16,17 @@ def parse_activitynet(document: Any, source: str) -> dict[str, AnnotatedVideo]:
     return {
         video_id: _parse_video(video_id, entry, f"{source}: video {video_id!r}")
         for video_id, entry in document.items()
+    }
+
+
+def as_activitynet(videos: Iterable[AnnotatedVideo]) -> dict[str, Any]:
+    return {
+        video.id: {
+            "duration": video.duration_seconds,
+            "timestamps": [[event.start_seconds, event.end_seconds] for event in video.events],
+            "sentences": [event.sentence for event in video.events],
+        }
+        for video in videos
     }
 
 

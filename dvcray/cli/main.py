@@ -7,7 +7,7 @@ import sys
 import typer
 from tqdm.contrib.logging import logging_redirect_tqdm
 
-from dvcray.cli import features
+from dvcray.cli import features, inference, inspection, training
 from dvcray.errors import DvcrayError
 
 app = typer.Typer(
@@ -23,8 +23,14 @@ def _root() -> None:
     """Dense video captioning on Ray: find the events in a video and describe each."""
 
 
+app.command()(training.demo)
 app.command()(features.extract)
 app.command(cls=features.ImportCommand)(features.import_features)
+app.command()(inspection.inspect)
+app.command()(training.train)
+app.command()(inference.predict)
+app.command()(inference.caption)
+app.command()(training.ui)
 
 
 class _Formatter(logging.Formatter):

@@ -1,6 +1,7 @@
 """Options and output that the commands share. Results go to stdout, all else to stderr."""
 
 import json
+from collections.abc import Sequence
 from typing import Annotated, Any
 
 import typer
@@ -15,3 +16,10 @@ WorkersOption = Annotated[
 
 def print_json(document: Any) -> None:
     print(json.dumps(document, ensure_ascii=False, indent=2))
+
+
+def print_rows(rows: Sequence[tuple[str, str]]) -> None:
+    """Two aligned columns."""
+    width = max(len(left) for left, _ in rows)
+    for left, right in rows:
+        print(f"{left:{width}}   {right}".rstrip())

@@ -22,6 +22,10 @@ class WorkerPlan:
     cpus_per_worker: float
     gpus_per_worker: float
 
+    def __str__(self) -> str:
+        workers = "1 worker" if self.num_workers == 1 else f"{self.num_workers} workers"
+        return f"{workers} of {self.num_threads} thread{'s' * (self.num_threads > 1)}"
+
 
 def plan_workers(device: str, num_workers: int | None, gpus_per_worker: float = 1) -> WorkerPlan:
     """With no number given: enough workers to fill the GPUs, or one for every eight cores."""

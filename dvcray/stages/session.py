@@ -15,7 +15,7 @@ import ray
 import ray.data
 from ray._private import ray_constants, utils
 
-from dvcray.errors import InputError
+from dvcray.errors import DvcrayError, InputError
 from dvcray.workspace import workspace
 
 log = logging.getLogger(__name__)
@@ -47,6 +47,20 @@ def ray_session() -> Iterator[None]:
         finally:
             _embedded = False
             ray.shutdown()
+
+
+@contextmanager
+def user_errors_unwrapped() -> Iterator[None]:
+    """Ray wraps a task's error in its traceback. One meant for the user comes out as it was."""
+    try:
+        yield
+    except Exception as error:
+        cause: BaseException | None = error
+        while cause is not None:
+            if isinstance(cause, DvcrayError) and not isinstance(cause, ray.exceptions.RayError):
+                raise cause from None
+            cause = getattr(cause, "cause", None) or cause.__cause__
+        raise
 
 
 def embedded_cores() -> int | None:

@@ -32,7 +32,9 @@ class TrainingStep:
         if ranks.num_ranks() > 1:
             self._ddp = DistributedDataParallel(phase, gradient_as_bucket_view=True)
 
-    def __call__(self, batches: Sequence[Batch], learning_rate: float, idle: bool = False) -> Tensor:
+    def __call__(
+        self, batches: Sequence[Batch], learning_rate: float, idle: bool = False
+    ) -> Tensor:
         """Accumulates over `batches`, which are on the host, then updates the weights.
 
         A rank with no videos in this step is `idle`: it runs a stand-in batch that counts for

@@ -1,0 +1,34 @@
+"""Makes real labels fit to train on. Scoring never uses the mended form."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from dvcray.events import Event
+from dvcray.text.vocabulary import split_words
+
+
+def mend_events(
+    events: Iterable[Event], duration_seconds: float, tally: Counter[str]
+) -> tuple[Event, ...]:
+    """The events in order of start and within the video. Each change is counted in `tally`."""
+    kept = []
+    for event in events:
+        start, end = sorted((event.start_seconds, event.end_seconds))
+        inside = max(start, 0.0), min(end, duration_seconds)
+        if start == end:
+            tally["left out for having no length"] += 1
+        elif inside[0] >= inside[1]:
+            tally["left out for lying outside the video"] += 1
+        elif not split_words(event.sentence):
+            tally["left out for having no words"] += 1
+        else:
+            if start != event.start_seconds:
+                tally["with start and end swapped"] += 1
+            if inside != (start, end):
+                tally["clipped to the video"] += 1
+            kept.append(Event(*inside, event.sentence))
+    return tuple(sorted(kept, key=lambda event: event.start_seconds))
+
+
+def describe_mending(tally: Counter[str]) -> str:
+    return ", ".join(f"{count:,} {change}" for change, count in tally.most_common())

@@ -1,0 +1,90 @@
+"""`caption`: raw video to timed sentences, in this process."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+
+from dvcray.errors import InputError
+from dvcray.events import Event
+from dvcray.hardware import Hardware
+from dvcray.model_source import model_folder
+from dvcray.models.folder import TrainedModel, load_model
+from dvcray.outputs.captions import SUBTITLE_FORMATS, require_format, write_captions
+from dvcray.progress import Progress
+from dvcray.storage import Location, PathLike
+from dvcray.video.discovery import find_videos
+from dvcray.video.featurizer import Featurizer
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class CaptionResult:
+    events: dict[str, list[Event]]
+    """By video id."""
+    failed: dict[str, str]
+    """The reason, by path."""
+    files: list[str]
+    """Those written to `out`."""
+
+
+class VideoCaptioner:
+    """A model with its backbone, loaded once."""
+
+    def __init__(self, model: TrainedModel, hardware: Hardware) -> None:
+        if model.captioner.needs_segments:
+            raise InputError(
+                f"the model {model.card.name!r} only describes given segments; "
+                "use it with `predict --segments`"
+            )
+        self._featurizer = Featurizer(model.card.features, hardware, model.bundled_backbone)
+        self._captioner = model.captioner.to(hardware.device)
+        self._hardware = hardware
+
+    def caption(self, video_id: str, file: Location) -> list[Event]:
+        features = self._featurizer.features_of(video_id, file)
+        with torch.no_grad(), self._hardware.autocast():
+            return self._captioner.caption([features])[0]
+
+
+def caption(
+    model: PathLike,
+    videos: PathLike | Sequence[PathLike],
+    *,
+    format: str = "text",
+    out: PathLike | None = None,
+    device: str = "auto",
+    precision: str = "auto",
+) -> CaptionResult:
+    """Caption video files, or folders of them. With `out`, also write a file for each there.
+
+    A video that cannot be read is listed in the result, unless none can: that is an error.
+    """
+    require_format(format)
+    hardware = Hardware.choose(device, precision)
+    files = find_videos(videos)
+    if format in SUBTITLE_FORMATS and out is None and len(files) > 1:
+        raise InputError(f"{format} holds one video, and there are {len(files)}; give --out FOLDER")
+    if out is not None and Location.of(out).is_file():
+        raise InputError(f"{out}: this is a file, and a folder is needed")
+    with model_folder(model) as folder:
+        captioner = VideoCaptioner(load_model(folder), hardware)
+    log.info(f"Device: {hardware}")
+
+    result = CaptionResult({}, {}, [])
+    with Progress("Captioning", len(files)) as progress:
+        for video_id, file in files.items():
+            try:
+                events = result.events[video_id] = captioner.caption(video_id, file)
+            except InputError as error:
+                result.failed[str(file)] = str(error).removeprefix(f"{file}: ")
+            else:
+                if out is not None:
+                    written = write_captions(Location.of(out), video_id, events, format)
+                    result.files.append(str(written))
+            progress.advance()
+    if not result.events:
+        raise InputError("\n".join(f"{path}: {reason}" for path, reason in result.failed.items()))
+    return result

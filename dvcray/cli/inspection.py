@@ -1,0 +1,37 @@
+"""`inspect`."""
+
+from typing import Annotated, Any
+
+import typer
+
+import dvcray
+from dvcray.cli.printing import JsonOption, print_json, print_rows
+from dvcray.outputs.scores import headline
+
+_ONLY_IN_JSON = ("durations", "spec", "config")
+
+
+def inspect(
+    source: Annotated[str, typer.Argument(help="A feature table, annotation file or model.")],
+    as_json: JsonOption = False,
+) -> None:
+    """Show what a feature table, an annotation file or a model holds."""
+    facts = dvcray.inspect(source)
+    if as_json:
+        print_json(facts)
+        return
+    print_rows(
+        [
+            (name.replace("_", " "), headline(value) if name == "scores" else _shown(value))
+            for name, value in facts.items()
+            if name not in _ONLY_IN_JSON
+        ]
+    )
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{name}: {_shown(item)}" for name, item in value.items()) or "none"
+    if isinstance(value, float):
+        return f"{value:,.2f}".rstrip("0").rstrip(".")
+    return f"{value:,}" if isinstance(value, int) else str(value)

@@ -1,0 +1,52 @@
+"""`train`, `demo` and `ui`."""
+
+from itertools import zip_longest
+from typing import Annotated
+
+import typer
+
+import dvcray
+from dvcray.cli.printing import JsonOption, print_json, print_rows
+from dvcray.outputs.scores import headline
+
+
+def train(
+    config: Annotated[str, typer.Argument(help="A YAML file, or a shipped name: small/pdvc.")],
+    overrides: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[KEY=VALUE]...", help="Such as data.features=TABLE."),
+    ] = None,
+    out: Annotated[str | None, typer.Option(help="Also write the model to this folder.")] = None,
+    fresh: Annotated[bool, typer.Option("--fresh", help="Start anew; do not resume.")] = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Train a model with Ray Train, and register it in MLflow."""
+    result = dvcray.train(config, overrides or (), out=out, fresh=fresh)
+    if as_json:
+        print_json(result.to_json())
+        return
+    rows = [("model", result.model_uri), ("MLflow run", result.run_id)]
+    rows += [("folder", out)] if out else []
+    rows += [("validation", headline(result.scores))]
+    rows += [("test", headline(result.test_scores))] if result.test_scores else []
+    print_rows(rows)
+
+
+def demo(as_json: JsonOption = False) -> None:
+    """Run the whole pipeline on rendered videos, in a few minutes."""
+    from dvcray.outputs.captions import timeline
+
+    result = dvcray.demo()
+    if as_json:
+        print_json(result.to_json())
+        return
+    model, scores = result.training.model_uri, headline(result.training.scores)
+    print_rows([("model", model), ("validation", scores), ("unseen video", result.video)])
+    print()
+    pairs = zip_longest(timeline(result.truth), timeline(result.predicted), fillvalue="")
+    print_rows([("truth", "predicted"), *pairs])
+
+
+def ui(port: Annotated[int, typer.Option(min=1, max=65535, help="On 127.0.0.1.")] = 5000) -> None:
+    """Browse runs and registered models in MLflow's pages."""
+    dvcray.ui(port)

@@ -1,0 +1,86 @@
+"""`inspect`: what a feature table, an annotation file or a model holds."""
+
+import dataclasses
+import statistics
+from collections import Counter
+from collections.abc import Collection
+from typing import Any
+
+from dvcray.annotations.files import read_annotations
+from dvcray.annotations.mending import mend_events
+from dvcray.errors import InputError
+from dvcray.features.table import FeatureTable
+from dvcray.model_source import is_mlflow_uri, model_folder
+from dvcray.models.card import CARD_FILE, ModelCard
+from dvcray.storage import Location, PathLike
+from dvcray.text.vocabulary import split_words
+
+
+def inspect(source: PathLike) -> dict[str, Any]:
+    """Facts fit for JSON. `kind` is `table`, `annotations` or `model`."""
+    if is_mlflow_uri(source) or (Location.of(source) / CARD_FILE).is_file():
+        with model_folder(source) as folder:
+            return _describe_model(ModelCard.read(folder))
+    location = Location.of(source)
+    if location.is_folder():
+        return _describe_table(FeatureTable.open(location))
+    if location.is_file():
+        return _describe_annotations(location)
+    raise InputError(f"{location}: no such table, annotation file or model")
+
+
+def _describe_table(table: FeatureTable) -> dict[str, Any]:
+    durations = dict(sorted(table.durations.items()))
+    return {
+        "kind": "table",
+        "videos": len(durations),
+        "hours": sum(durations.values()) / 3600,
+        "duration_seconds": _spread(durations.values()),
+        "feature_bytes": table.num_bytes(list(durations)),
+        "features": str(table.spec),
+        "spec": dataclasses.asdict(table.spec),
+        "durations": durations,
+    }
+
+
+def _describe_annotations(file: Location) -> dict[str, Any]:
+    videos = read_annotations(file).values()
+    events = [event for video in videos for event in video.events]
+    sentences = [split_words(event.sentence) for event in events]
+    dirt: Counter[str] = Counter()
+    for video in videos:
+        mend_events(video.events, video.duration_seconds, dirt)
+    return {
+        "kind": "annotations",
+        "videos": len(videos),
+        "events": len(events),
+        "hours": sum(video.duration_seconds for video in videos) / 3600,
+        "duration_seconds": _spread([video.duration_seconds for video in videos]),
+        "events_per_video": _spread([len(video.events) for video in videos]),
+        "event_seconds": _spread([abs(e.end_seconds - e.start_seconds) for e in events]),
+        "words_per_sentence": _spread([len(words) for words in sentences]),
+        "vocabulary": len({word for words in sentences for word in words}),
+        "mended_in_training": dict(dirt.most_common()),
+    }
+
+
+def _describe_model(card: ModelCard) -> dict[str, Any]:
+    return {
+        "kind": "model",
+        "name": card.name,
+        "videos": card.num_training_videos,
+        "vocabulary": len(card.vocabulary),
+        "features": str(card.features),
+        "scores": card.scores,
+        "score_signature": card.score_signature,
+        "data_fingerprint": card.data_fingerprint,
+        "dvcray_version": card.dvcray_version,
+        "config": dataclasses.asdict(card.model),
+        "spec": dataclasses.asdict(card.features),
+    }
+
+
+def _spread(values: Collection[float]) -> dict[str, float]:
+    if not values:
+        return {}
+    return {"min": min(values), "median": statistics.median(values), "max": max(values)}

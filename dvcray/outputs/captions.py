@@ -1,0 +1,131 @@
+"""Timed captions as text, JSON, SRT, VTT or CSV. Whatever a sentence holds, it stays text."""
+
+import csv
+import html
+import io
+import json
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from dvcray.errors import InputError
+from dvcray.events import Event
+from dvcray.outputs.predictions import _HEADER
+from dvcray.storage import Location
+
+Captions = Mapping[str, Sequence[Event]]
+
+SUBTITLE_FORMATS = ("srt", "vtt")
+"""A file of these holds one video."""
+
+
+def as_records(events: Sequence[Event]) -> list[dict[str, Any]]:
+    return [
+        {
+            "timestamp": [event.start_seconds, event.end_seconds],
+            "sentence": event.sentence,
+            "confidence": event.confidence,
+        }
+        for event in events
+    ]
+
+
+def require_format(name: str) -> None:
+    if name not in _RENDERERS:
+        raise InputError(f"the format must be one of {', '.join(_RENDERERS)}, not {name!r}")
+
+
+def render(captions: Captions, format_name: str) -> str:
+    return _RENDERERS[format_name](captions)
+
+
+def write_captions(
+    folder: Location, video_id: str, events: Sequence[Event], format_name: str
+) -> Location:
+    """A file named after the video, so that players find subtitles beside it."""
+    file = folder / f"{video_id}.{'txt' if format_name == 'text' else format_name}"
+    file.write_bytes(render({video_id: events}, format_name).encode())
+    return file
+
+
+def timeline(events: Sequence[Event]) -> list[str]:
+    return [
+        f"{_short_clock(event.start_seconds)} - {_short_clock(event.end_seconds)}  "
+        + _one_line(event.sentence)
+        for event in events
+    ]
+
+
+def _text(captions: Captions) -> str:
+    blocks = ("\n  ".join([video_id, *timeline(events)]) for video_id, events in captions.items())
+    return "\n\n".join(blocks) + "\n"
+
+
+def _json(captions: Captions) -> str:
+    """A predictions file, which `evaluate` takes."""
+    results = {video_id: as_records(events) for video_id, events in captions.items()}
+    return json.dumps(_HEADER | {"results": results}, ensure_ascii=False, indent=2) + "\n"
+
+
+def _srt(captions: Captions) -> str:
+    # SRT has no escapes, so the marks of its tags and its arrow become look-alikes.
+    inert = str.maketrans("<>{}", "\u2039\u203a()")
+    [events] = captions.values()
+    return "".join(
+        f"{number}\n{_cue_times(event, ',')}\n{_one_line(event.sentence).translate(inert)}\n\n"
+        for number, event in enumerate(events, 1)
+    )
+
+
+def _vtt(captions: Captions) -> str:
+    [events] = captions.values()
+    return "WEBVTT\n\n" + "".join(
+        f"{_cue_times(event, '.')}\n{html.escape(_one_line(event.sentence), quote=False)}\n\n"
+        for event in events
+    )
+
+
+def _csv(captions: Captions) -> str:
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(["video", "start_seconds", "end_seconds", "sentence", "confidence"])
+    for video_id, events in captions.items():
+        for event in events:
+            span = f"{event.start_seconds:.3f}", f"{event.end_seconds:.3f}"
+            confidence = "" if event.confidence is None else f"{event.confidence:.4f}"
+            writer.writerow([_no_formula(video_id), *span, _no_formula(event.sentence), confidence])
+    return text.getvalue()
+
+
+def _no_formula(cell: str) -> str:
+    """A spreadsheet takes what follows an apostrophe as text."""
+    cell = _one_line(cell)
+    return f"'{cell}" if cell.startswith(("=", "+", "-", "@")) else cell
+
+
+def _one_line(sentence: str) -> str:
+    return " ".join(sentence.split())
+
+
+def _cue_times(event: Event, decimal_mark: str) -> str:
+    start_ms = round(event.start_seconds * 1000)
+    # Players reject a cue that has no length.
+    end_ms = max(round(event.end_seconds * 1000), start_ms + 1)
+    return " --> ".join(
+        f"{ms // 3_600_000:02}:{ms // 60_000 % 60:02}:{ms // 1000 % 60:02}"
+        f"{decimal_mark}{ms % 1000:03}"
+        for ms in (start_ms, end_ms)
+    )
+
+
+def _short_clock(seconds: float) -> str:
+    minutes, tenths = divmod(round(seconds * 10), 600)
+    return f"{minutes}:{tenths / 10:04.1f}"
+
+
+_RENDERERS: dict[str, Callable[[Captions], str]] = {
+    "text": _text,
+    "json": _json,
+    "srt": _srt,
+    "vtt": _vtt,
+    "csv": _csv,
+}

@@ -1,0 +1,148 @@
+"""Runs the training loop on Ray Train's workers, and relays their reports to the driver."""
+
+import contextlib
+import logging
+import threading
+import time
+import uuid
+from collections.abc import Iterator
+from concurrent.futures import Future
+from dataclasses import dataclass, replace
+from typing import Any
+
+import ray
+import ray.train
+from ray.train.torch import TorchConfig, TorchTrainer
+from ray.util.queue import Empty, Queue
+
+from dvcray.errors import DvcrayError
+from dvcray.hardware import Hardware, claim_cores
+from dvcray.stages.reading import CachedVideos, StreamedVideos
+from dvcray.stages.resources import WorkerPlan, plan_workers
+from dvcray.training import ranks
+from dvcray.training.assembly import assemble_loop
+from dvcray.training.batches import ReadVideos
+from dvcray.training.config import RunConfig
+from dvcray.training.history import EpochProgress, EpochRecord
+from dvcray.training.meter import NonFiniteLossError
+from dvcray.training.runs import RunFolder
+from dvcray.training.splits import Splits
+
+log = logging.getLogger(__name__)
+
+_SECONDS_BETWEEN_PROGRESS = 0.5
+
+Report = EpochProgress | EpochRecord
+
+
+@dataclass(frozen=True)
+class _Job:
+    config: RunConfig
+    splits: Splits
+    folder: RunFolder
+    plan: WorkerPlan
+    read: ReadVideos
+    messages: Queue
+
+
+def run_workers(config: RunConfig, splits: Splits, folder: RunFolder) -> Iterator[Report]:
+    """Trains to the end, yielding reports as they come. Needs a running Ray."""
+    trainer = config.trainer
+    plan = plan_workers(trainer.device, trainer.workers)
+    if plan.num_workers > trainer.batch_size:
+        plan = plan_workers(trainer.device, trainer.batch_size)
+    messages = Queue(actor_options={"num_cpus": 0})
+    splits = replace(splits, table=splits.table.subset(splits.ids))
+    job = _Job(config, splits, folder, plan, _video_source(config, splits), messages)
+    outcome = _fit_in_a_thread(_trainer(job))
+    try:
+        while not (outcome.done() and messages.empty()):
+            try:
+                message = messages.get(timeout=_SECONDS_BETWEEN_PROGRESS)
+            except Empty:
+                continue
+            if isinstance(message, DvcrayError):
+                raise message
+            if isinstance(message, str):
+                log.info(message)
+            else:
+                yield message
+        outcome.result()
+    finally:
+        # Workers whose driver has gone stop at their next report.
+        with contextlib.suppress(ray.exceptions.RayError):
+            messages.shutdown(force=True)
+
+
+def _video_source(config: RunConfig, splits: Splits) -> ReadVideos:
+    ids = list(dict.fromkeys(splits.ids))
+    num_bytes = splits.table.num_bytes(ids)
+    # Beyond half of the object store, Ray would spill the cache to disk.
+    store_bytes = ray.cluster_resources().get("object_store_memory", 0)
+    if num_bytes <= min(config.data.cache_gib * 2**30, store_bytes / 2):
+        return CachedVideos(splits.table, ids)
+    log.info(f"The features ({num_bytes / 2**30:.2g} GiB) exceed the cache, so they are streamed")
+    return StreamedVideos(splits.table)
+
+
+def _trainer(job: _Job) -> TorchTrainer:
+    plan = job.plan
+    resources = {"CPU": plan.cpus_per_worker, "GPU": plan.gpus_per_worker}
+    return TorchTrainer(
+        lambda: _work(job),
+        torch_config=TorchConfig(backend="nccl" if plan.device == "cuda" else "gloo"),
+        scaling_config=ray.train.ScalingConfig(
+            num_workers=plan.num_workers,
+            use_gpu=plan.device == "cuda",
+            resources_per_worker={name: amount for name, amount in resources.items() if amount},
+        ),
+        run_config=ray.train.RunConfig(
+            # Our checkpoints decide what resumes. Under an old name, Ray would decide too.
+            name=uuid.uuid4().hex[:12],
+            storage_path=(job.folder.location / "ray").path,
+            storage_filesystem=job.folder.location.filesystem,
+            failure_config=ray.train.FailureConfig(max_failures=job.config.trainer.max_restarts),
+        ),
+    )
+
+
+def _fit_in_a_thread(trainer: TorchTrainer) -> Future[Any]:
+    """On the main thread, `fit` would take over Ctrl-C and turn it into exit status 0."""
+    outcome: Future[Any] = Future()
+
+    def fit() -> None:
+        try:
+            outcome.set_result(trainer.fit())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=fit, name="ray-train", daemon=True).start()
+    return outcome
+
+
+def _work(job: _Job) -> None:
+    """What each worker runs."""
+    claim_cores(job.plan.num_threads)
+    last_sent = 0.0
+
+    def report(report: Report) -> None:
+        nonlocal last_sent
+        now = time.monotonic()
+        if isinstance(report, EpochRecord) or now - last_sent >= _SECONDS_BETWEEN_PROGRESS:
+            last_sent = now
+            job.messages.put(report)
+
+    try:
+        hardware = Hardware.choose(job.plan.device, job.config.trainer.precision)
+        if ranks.rank() == 0:
+            job.messages.put(f"Device: {hardware}; {job.plan}")
+        checkpoints = job.folder.checkpoints
+        assemble_loop(job.config, job.splits, job.read, checkpoints, hardware, report).run()
+    except DvcrayError as error:
+        # A restart cannot mend this, so the driver hears of it and ends the run.
+        job.messages.put(error)
+        # All ranks meet a non-finite loss together. Otherwise the rest are waiting for this one.
+        if not isinstance(error, NonFiniteLossError):
+            raise
+    except ray.exceptions.RayActorError:
+        return

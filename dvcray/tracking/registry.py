@@ -1,0 +1,110 @@
+"""Puts model folders into MLflow's registry, and gets them back."""
+
+import importlib.metadata
+import re
+import shutil
+import tempfile
+import warnings
+from pathlib import Path
+
+import mlflow.artifacts
+from mlflow.exceptions import MlflowException
+
+import dvcray
+from dvcray.errors import InputError
+from dvcray.models.card import ModelCard
+from dvcray.tracking.run import TrackedRun
+from dvcray.tracking.store import connect, explained
+
+MODEL_DATA = "data/model"
+"""Where an MLflow model holds our folder."""
+
+_VERSION_URI = re.compile(r"models:/(?P<name>[^/@]+)(?:@(?P<alias>[^/]+)|/(?P<version>\w+))/?")
+
+
+def registered_version(run: TrackedRun, name: str) -> int | None:
+    """The version that this run has already registered."""
+    versions = run.client.search_model_versions(f"run_id = '{run.id}'")
+    return max((int(found.version) for found in versions if found.name == name), default=None)
+
+
+def register_model(run: TrackedRun, folder: Path, card: ModelCard) -> int:
+    """Logs the folder as an MLflow model of the run, and returns its new version."""
+    client = run.client
+    with tempfile.TemporaryDirectory(prefix="dvcray-") as scratch:
+        _wrap(folder, Path(scratch) / "model")
+        run.log_folder(Path(scratch))
+    try:
+        client.create_registered_model(card.name)
+    except MlflowException as error:
+        if error.error_code != "RESOURCE_ALREADY_EXISTS":
+            raise
+    scores = ", ".join(f"{name} {value:.2f}" for name, value in card.scores.items())
+    description = (
+        f"Features: {card.features}\n\nData fingerprint: {card.data_fingerprint}\n\n"
+        f"Validation scores: {scores}\n\nSignature: {card.score_signature}"
+    )
+    source = f"{client.get_run(run.id).info.artifact_uri}/model"
+    return int(
+        client.create_model_version(card.name, source, run.id, description=description).version
+    )
+
+
+def download_model(uri: str, destination: Path) -> Path:
+    """The model folder behind a `models:/` or `runs:/` URI."""
+    client = connect()
+    with explained(uri):
+        source = uri if uri.startswith("runs:/") else _source_of(uri, client)
+        path = mlflow.artifacts.download_artifacts(
+            source, dst_path=str(destination), tracking_uri=client.tracking_uri
+        )
+    if not (Path(path) / MODEL_DATA).is_dir():
+        raise InputError(f"{uri}: this is not a model that dvcray made")
+    return Path(path) / MODEL_DATA
+
+
+def _source_of(uri: str, client: mlflow.MlflowClient) -> str:
+    if not (parts := _VERSION_URI.fullmatch(uri)):
+        raise InputError(
+            f"{uri}: write models:/NAME/VERSION, models:/NAME/latest or models:/NAME@ALIAS"
+        )
+    name, version = parts["name"], parts["version"]
+    if parts["alias"]:
+        version = client.get_model_version_by_alias(name, parts["alias"]).version
+    elif version == "latest":
+        newest = client.get_registered_model(name).latest_versions
+        version = str(max((int(found.version) for found in newest), default=1))
+    return str(client.get_model_version_download_uri(name, version))
+
+
+def _wrap(folder: Path, destination: Path) -> None:
+    """A standard MLflow model. It carries our code, since no package index has dvcray."""
+    import mlflow.pyfunc
+
+    from dvcray.tracking import pyfunc
+
+    with tempfile.TemporaryDirectory(prefix="dvcray-") as scratch, warnings.catch_warnings():
+        # An example would be a video's path, which means nothing on another machine.
+        warnings.filterwarnings("ignore", ".*input example was not provided")
+        code = shutil.copytree(
+            Path(dvcray.__file__).parent,
+            Path(scratch) / "dvcray",
+            ignore=shutil.ignore_patterns("__pycache__"),
+        )
+        mlflow.pyfunc.save_model(
+            str(destination),
+            loader_module=pyfunc.__name__,
+            data_path=str(folder),
+            code_paths=[str(code)],
+            signature=pyfunc.SIGNATURE,
+            pip_requirements=_requirements(),
+        )
+
+
+def _requirements() -> list[str]:
+    """What captioning imports, at the versions that trained the model."""
+    names = ("av", "decord2", "numpy", "pillow", "pyarrow", "pydantic", "safetensors", "scipy")
+    return [
+        f"{name}=={importlib.metadata.version(name).partition('+')[0]}"
+        for name in (*names, "torch", "tqdm", "transformers")
+    ]

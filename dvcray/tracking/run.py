@@ -1,0 +1,98 @@
+"""One MLflow run, written by the driver alone."""
+
+import json
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Self
+
+from mlflow import MlflowClient
+from mlflow.entities import Metric, Param
+from mlflow.exceptions import MlflowException
+
+from dvcray.tracking.store import connect, explained, is_own_store
+from dvcray.workspace import workspace
+
+
+class TrackedRun:
+    def __init__(self, client: MlflowClient, run_id: str) -> None:
+        self.client = client
+        self.id = run_id
+
+    @classmethod
+    def reopen(cls, run_id: str | None) -> Self | None:
+        """None if the store does not have the run, or the user deleted it."""
+        if run_id is None:
+            return None
+        client = connect(create=True)
+        with explained(f"run {run_id}"):
+            try:
+                alive = client.get_run(run_id).info.lifecycle_stage == "active"
+            except MlflowException as error:
+                if error.error_code != "RESOURCE_DOES_NOT_EXIST":
+                    raise
+                alive = False
+        return cls(client, run_id) if alive else None
+
+    @classmethod
+    def create(
+        cls, experiment: str, name: str, config: Mapping[str, Any], tags: Mapping[str, str]
+    ) -> Self:
+        client = connect(create=True)
+        with explained(f"experiment {experiment!r}"):
+            run = client.create_run(_experiment_id(client, experiment), None, dict(tags), name)
+            params = [Param(key, value) for key, value in _flattened(config)]
+            client.log_batch(run.info.run_id, params=params)
+            client.log_dict(run.info.run_id, json.loads(json.dumps(config)), "config.yaml")
+        return cls(client, run.info.run_id)
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Marks the run as finished, killed or failed by how the block ends."""
+        self.client.update_run(self.id, status="RUNNING")
+        status = "FAILED"
+        try:
+            yield
+            status = "FINISHED"
+        except KeyboardInterrupt:
+            status = "KILLED"
+            raise
+        finally:
+            self.client.set_terminated(self.id, status)
+
+    def last_step(self, metric: str) -> int:
+        history = self.client.get_metric_history(self.id, metric)
+        return max((point.step for point in history), default=0)
+
+    def log_metrics(self, metrics: Mapping[str, float], step: int) -> None:
+        now_ms = int(time.time() * 1000)
+        points = [Metric(name, value, now_ms, step) for name, value in metrics.items()]
+        self.client.log_batch(self.id, metrics=points)
+
+    def set_tag(self, name: str, value: str) -> None:
+        self.client.set_tag(self.id, name, value)
+
+    def log_folder(self, folder: Path) -> None:
+        self.client.log_artifacts(self.id, str(folder))
+
+
+def _experiment_id(client: MlflowClient, name: str) -> str:
+    if (experiment := client.get_experiment_by_name(name)) is None:
+        # MLflow's own default is a folder under whichever directory the command ran in.
+        artifacts = (workspace() / "artifacts").as_uri() if is_own_store() else None
+        try:
+            return str(client.create_experiment(name, artifacts))
+        except MlflowException:
+            # Another run may have made it just now.
+            if (experiment := client.get_experiment_by_name(name)) is None:
+                raise
+    return str(experiment.experiment_id)
+
+
+def _flattened(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    for key, value in values.items():
+        if isinstance(value, Mapping):
+            yield from _flattened(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value if isinstance(value, str) else json.dumps(value)

@@ -1,0 +1,69 @@
+"""Which MLflow store to use, and its errors in our terms."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
+
+from dvcray.errors import InputError
+from dvcray.workspace import workspace
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+
+
+def is_own_store() -> bool:
+    return not os.environ.get("MLFLOW_TRACKING_URI")
+
+
+def tracking_uri() -> str:
+    """`MLFLOW_TRACKING_URI`, or SQLite in the workspace."""
+    return os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{workspace() / 'mlflow.db'}"
+
+
+def shown_uri() -> str:
+    """The tracking URI with no user name or password."""
+    uri = tracking_uri()
+    credentials, at, _ = urlsplit(uri).netloc.rpartition("@")
+    return uri.replace(credentials + at, "", 1)
+
+
+def connect(create: bool = False) -> "MlflowClient":
+    from mlflow import MlflowClient
+
+    if create:
+        workspace().mkdir(parents=True, exist_ok=True)
+    else:
+        _require_store()
+    with explained("MLflow"):
+        return MlflowClient(tracking_uri(), os.environ.get("MLFLOW_REGISTRY_URI") or tracking_uri())
+
+
+@contextmanager
+def explained(subject: str) -> Iterator[None]:
+    from mlflow.exceptions import MlflowException
+
+    try:
+        yield
+    except MlflowException as error:
+        cause = error.message.replace(tracking_uri(), shown_uri())
+        raise InputError(f"{subject}: {cause} (the store is {shown_uri()})") from None
+
+
+def ui_command(port: int) -> list[str]:
+    """Serves the store's pages to this machine alone."""
+    _require_store()
+    store = ["--backend-store-uri", tracking_uri(), "--no-serve-artifacts"]
+    store += ["--default-artifact-root", (workspace() / "artifacts").as_uri()]
+    address = ["--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
+    return [sys.executable, "-m", "mlflow", "server", *store, *address]
+
+
+def _require_store() -> None:
+    if is_own_store() and not (workspace() / "mlflow.db").is_file():
+        raise InputError(
+            f"{workspace()} has no runs yet. Train here, or set DVCRAY_WORKSPACE or "
+            "MLFLOW_TRACKING_URI to where the runs are"
+        )

@@ -1,0 +1,100 @@
+"""A run's last and best checkpoints: safetensors files, each replaced whole or not at all."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+
+from dvcray.errors import InputError
+from dvcray.json_files import read_json, require_format, write_json
+from dvcray.storage import Location
+from dvcray.training.history import EpochRecord, Verdict, best_epoch
+from dvcray.validation import validate
+
+_FORMAT, _FORMAT_VERSION = "dvcray checkpoint index", 1
+INDEX_FILE = "checkpoints.json"
+
+
+@dataclass(frozen=True)
+class RunState:
+    history: tuple[EpochRecord, ...] = ()
+    finished: bool = False
+    test: Verdict | None = None
+
+
+class Checkpoints:
+    """The index is written after the files that it names, so it always names whole ones.
+
+    No random state is stored: each epoch seeds itself.
+    """
+
+    def __init__(self, folder: Location) -> None:
+        self.folder = folder
+
+    def state(self) -> RunState:
+        file = self.folder / INDEX_FILE
+        if not file.is_file():
+            return RunState()
+        document = read_json(file)
+        require_format(document, _FORMAT, _FORMAT_VERSION, file)
+        return validate(RunState, document.get("state"), str(file))
+
+    def file(self, record: EpochRecord) -> Location:
+        return self.folder / f"{record.phase}-{record.epoch:04d}.safetensors"
+
+    def validation_file(self, record: EpochRecord) -> Location:
+        return self.folder / f"{record.phase}-{record.epoch:04d}.validation.json"
+
+    @property
+    def test_file(self) -> Location:
+        return self.folder / "test.json"
+
+    def save(
+        self, history: Sequence[EpochRecord], model: nn.Module, optimizer: torch.optim.Optimizer
+    ) -> None:
+        """Store the epoch that ends `history`, and drop what is neither last nor best."""
+        tensors = {f"model.{name}": tensor for name, tensor in model.state_dict().items()}
+        for index, slots in optimizer.state_dict()["state"].items():
+            tensors |= {f"optimizer.{index}.{name}": tensor for name, tensor in slots.items()}
+        self.file(history[-1]).write_bytes(safetensors.torch.save(tensors))
+        self.write_state(RunState(tuple(history)))
+
+        kept = {self.folder / INDEX_FILE, self.file(history[-1])}
+        if best := best_epoch(history):
+            kept |= {self.file(best), self.validation_file(best)}
+        for file, _ in self.folder.children():
+            if file not in kept:
+                file.delete()
+
+    def write_state(self, state: RunState) -> None:
+        header = {"format": _FORMAT, "format_version": _FORMAT_VERSION}
+        write_json(self.folder / INDEX_FILE, header | {"state": dataclasses.asdict(state)})
+
+    def weights(self, record: EpochRecord) -> dict[str, Tensor]:
+        return _under("model.", self._read(record))
+
+    def restore(
+        self, record: EpochRecord, model: nn.Module, optimizer: torch.optim.Optimizer
+    ) -> None:
+        tensors = self._read(record)
+        model.load_state_dict(_under("model.", tensors))
+        slots: dict[int, dict[str, Any]] = {}
+        for key, tensor in _under("optimizer.", tensors).items():
+            index, name = key.split(".")
+            slots.setdefault(int(index), {})[name] = tensor
+        optimizer.load_state_dict(optimizer.state_dict() | {"state": slots})
+
+    def _read(self, record: EpochRecord) -> dict[str, Tensor]:
+        file = self.file(record)
+        try:
+            return safetensors.torch.load(file.read_bytes())
+        except safetensors.SafetensorError as error:
+            raise InputError(f"{file}: damaged ({error}); start again with --fresh") from None
+
+
+def _under(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    return {key[len(prefix) :]: value for key, value in tensors.items() if key.startswith(prefix)}

@@ -1,0 +1,148 @@
+"""The one training loop. Every rank runs it; it knows neither Ray nor MLflow."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from dvcray.events import Event
+from dvcray.hardware import Hardware
+from dvcray.models.interface import Phase
+from dvcray.training import ranks
+from dvcray.training.batches import (
+    ReadVideos,
+    in_groups,
+    make_batches,
+    plan_epoch,
+    prefetched,
+    read_examples,
+)
+from dvcray.training.checkpoints import Checkpoints, RunState
+from dvcray.training.config import TrainerConfig
+from dvcray.training.history import EpochProgress, EpochRecord, Verdict, best_epoch
+from dvcray.training.judges import Judge
+from dvcray.training.meter import LossMeter
+from dvcray.training.step import TrainingStep
+
+
+@dataclass(frozen=True)
+class TrainingLoop:
+    model: nn.Module
+    phases: Sequence[Phase[Any]]
+    events: Mapping[str, tuple[Event, ...]]
+    """Of the training videos."""
+    read: ReadVideos
+    validation: Judge
+    test: Judge | None
+    checkpoints: Checkpoints
+    config: TrainerConfig
+    seed: int
+    hardware: Hardware
+    report: Callable[[EpochProgress | EpochRecord], None]
+    """Called on rank 0. An epoch is reported once its checkpoint is stored."""
+
+    def run(self) -> None:
+        """Train from wherever the checkpoints end. The model is left with the best weights."""
+        self.model.to(self.hardware.device)
+        history = list(self.checkpoints.state().history)
+        for number, phase in enumerate(self.phases):
+            if sum(record.phase == phase.name for record in history) < phase.num_epochs:
+                self._run_phase(number, phase, history)
+        self._load_best(history)
+        verdict = None
+        if self.test:
+            verdict, results = self._judge(self.phases[-1], self.test)
+            if ranks.rank() == 0:
+                self.test.save(results, self.checkpoints.test_file)
+        if ranks.rank() == 0:
+            self.checkpoints.write_state(RunState(tuple(history), finished=True, test=verdict))
+
+    def _run_phase(self, number: int, phase: Phase[Any], history: list[EpochRecord]) -> None:
+        done = [record for record in history if record.phase == phase.name]
+        step = TrainingStep(phase, self.hardware)
+        if done:
+            self.checkpoints.restore(done[-1], self.model, step.optimizer)
+        else:
+            self._load_best(history)
+        phase.prepare(read_examples(self.read, list(self.events), self.events))
+
+        for epoch in range(len(done) + 1, phase.num_epochs + 1):
+            figures = self._train_epoch(phase, step, epoch, seeds=(self.seed, number, epoch))
+            started = time.perf_counter()
+            verdict, results, is_best = None, {}, False
+            if epoch % self.config.validate_every == 0 or epoch == phase.num_epochs:
+                verdict, results = self._judge(phase, self.validation)
+                is_best = all(verdict.merit > old.verdict.merit for old in done if old.verdict)
+                figures["validation_seconds"] = time.perf_counter() - started
+            record = EpochRecord(phase.name, epoch, phase.num_epochs, figures, verdict, is_best)
+            done.append(record)
+            history.append(record)
+            if ranks.rank() == 0:
+                if is_best:
+                    self.validation.save(results, self.checkpoints.validation_file(record))
+                self.checkpoints.save(history, self.model, step.optimizer)
+                self.report(record)
+        # The other ranks go on to read what rank 0 has just written.
+        ranks.gather(None)
+
+    def _train_epoch(
+        self, phase: Phase[Any], step: TrainingStep, epoch: int, seeds: tuple[int, ...]
+    ) -> dict[str, float]:
+        started = time.perf_counter()
+        torch.manual_seed(int(np.random.SeedSequence([*seeds, ranks.rank()]).generate_state(1)[0]))
+        num_videos, batch_size = len(self.events), self.config.batch_size
+        shares = plan_epoch(list(self.events), batch_size, seeds, ranks.rank(), ranks.num_ranks())
+        examples = read_examples(self.read, [i for share in shares for i in share.ids], self.events)
+        pinned = self.hardware.device.type == "cuda"
+        supply = prefetched(
+            make_batches(phase, examples, shares, seeds, self.config.accumulation, pinned)
+        )
+        meter = LossMeter(step.names, f"epoch {epoch} of {phase.name}")
+        phase.train()
+        waiting_seconds, step_ended = 0.0, time.perf_counter()
+        for index, (share, batches) in enumerate(zip(shares, supply, strict=True)):
+            waiting_seconds += time.perf_counter() - step_ended
+            steps_before = (epoch - 1) * len(shares) + index
+            rate = phase.optimizer.rate_at(steps_before, len(shares), phase.num_epochs)
+            meter.add(step(batches, rate, share.idle), share.ids)
+            if ranks.rank() == 0:
+                num_done = min((index + 1) * batch_size, num_videos)
+                self.report(
+                    EpochProgress(phase.name, epoch, phase.num_epochs, num_done, num_videos)
+                )
+            step_ended = time.perf_counter()
+        means = meter.means()
+        seconds = time.perf_counter() - started
+        return {
+            "gradient_norm": means.pop("gradient_norm"),
+            **{f"loss_{name}": mean for name, mean in means.items()},
+            "learning_rate": rate,
+            "videos_per_second": num_videos / seconds,
+            "data_wait_fraction": max(ranks.gather(waiting_seconds / seconds)),
+        }
+
+    def _judge(self, phase: Phase[Any], judge: Judge) -> tuple[Verdict, dict[str, Any]]:
+        """Ranks take whole batches in turn, so each video is scored once, in the same company."""
+        size = self.config.validation_batch_size
+        groups = list(in_groups(sorted(judge.events), size))[ranks.rank() :: ranks.num_ranks()]
+        examples = read_examples(self.read, [i for group in groups for i in group], judge.events)
+        phase.eval()
+        own: dict[str, Any] = {}
+        for group in prefetched(in_groups(examples, size)):
+            with torch.no_grad(), self.hardware.autocast():
+                made = phase.validate(group)
+            own.update(zip((example.video.id for example in group), made, strict=True))
+        results: dict[str, Any] = {}
+        statistics: dict[str, Any] = {}
+        for shard_results, shard_statistics in ranks.gather((own, judge.statistics(own))):
+            results.update(shard_results)
+            statistics.update(shard_statistics)
+        return judge.verdict(statistics), results
+
+    def _load_best(self, history: Sequence[EpochRecord]) -> None:
+        if best := best_epoch(history):
+            self.model.load_state_dict(self.checkpoints.weights(best))

@@ -1,0 +1,160 @@
+"""Checks a run's annotations against its feature table, and settles what it learns from."""
+
+import hashlib
+import json
+import logging
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import astuple, dataclass, replace
+from itertools import combinations, islice
+
+from dvcray.annotations.files import read_annotations
+from dvcray.annotations.mending import describe_mending, mend_events
+from dvcray.errors import InputError
+from dvcray.events import AnnotatedVideo, Event, match_ids
+from dvcray.features.table import FeatureTable
+from dvcray.text.vocabulary import Vocabulary
+from dvcray.training.config import DataConfig
+
+log = logging.getLogger(__name__)
+
+Videos = Mapping[str, AnnotatedVideo]
+
+
+@dataclass(frozen=True)
+class Splits:
+    """All by the table's spelling of each id, and only videos that have features."""
+
+    table: FeatureTable
+    train: Mapping[str, tuple[Event, ...]]
+    val: Sequence[Videos]
+    """One set of references for each file, as published."""
+    test: Sequence[Videos]
+    vocabulary: Vocabulary
+    fingerprint: str
+
+    @property
+    def ids(self) -> list[str]:
+        return [*self.train, *ids_in(self.val), *ids_in(self.test)]
+
+
+def ids_in(references: Sequence[Videos]) -> list[str]:
+    return sorted({video_id for videos in references for video_id in videos})
+
+
+def load_splits(config: DataConfig) -> Splits:
+    if not config.features:
+        raise InputError("data.features is not set: give data.features=TABLE")
+    if not config.train:
+        raise InputError("data.train is not set: give data.train=ANNOTATIONS")
+    table = FeatureTable.open(config.features)
+    train_files, val, test = (
+        [with_features(file, table) for file in files]
+        for files in (config.train, config.val, config.test)
+    )
+    _refuse_shared_videos(dict(zip(config.train, train_files, strict=True)))
+    labelled = {video_id: video for videos in train_files for video_id, video in videos.items()}
+    if not val:
+        labelled, held_out = _hold_out(labelled)
+        val = [held_out]
+    _refuse_shared_videos({"data.train": labelled, "data.val": ids_in(val)})
+    _refuse_shared_videos({"data.train": labelled, "data.test": ids_in(test)})
+
+    tally: Counter[str] = Counter()
+    train = {
+        video_id: mend_events(labelled[video_id].events, table.durations[video_id], tally)
+        for video_id in sorted(labelled)
+    }
+    if tally:
+        log.warning(f"training events mended: {describe_mending(tally)}")
+    sentences = [event.sentence for events in train.values() for event in events]
+    vocabulary = Vocabulary.from_sentences(sentences, config.min_word_count)
+    if not vocabulary.words:
+        raise InputError(
+            f"data.train: its {len(sentences)} usable sentences have no word that occurs "
+            f"{config.min_word_count} times; add labels, or lower data.min_word_count"
+        )
+    log.info(
+        f"Training on {len(train):,} videos, {len(sentences):,} events and "
+        f"{len(vocabulary.words):,} words; validating on {len(ids_in(val)):,} videos"
+    )
+    return Splits(table, train, val, test, vocabulary, _fingerprint(table, [labelled], val, test))
+
+
+def with_features(file: str, table: FeatureTable) -> dict[str, AnnotatedVideo]:
+    """The file's videos that the table has, by the table's ids. It says how many it lacks."""
+    videos = read_annotations(file)
+    matches = match_ids(videos, table.durations)
+    if not matches:
+        raise InputError(
+            f"{file}: none of its {len(videos):,} videos is in {table.location}. It has ids such "
+            f"as {_some(videos)}, and the table {_some(table.durations) or 'is empty'}"
+        )
+    if lacking := [video_id for video_id in videos if video_id not in matches]:
+        log.warning(
+            f"{file}: {len(lacking):,} of {len(videos):,} videos lack features and are left out: "
+            f"{_some(lacking)}"
+        )
+    found = {known: replace(videos[video_id], id=known) for video_id, known in matches.items()}
+    _check_durations(file, found, table)
+    return found
+
+
+def _check_durations(file: str, videos: Videos, table: FeatureTable) -> None:
+    """Features imported at the wrong rate would put every event in the wrong place."""
+    differing = [
+        video
+        for video in videos.values()
+        if abs(video.duration_seconds - table.durations[video.id])
+        > max(3.0, 0.1 * video.duration_seconds)
+    ]
+    if not differing:
+        return
+    first = differing[0]
+    problem = (
+        f"{file}: {len(differing):,} of {len(videos):,} videos have another duration in the table; "
+        f"{first.id!r} lasts {first.duration_seconds:g} s here and "
+        f"{table.durations[first.id]:g} s there"
+    )
+    if 2 * len(differing) > len(videos):
+        raise InputError(
+            f"{problem}. Check that times are in seconds, or import the features again with "
+            "--annotations or the right --fps"
+        )
+    log.warning(f"{problem}. The table's durations are used")
+
+
+def _hold_out(videos: Videos) -> tuple[dict[str, AnnotatedVideo], dict[str, AnnotatedVideo]]:
+    """A video's side depends on its id alone, unless that would leave a side empty."""
+    if len(videos) < 2:
+        raise InputError("data.train has one video with features, and data.val is not set")
+    draws = {video_id: hashlib.sha256(video_id.encode()).digest() for video_id in videos}
+    order = sorted(videos, key=draws.__getitem__)
+    count = sum(int.from_bytes(draw) % 10 == 0 for draw in draws.values())
+    order.sort(key=lambda video_id: int.from_bytes(draws[video_id]) % 10)
+    count = min(max(count, 1), len(videos) - 1)
+    log.info(f"data.val is not set, so {count:,} training videos are held out by a hash of the id")
+    return {key: videos[key] for key in order[count:]}, {key: videos[key] for key in order[:count]}
+
+
+def _refuse_shared_videos(ids_by_source: Mapping[str, Collection[str]]) -> None:
+    for (first, first_ids), (second, second_ids) in combinations(ids_by_source.items(), 2):
+        if shared := sorted(set(first_ids).intersection(second_ids)):
+            raise InputError(
+                f"{first} and {second} share {len(shared):,} videos ({_some(shared)}); "
+                "each video may be in only one"
+            )
+
+
+def _fingerprint(table: FeatureTable, *splits: Sequence[Videos]) -> str:
+    digest = hashlib.sha256()
+    for split in splits:
+        digest.update(f"{len(split)} {table.fingerprint(ids_in(split))}".encode())
+        for number, videos in enumerate(split):
+            for video_id in sorted(videos):
+                digest.update(json.dumps([number, astuple(videos[video_id])]).encode())
+    return digest.hexdigest()[:16]
+
+
+def _some(ids: Collection[str]) -> str:
+    return ", ".join(map(repr, islice(ids, 3))) + (", ..." if len(ids) > 3 else "")
