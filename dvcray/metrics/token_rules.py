@@ -31,6 +31,14 @@ def _name_brackets(token: str) -> str:
     return token.replace("(", "-lrb-").replace(")", "-rrb-")
 
 
+def _plain_apostrophe(token: str) -> str:
+    return token.replace("&apos;", "'")
+
+
+def _plain_ampersand(token: str) -> str:
+    return token.replace("&amp;", "&")
+
+
 def _dropped(token: str) -> str:
     return ""
 
@@ -107,8 +115,8 @@ RULES = (
     _rule(rf"(?:[a-z#%&*+~]+\.)+(?i:com|net|org|edu){_URL_PATH}"),
     _rule(r"""(?:<|&lt;)?[A-Za-z0-9][^\s"<>|(){}]*@(?:[^\s"<>|(){}.]+\.)*[^\s"<>|(){}.]+>?"""),
     _rule(rf"@[A-Za-z_]\w*|#{_LETTER}+"),
-    _rule(rf"(?P<token>{_CLITIC})[^A-Za-z]", lambda token: token.replace("&apos;", "'")),
-    _rule(_NOT, lambda token: token.replace("&apos;", "'")),
+    _rule(rf"(?P<token>{_CLITIC})[^A-Za-z]", _plain_apostrophe),
+    _rule(rf"{_NOT}|(?=&){_CLITIC}", _plain_apostrophe),
     # Dates, numbers and fractions.
     _rule(r"\d{1,2}[-/]\d{1,2}[-/]\d{2,4}"),
     _rule(r"[-+]?(?:\d*(?:[.:,]\d+)+|\d+)"),
@@ -123,7 +131,8 @@ RULES = (
     _rule(rf"(?P<token>{_any_of(_NUMBERING)}\.)\s?\d"),
     _rule(rf"(?P<token>{_QUOTE}\d\d)\s"),
     _rule(rf"(?P<token>[A-Za-z0-9]+(?:\.[A-Za-z0-9]+)*\.{_any_of(_FILE_TYPES)})[\s.?!,]"),
-    _rule(rf"(?P<token>(?:{_WORD}|{_COMPOUND}|{_DOTTED_COMPOUND}|{_FIRM})\.)[,;:]"),
+    _rule(rf"(?P<token>(?:{_DOTTED_COMPOUND}|{_WORD}|{_COMPOUND})\.)[,;:]"),
+    _rule(rf"(?P<token>{_FIRM}\.)[,;:]", _plain_ampersand),
     _rule(
         r"(?:\(\d{2,3}\) ?|\+{0,2}(?:\d{2,4}[- ])?\d{2,4}[- ])\d{3,4}[- ]?\d{3,5}"
         r"|(?:\+{0,2}\d{2,4}\.)?\d{2,4}\.\d{3,4}\.\d{3,5}",
@@ -136,6 +145,6 @@ RULES = (
     _rule(r"\.{3,5}|(?:\. ){2,4}\.|-{1,4}|''|``|&apos;|[\"'`.?!,:;]", _dropped),
     _rule(_DOTTED_COMPOUND),
     _rule(_COMPOUND),
-    _rule(_FIRM, lambda token: token.replace("&amp;", "&")),
+    _rule(_FIRM, _plain_ampersand),
     _rule(r"[!-~]", lambda token: _SYMBOLS.get(token, token)),
 )
