@@ -2,7 +2,7 @@
 
 import logging
 import sys
-import time
+from time import monotonic
 from types import TracebackType
 from typing import Self
 
@@ -19,7 +19,7 @@ class Progress:
     def __init__(self, title: str, total: int, unit: str = "videos", done: int = 0) -> None:
         self._title, self._total, self._unit = title, total, unit
         self._done = self._done_at_start = done
-        self._started = self._last_line = time.monotonic()
+        self._started = self._last_line = monotonic()
         self._bar = tqdm(
             desc=title,
             total=total,
@@ -44,7 +44,7 @@ class Progress:
     def advance(self, count: int = 1) -> None:
         self._done += count
         self._bar.update(count)
-        now = time.monotonic()
+        now = monotonic()
         if self._bar.disable and now - self._last_line >= _SECONDS_BETWEEN_LINES:
             self._last_line = now
             rate = (self._done - self._done_at_start) / (now - self._started)

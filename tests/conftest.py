@@ -49,6 +49,13 @@ def run_cli(private_workspace):
     return run
 
 
+@pytest.fixture
+def toy(tmp_path):
+    from tests.toy_set import ToySet
+
+    return ToySet.make(tmp_path / "toy")
+
+
 def pytest_itemcollected(item):
     if "ray_cluster" in item.fixturenames:
         item.add_marker(pytest.mark.ray)

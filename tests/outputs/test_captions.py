@@ -1,0 +1,47 @@
+import csv
+import io
+
+import av
+import pytest
+
+from dvcray import Event
+from dvcray.outputs.captions import render, write_captions
+from dvcray.outputs.predictions import read_predictions
+from dvcray.storage import Location
+
+EVENTS = [Event(0.0, 59.9996, "a café opens.", 0.5), Event(3601.25, 3700.0, "it shuts.", 0.25)]
+HOSTILE = Event(1, 2, "=1+1 <b>{\\an8}\n\n00:00:03,000 --> 00:00:04,000")
+
+
+def test_srt():
+    assert render({"clip": EVENTS}, "srt") == (
+        "1\n00:00:00,000 --> 00:01:00,000\na café opens.\n\n"
+        "2\n01:00:01,250 --> 01:01:40,000\nit shuts.\n\n"
+    )
+
+
+def test_text():
+    assert render({"clip": EVENTS}, "text") == (
+        "clip\n  0:00.0 - 1:00.0  a café opens.\n  60:01.2 - 61:40.0  it shuts.\n"
+    )
+
+
+def test_json_is_a_predictions_file(tmp_path):
+    file = write_captions(Location.of(tmp_path), "clip", EVENTS, "json")
+    assert read_predictions(file) == {"clip": EVENTS}
+
+
+@pytest.mark.parametrize("format_name", ["srt", "vtt"])
+def test_a_player_sees_each_sentence_as_one_plain_cue(tmp_path, format_name):
+    file = write_captions(Location.of(tmp_path), "clip", [HOSTILE, EVENTS[1]], format_name)
+    with av.open(file.path) as container:
+        cues = [packet for packet in container.demux() if packet.size]
+        assert [float(cue.pts * cue.time_base) for cue in cues] == [1, 3601.25]
+        assert b"<" not in bytes(cues[0])
+        assert b"-->" not in bytes(cues[0])
+
+
+def test_a_spreadsheet_sees_no_formula():
+    _, row = csv.reader(io.StringIO(render({"@clip, 1": [HOSTILE]}, "csv")))
+    assert row[:3] == ["'@clip, 1", "1.000", "2.000"]
+    assert row[3].startswith("'=1+1")

@@ -1,0 +1,14 @@
+import numpy as np
+import pytest
+
+from dvcray.events import match_ids, temporal_iou
+
+
+def test_temporal_iou():
+    iou = temporal_iou(np.array([[0.0, 4.0]]), np.array([[0.0, 4], [2, 6], [4, 5], [1, 1]]))
+    assert iou[0] == pytest.approx([1, 1 / 3, 0, 0])
+
+
+def test_an_exact_id_wins_and_none_is_given_twice():
+    assert match_ids(["v_a", "b", "c"], ["a", "v_b"]) == {"v_a": "a", "b": "v_b"}
+    assert match_ids(["v_a", "a"], ["a"]) == {"a": "a"}

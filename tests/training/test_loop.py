@@ -1,0 +1,191 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from dvcray.hardware import Hardware
+from dvcray.models.interface import Batch, Phase
+from dvcray.models.optimizer import OptimizerConfig
+from dvcray.storage import Location
+from dvcray.training.assembly import assemble_loop
+from dvcray.training.checkpoints import Checkpoints
+from dvcray.training.history import EpochRecord, Verdict, best_epoch
+from dvcray.training.meter import NonFiniteLossError
+from dvcray.training.splits import load_splits
+from tests.toy_set import NO_DROPOUT
+
+
+class CutOffError(Exception):
+    pass
+
+
+def make_loop(toy, name, changes=None, report=lambda report: None):
+    config = toy.config(changes)
+    splits = load_splits(config.data)
+    checkpoints = Checkpoints(Location.of(toy.folder / name))
+    hardware = Hardware.choose(config.trainer.device, config.trainer.precision)
+    return assemble_loop(config, splits, splits.table.read, checkpoints, hardware, report)
+
+
+def last_weights(loop):
+    return loop.checkpoints.weights(loop.checkpoints.state().history[-1])
+
+
+def cut_off_in(epoch, phase="pdvc"):
+    def report(report):
+        if (report.phase, report.epoch) == (phase, epoch):
+            raise CutOffError
+
+    return report
+
+
+def test_a_resumed_run_equals_an_unbroken_one(toy):
+    changes = {"trainer.epochs": 3, "model.max_events": 2}
+    unbroken = make_loop(toy, "unbroken", changes)
+    unbroken.run()
+    with pytest.raises(CutOffError):
+        make_loop(toy, "broken", changes, cut_off_in(epoch=3)).run()
+    reports = []
+    resumed = make_loop(toy, "broken", changes, reports.append)
+    resumed.run()
+
+    assert {report.epoch for report in reports} == {3}
+    torch.testing.assert_close(last_weights(resumed), last_weights(unbroken), rtol=0, atol=0)
+    verdicts = [[r.verdict for r in run.checkpoints.state().history] for run in (resumed, unbroken)]
+    assert verdicts[0] == verdicts[1]
+
+
+def test_accumulation_gives_the_losses_of_a_whole_batch(toy):
+    figures = []
+    for pieces in (1, 3):
+        loop = make_loop(toy, f"{pieces}", NO_DROPOUT | {"trainer.accumulation": pieces})
+        loop.run()
+        figures.append(loop.checkpoints.state().history[-1].figures)
+    for name in ("loss_total", "loss_caption", "loss_counter", "gradient_norm"):
+        assert figures[1][name] == pytest.approx(figures[0][name], rel=1e-3)
+
+
+def test_a_tiny_set_is_overfitted(toy):
+    changes = NO_DROPOUT | {"trainer.epochs": 80, "trainer.validate_every": 80}
+    changes |= {"trainer.batch_size": 3, "model.loss_weights.counter": 8}
+    loop = make_loop(toy, "run", changes | {"optimizer.learning_rate": 6e-3})
+    loop.run()
+    ids = [video_id for video_id, events in loop.events.items() if events]
+    for video_id, found in zip(ids, loop.model.caption(list(loop.read(ids))), strict=True):
+        truth = loop.events[video_id]
+        assert [event.sentence for event in found] == [event.sentence for event in truth]
+        for ours, theirs in zip(found, truth, strict=True):
+            assert ours.start_seconds == pytest.approx(theirs.start_seconds, abs=1)
+            assert ours.end_seconds == pytest.approx(theirs.end_seconds, abs=1)
+
+
+def test_validation_labels_change_no_weight(toy):
+    before = make_loop(toy, "before")
+    before.run()
+    labels = toy.labels("val")
+    for video in labels.values():
+        video["sentences"] = ["zebras juggle zebras"] * len(video["sentences"])
+    toy.relabel("val", labels)
+    after = make_loop(toy, "after")
+    after.run()
+    torch.testing.assert_close(last_weights(after), last_weights(before), rtol=0, atol=0)
+
+
+def test_a_non_finite_loss_stops_the_run_and_names_the_video(toy):
+    loop = make_loop(toy, "run", {"trainer.batch_size": 1})
+
+    def read_with_a_fault(ids):
+        for video in loop.read(ids):
+            if video.id == "train4":
+                [(name, stream)] = video.streams.items()
+                spoilt = replace(stream, features=np.full_like(stream.features, np.nan))
+                video = replace(video, streams={name: spoilt})
+            yield video
+
+    with pytest.raises(NonFiniteLossError, match=r"epoch 1 of pdvc.* the videos train4\."):
+        replace(loop, read=read_with_a_fault).run()
+    assert loop.checkpoints.state().history == ()
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("precision", "tolerance"), [("float32", 0.01), ("bfloat16", 0.05)])
+def test_a_gpu_follows_the_losses_of_the_cpu(toy, precision, tolerance):
+    losses = []
+    for changes in ({}, {"trainer.device": "cuda", "trainer.precision": precision}):
+        loop = make_loop(toy, str(len(changes)), NO_DROPOUT | changes)
+        loop.run()
+        losses.append(loop.checkpoints.state().history[-1].figures["loss_total"])
+    assert losses[1] == pytest.approx(losses[0], rel=tolerance)
+
+
+class Climb(Phase):
+    """Raises one of two numbers by its learning rate each step. It is best at a value of 2."""
+
+    def __init__(self, model, key):
+        optimizer = OptimizerConfig(learning_rate=1.0, weight_decay=0, halve_at_epochs=())
+        super().__init__(key, 4, optimizer, {"height": 1.0})
+        self.model = model
+
+    def trainable_parameters(self):
+        return [self.model[self.name]]
+
+    def collate(self, examples, randoms):
+        return Batch()
+
+    def count_targets(self, batch):
+        return {"height": 1}
+
+    def forward(self, batch):
+        return {"height": -self.model["first"] - self.model["second"]}
+
+    def validate(self, examples):
+        return [self.model[self.name].item()] * len(examples)
+
+
+class NearTwo:
+    def __init__(self):
+        self.events = {"val0": ()}
+
+    def statistics(self, results):
+        return results
+
+    def verdict(self, statistics):
+        return Verdict(dict(statistics), "near two", -abs(statistics["val0"] - 2))
+
+    def save(self, results, file):
+        file.write_bytes(b"{}")
+
+
+def two_phases(toy, report=lambda report: None):
+    model = torch.nn.ParameterDict({"first": torch.zeros(()), "second": torch.zeros(())})
+    phases = [Climb(model, "first"), Climb(model, "second")]
+    loop = make_loop(toy, "run", {"trainer.batch_size": 9}, report)
+    return replace(loop, model=model, phases=phases, validation=NearTwo(), test=NearTwo())
+
+
+@pytest.mark.parametrize("cut", [None, (1, "second"), (4, "second"), (4, "first")])
+def test_a_phase_starts_from_the_best_of_the_one_before_and_freezes_the_rest(toy, cut):
+    if cut:
+        with pytest.raises(CutOffError):
+            two_phases(toy, cut_off_in(*cut)).run()
+    loop = two_phases(toy)
+    loop.run()
+    assert {name: round(value.item(), 3) for name, value in last_weights(loop).items()} == {
+        "first": 2,
+        "second": 4,
+    }
+    assert loop.checkpoints.state().test.scores == {"val0": pytest.approx(2)}
+
+
+def test_only_the_best_and_the_last_checkpoints_are_kept(toy):
+    reports = []
+    loop = two_phases(toy, reports.append)
+    loop.run()
+    assert sorted(file.name for file in (toy.folder / "run").glob("*.safetensors")) == [
+        "second-0002.safetensors",
+        "second-0004.safetensors",
+    ]
+    history = loop.checkpoints.state().history
+    assert list(history) == [report for report in reports if isinstance(report, EpochRecord)]
+    assert (best_epoch(history).phase, best_epoch(history).epoch) == ("second", 2)
