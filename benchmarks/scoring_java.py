@@ -22,6 +22,7 @@ from pycocoevalcap.tokenizer.ptbtokenizer import PTBTokenizer
 
 from dvcray.annotations.files import read_annotations
 from dvcray.events import Event, spans_of, temporal_iou
+from dvcray.metrics.soda import best_ordered_total
 from dvcray.outputs.predictions import read_predictions
 
 Videos = dict[str, list[Event]]
@@ -93,8 +94,6 @@ def _challenge(predictions: Videos, references: list[Videos]) -> dict[str, float
 
 
 def _soda(predictions: Videos, references: list[Videos]) -> float:
-    from dvcray.metrics.soda import best_ordered_total
-
     meteor, by_file = Meteor(), []
     for file in references:
         video_ids = sorted(file.keys() & predictions.keys())
@@ -109,7 +108,7 @@ def _soda(predictions: Videos, references: list[Videos]) -> float:
             pairs = [(tokens[t.sentence], tokens[e.sentence]) for e in events for t in truths]
             worth = temporal_iou(spans_of(events), spans_of(truths))
             worth.ravel()[:] *= java_meteor(meteor, pairs) if pairs else []
-            scores.append(2 * best_ordered_total(worth.tolist()) / (len(events) + len(truths)))
+            scores.append(2 * best_ordered_total(worth) / (len(events) + len(truths)))
         by_file.append(fmean(scores))
     return fmean(by_file)
 

@@ -7,7 +7,7 @@ import sys
 import typer
 from tqdm.contrib.logging import logging_redirect_tqdm
 
-from dvcray.cli import features, inference, inspection, training
+from dvcray.cli import features, inference, inspection, scoring, training
 from dvcray.errors import DvcrayError
 
 app = typer.Typer(
@@ -29,6 +29,8 @@ app.command(cls=features.ImportCommand)(features.import_features)
 app.command()(inspection.inspect)
 app.command()(training.train)
 app.command()(inference.predict)
+app.command(cls=scoring.SeveralFilesCommand)(scoring.evaluate)
+app.command(cls=scoring.SeveralFilesCommand)(scoring.compare)
 app.command()(inference.caption)
 app.command()(training.ui)
 

@@ -1,19 +1,17 @@
-"""The protocol of the ActivityNet Challenge's 2018 and 2021 toolkits, for one video."""
+"""The protocol of the ActivityNet Challenge's 2018 and 2021 toolkits."""
 
-import math
 from collections.abc import Sequence
-from functools import cache
-from typing import NamedTuple
 
 import numpy as np
 
-from dvcray.events import temporal_iou
 from dvcray.metrics.bleu import bleu_scores, bleu_statistics
-from dvcray.metrics.captions import Captions, Floats
-from dvcray.metrics.cider import Cider
-from dvcray.metrics.meteor.scoring import MeteorStatistics, meteor_score, meteor_statistics
-from dvcray.metrics.ngrams import Ngrams, count_ngrams
+from dvcray.metrics.captions import Pairing
+from dvcray.metrics.cider import cider_of_sets
+from dvcray.metrics.meteor.scoring import meteor_scores, meteor_statistics
+from dvcray.metrics.ngrams import Items
+from dvcray.metrics.ragged import Floats, offsets_of
 from dvcray.metrics.rouge import rouge_l
+from dvcray.metrics.words import numbered
 
 THRESHOLDS = (0.3, 0.5, 0.7, 0.9)
 CHALLENGE_NAMES = (
@@ -26,61 +24,58 @@ NUM_COUNTED_EVENTS = 1000
 GARBAGE = {2018: "abc123!@#", 2021: "qzxvjkwqhzxvjkq"}
 
 
-class _Item(NamedTuple):
-    """A predicted sentence and the one sentence that it is scored against."""
-
-    hypothesis: Ngrams
-    references: tuple[Ngrams]
-    bleu: list[int]
-    meteor: MeteorStatistics
-    rouge: float
-
-
-def challenge_scores(predicted: Captions, references: Sequence[Captions], toolkit: int) -> Floats:
-    """(THRESHOLDS, CHALLENGE_NAMES) scores of a video, given the files that annotate it."""
-    scores = np.zeros((len(THRESHOLDS), len(CHALLENGE_NAMES)))
-    hypotheses = predicted.texts[:NUM_COUNTED_EVENTS]
-    references = [reference for reference in references if reference.texts]
-    if not hypotheses or not references:
-        return scores
-    spans = predicted.spans[:NUM_COUNTED_EVENTS]
-    overlaps = [temporal_iou(spans, reference.spans) for reference in references]
-    truths = [text for reference in references for text in reference.texts]
-    overlap_rows = np.hstack(overlaps).tolist()
-    item = cache(_item)  # Most pairs recur at the next threshold.
-    for row, threshold in enumerate(THRESHOLDS):
-        items = []
-        for hypothesis, ious in zip(hypotheses, overlap_rows, strict=True):
-            paired = [truth for truth, iou in zip(truths, ious, strict=True) if iou >= threshold]
-            items += [item(hypothesis, truth) for truth in paired or [GARBAGE[toolkit]]]
-        scores[row, :-2] = _caption_scores(items)
-    scores[:, -2] = np.max([_share_found(iou.max(axis=1)) for iou in overlaps], axis=0)
-    scores[:, -1] = np.max([_share_found(iou.max(axis=0)) for iou in overlaps], axis=0)
+def challenge_scores(videos: Sequence[Sequence[Pairing]], toolkit: int) -> Floats:
+    """(videos, THRESHOLDS, CHALLENGE_NAMES), given a pairing per file that annotates each video."""
+    scores = np.zeros((len(videos), len(THRESHOLDS), len(CHALLENGE_NAMES)))
+    scored, sets = [], []
+    for number, video in enumerate(videos):
+        if pairings := [pairing for pairing in video if pairing.ious.size]:
+            overlaps = [pairing.ious[:NUM_COUNTED_EVENTS] for pairing in pairings]
+            scores[number, :, -2] = _best_share([ious.max(axis=1) for ious in overlaps])
+            scores[number, :, -1] = _best_share([ious.max(axis=0) for ious in overlaps])
+            truths = [text for pairing in pairings for text in pairing.reference.texts]
+            hypotheses = pairings[0].predicted.texts[:NUM_COUNTED_EVENTS]
+            sets += _pair_up(hypotheses, truths, np.hstack(overlaps), GARBAGE[toolkit])
+            scored.append(number)
+    if scored:
+        scores[scored, :, :-2] = _caption_scores(sets).reshape(len(scored), len(THRESHOLDS), -1)
     return scores
 
 
-def _item(hypothesis: str, reference: str) -> _Item:
-    ours, theirs = count_ngrams(hypothesis), (count_ngrams(reference),)
-    return _Item(
-        ours,
-        theirs,
-        bleu_statistics(ours, theirs),
-        meteor_statistics(hypothesis, reference),
-        rouge_l(hypothesis, reference),
+def _best_share(best_ious_by_file: Sequence[Floats]) -> Floats:
+    """At each threshold, the share of events that found a match, in the most generous file."""
+    shares = [np.less.outer(THRESHOLDS, ious).sum(axis=1) / len(ious) for ious in best_ious_by_file]
+    best: Floats = np.maximum.reduce(shares)
+    return best
+
+
+def _pair_up(
+    hypotheses: list[str], truths: list[str], ious: Floats, garbage: str
+) -> list[list[tuple[str, str]]]:
+    """The video's set of (hypothesis, reference) items at each threshold."""
+    sets: list[list[tuple[str, str]]] = [[] for _ in THRESHOLDS]
+    for hypothesis, row in zip(hypotheses, ious.tolist(), strict=True):
+        near = list(zip(truths, row, strict=True))
+        for items, threshold in zip(sets, THRESHOLDS, strict=True):
+            near = [(truth, iou) for truth, iou in near if iou >= threshold]
+            items += [(hypothesis, truth) for truth, _ in near] or [(hypothesis, garbage)]
+    return sets
+
+
+def _caption_scores(sets: Sequence[Sequence[tuple[str, str]]]) -> Floats:
+    """(sets, 7): BLEU 1 to 4, METEOR, ROUGE-L and CIDEr of sets, none of them empty."""
+    pairs = [pair for items in sets for pair in items]
+    distinct, which = numbered(pairs)
+    sizes = np.fromiter(map(len, sets), np.int64)
+    starts = offsets_of(sizes)[:-1]
+    items = Items([pair[0] for pair in pairs], [pair[1:] for pair in pairs])
+    rouge = np.array([rouge_l(*pair) for pair in distinct])[which]
+    cider = cider_of_sets(items, np.arange(len(sets)).repeat(sizes))
+    return np.column_stack(
+        (
+            bleu_scores(np.add.reduceat(bleu_statistics(items), starts)),
+            meteor_scores(np.add.reduceat(meteor_statistics(distinct)[which], starts)),
+            np.add.reduceat(rouge, starts) / sizes,
+            np.add.reduceat(cider, starts) / sizes,
+        )
     )
-
-
-def _caption_scores(items: Sequence[_Item]) -> list[float]:
-    hypotheses, references, bleu, meteor, rouge = zip(*items, strict=True)
-    cider = Cider(references)
-    return [
-        *bleu_scores([sum(column) for column in zip(*bleu, strict=True)]),
-        meteor_score([sum(column) for column in zip(*meteor, strict=True)]),
-        math.fsum(rouge) / len(items),
-        math.fsum(map(cider.score, hypotheses, references)) / len(items),
-    ]
-
-
-def _share_found(best_ious: Floats) -> list[float]:
-    ious = best_ious.tolist()
-    return [sum(iou > threshold for iou in ious) / len(ious) for threshold in THRESHOLDS]

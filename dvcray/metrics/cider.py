@@ -1,48 +1,70 @@
 """CIDEr-D (Vedantam et al., 2015)."""
 
-import math
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable
+from typing import NamedTuple, Self
 
-from dvcray.metrics.ngrams import MAX_ORDER, Ngrams
+import numpy as np
+
+from dvcray.metrics.ngrams import Items, Ngrams
+from dvcray.metrics.ragged import Floats, Ints, distinct, look_up
+from dvcray.metrics.words import Keys
 
 _SIGMA = 6.0
 
 
-class Cider:
-    """Weighs n-grams by their rarity among the references of a set of items."""
+class Frequencies(NamedTuple):
+    """How many items of one large set hold each n-gram in their references."""
 
-    def __init__(self, references_by_item: Sequence[Sequence[Ngrams]]) -> None:
-        grams: list[str] = []
-        for references in references_by_item:
-            grams += set().union(*[counts for text in references for counts in text.counts])
-        # An n-gram of one item weighs as much as one of none, and most are such.
-        self._rarest = math.log(len(references_by_item) or 1)
-        self._weights = {
-            gram: self._rarest - math.log(num_items)
-            for gram, num_items in Counter(grams).items()
-            if num_items > 1
-        }
+    keys: Keys  # ascending, without the n-grams of one item: they weigh as much as those of none
+    counts: Ints
+    num_items: int
 
-    def score(self, hypothesis: Ngrams, references: Sequence[Ngrams]) -> float:
-        """One item's score, from 0 to 10. A set's score is the mean."""
-        total = math.fsum(self._similarity(hypothesis, reference) for reference in references)
-        return 10 * total / len(references)
+    @classmethod
+    def of(cls, parts: Iterable[Items]) -> Self:
+        found, num_items = [], 0
+        for items in parts:
+            found.append(items.keys[_held_grams(items)[1]])
+            num_items += len(items.num_references)
+        keys, counts = np.unique(np.concatenate(found), return_counts=True)
+        return cls(keys[counts > 1], counts[counts > 1], num_items)
 
-    def _similarity(self, hypothesis: Ngrams, reference: Ngrams) -> float:
-        weight, rarest = self._weights.get, self._rarest
-        total = 0.0
-        for ours, theirs in zip(hypothesis.counts, reference.counts, strict=True):
-            overlap = sum(
-                min(count, theirs[gram]) * theirs[gram] * weight(gram, rarest) ** 2
-                for gram, count in ours.items()
-                if gram in theirs
-            )
-            if overlap:
-                total += overlap / (self._norm(ours) * self._norm(theirs))
-        extra_bigrams = max(hypothesis.num_words, 1) - max(reference.num_words, 1)
-        return total / MAX_ORDER * math.exp(-(extra_bigrams**2) / (2 * _SIGMA**2))
 
-    def _norm(self, counts: dict[str, int]) -> float:
-        weight, rarest = self._weights.get, self._rarest
-        return math.hypot(*[count * weight(gram, rarest) for gram, count in counts.items()])
+def cider_of_part(items: Items, frequencies: Frequencies) -> Floats:
+    """Each item's score, from 0 to 10, when the items are some of a larger set."""
+    counts = np.append(frequencies.counts, 1)[look_up(frequencies.keys, items.keys)]
+    weights = np.log(frequencies.num_items / counts)
+    return _scores(items, [weights[side.gram] for side in (items.hypotheses, *items.references)])
+
+
+def cider_of_sets(items: Items, sets: Ints) -> Floats:
+    """Each item's score, from 0 to 10, when each is in the numbered set and sets stand alone."""
+    holders, grams = _held_grams(items)
+    cells, counts = np.unique(sets[holders] * len(items.keys) + grams, return_counts=True)
+    cells, counts, sizes = cells[counts > 1], np.append(counts[counts > 1], 1), np.bincount(sets)
+
+    def weights(side: Ngrams) -> Floats:
+        owners = sets[side.item]
+        return np.log(sizes[owners] / counts[look_up(cells, owners * len(items.keys) + side.gram)])
+
+    return _scores(items, [weights(side) for side in (items.hypotheses, *items.references)])
+
+
+def _held_grams(items: Items) -> tuple[Ints, Ints]:
+    """Each item and n-gram such that some reference of the item holds the n-gram."""
+    cells = np.concatenate([side.item * len(items.keys) + side.gram for side in items.references])
+    return np.divmod(distinct(cells), len(items.keys) or 1)
+
+
+def _scores(items: Items, weights_by_side: list[Floats]) -> Floats:
+    ours, (our_weights, *their_weights) = items.hypotheses, weights_by_side
+    our_norms = ours.totals((ours.times * our_weights) ** 2)
+    total = np.zeros(len(ours.num_words))
+    for theirs, weights, counts in zip(
+        items.references, their_weights, items.counts_in_references, strict=True
+    ):
+        overlaps = ours.totals(np.minimum(ours.times, counts) * counts * our_weights**2)
+        norms = np.sqrt(our_norms * theirs.totals((theirs.times * weights) ** 2))
+        cosines = overlaps / np.where(norms > 0, norms, 1)
+        extra_bigrams = np.maximum(ours.num_words, 1) - np.maximum(theirs.num_words, 1)
+        total += cosines.mean(axis=1) * np.exp(-(extra_bigrams**2) / (2 * _SIGMA**2))
+    return 10 * total / items.num_references

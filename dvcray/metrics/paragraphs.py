@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -10,14 +11,15 @@ from dvcray.errors import InputError
 from dvcray.events import Event
 from dvcray.json_files import read_json
 from dvcray.metrics.bleu import NUM_BLEU_STATISTICS, bleu_scores, bleu_statistics
-from dvcray.metrics.captions import Floats
-from dvcray.metrics.cider import Cider
-from dvcray.metrics.meteor.scoring import MeteorStatistics, best_meteor_statistics, meteor_score
-from dvcray.metrics.ngrams import count_ngrams
+from dvcray.metrics.cider import Frequencies, cider_of_part
+from dvcray.metrics.meteor.scoring import NUM_METEOR_STATISTICS, meteor_scores, meteor_statistics
+from dvcray.metrics.ngrams import Items
+from dvcray.metrics.ragged import Floats, Ints, batches, offsets_of
 from dvcray.storage import Location, PathLike
 
 PARAGRAPH_NAMES = ("paragraph_bleu_4", "paragraph_meteor", "paragraph_cider")
-NUM_PARAGRAPH_STATISTICS = NUM_BLEU_STATISTICS + len(MeteorStatistics._fields) + 2
+NUM_PARAGRAPH_STATISTICS = NUM_BLEU_STATISTICS + NUM_METEOR_STATISTICS + 2
+_CHARACTERS_PER_PART = 500_000
 _WORD = re.compile(r"[a-zA-Z]+")
 _SHAPE = '{"ID": "All its sentences, as one text."}'
 
@@ -49,29 +51,47 @@ class ParagraphScorer:
             for video_id, text in file.items():
                 self.references.setdefault(video_id, []).append(_letters_only(text))
 
-    def statistics(self, video_id: str, events: Sequence[Event]) -> Floats:
-        """BLEU's statistics, METEOR's, the CIDEr score and a count of one. These add up."""
-        if video_id not in self.references:
-            return np.zeros(NUM_PARAGRAPH_STATISTICS)
-        hypothesis, references = _letters_only(join_sentences(events)), self.references[video_id]
-        ours, theirs = count_ngrams(hypothesis), [count_ngrams(text) for text in references]
-        meteor = best_meteor_statistics(hypothesis, references)
-        return np.array(
-            [*bleu_statistics(ours, theirs), *meteor, self._cider.score(ours, theirs), 1]
-        )
+    def statistics(self, videos: Mapping[str, Sequence[Event]]) -> Floats:
+        """A row a video: BLEU's statistics, METEOR's, its CIDEr and a count of 1. Rows add up."""
+        statistics = np.zeros((len(videos), NUM_PARAGRAPH_STATISTICS))
+        rows = {key: row for row, key in enumerate(videos) if key in self.references}
+        if rows:
+            hypotheses = [_letters_only(join_sentences(videos[key])) for key in rows]
+            references = [self.references[key] for key in rows]
+            items = Items(hypotheses, references)
+            statistics[list(rows.values())] = np.column_stack(
+                (
+                    bleu_statistics(items),
+                    _best_meteor_statistics(hypotheses, references),
+                    cider_of_part(items, self._frequencies),
+                    np.ones(len(rows)),
+                )
+            )
+        return statistics
 
     @cached_property
-    def _cider(self) -> Cider:
-        return Cider([list(map(count_ngrams, texts)) for texts in self.references.values()])
+    def _frequencies(self) -> Frequencies:
+        references = list(self.references.values())
+        sizes = [sum(map(len, texts)) for texts in references]
+        parts = (references[part] for part in batches(sizes, _CHARACTERS_PER_PART))
+        return Frequencies.of(Items([""] * len(part), part) for part in parts)
 
 
-def paragraph_scores(statistics: Sequence[float]) -> list[float]:
+def paragraph_scores(statistics: Floats) -> list[float]:
     """The PARAGRAPH_NAMES, from a sum of videos' statistics."""
-    bleu, (*meteor, cider, num_videos) = (
-        statistics[:NUM_BLEU_STATISTICS],
-        statistics[NUM_BLEU_STATISTICS:],
+    bleu, meteor, (cider, num_videos) = np.split(statistics, [NUM_BLEU_STATISTICS, -2])
+    scores = bleu_scores(bleu)[-1], meteor_scores(meteor), cider / (num_videos or 1)
+    return [float(score) for score in scores]
+
+
+def _best_meteor_statistics(hypotheses: list[str], references: list[list[str]]) -> Ints:
+    """Each hypothesis against the reference that scores best. The first wins a tie."""
+    statistics = meteor_statistics(
+        [(ours, text) for ours, texts in zip(hypotheses, references, strict=True) for text in texts]
     )
-    return [bleu_scores(bleu)[-1], meteor_score(meteor), cider / (num_videos or 1)]
+    scores = meteor_scores(statistics)
+    offsets = offsets_of(np.fromiter(map(len, references), np.int64)).tolist()
+    return statistics[[start + scores[start:end].argmax() for start, end in pairwise(offsets)]]
 
 
 def _letters_only(text: str) -> str:

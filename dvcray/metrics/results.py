@@ -3,6 +3,8 @@
 from dataclasses import asdict, dataclass
 from typing import Any
 
+DEFAULT_RESAMPLES = 1_000
+
 
 @dataclass(frozen=True)
 class Signature:

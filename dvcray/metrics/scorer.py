@@ -1,6 +1,7 @@
 """Scores dense captions in two steps: statistics per video, then their aggregate."""
 
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,17 +9,36 @@ from dvcray import __version__
 from dvcray.errors import InputError
 from dvcray.events import AnnotatedVideo, Event, match_ids
 from dvcray.metrics import significance
-from dvcray.metrics.captions import Captions, Floats
+from dvcray.metrics.captions import Captions, Pairing
 from dvcray.metrics.challenge import GARBAGE, THRESHOLDS, challenge_scores
-from dvcray.metrics.limits import check_events, check_paragraphs
+from dvcray.metrics.limits import check_events, check_pairs, check_paragraphs
 from dvcray.metrics.meteor.paraphrases import open_index
 from dvcray.metrics.paragraphs import ParagraphScorer, join_sentences
+from dvcray.metrics.ragged import Floats
 from dvcray.metrics.references import in_fixed_order, scored_content, with_shared_ids
-from dvcray.metrics.results import Comparison, Evaluation, Interval, Signature, VideoCounts
+from dvcray.metrics.results import (
+    DEFAULT_RESAMPLES,
+    Comparison,
+    Evaluation,
+    Interval,
+    Signature,
+    VideoCounts,
+)
 from dvcray.metrics.soda import soda_scores
 from dvcray.metrics.statistics import SCORE_NAMES, Totals, VideoStatistics
 
 __all__ = ["SCORE_NAMES", "Evaluation", "Scorer", "VideoStatistics", "prepare"]
+
+
+# Videos are scored many at a time, for speed, but not all at once, for memory.
+_CHARACTERS_PER_BATCH = 600_000
+_CHARACTERS_PER_VIDEO = 200  # what even an empty one costs
+
+
+class _Video(NamedTuple):
+    id: str
+    events: Sequence[Event]
+    pairings: dict[int, Pairing]  # by reference file; none if the predictions lack the video
 
 
 def prepare() -> None:
@@ -52,14 +72,15 @@ class Scorer:
 
         ordered_events, fingerprint = in_fixed_order(events, scored_content)
         self._references = with_shared_ids(ordered_events)
-        self._annotated_ids: set[str] = set().union(*self._references)
+        self.video_ids = frozenset(key for file in self._references for key in file)
         ordered_texts, paragraphs_fingerprint = in_fixed_order(
             paragraphs
             or [{key: join_sentences(file[key]) for key in file} for file in self._references],
             str,
         )
-        self._paragraphs = ParagraphScorer(with_shared_ids(ordered_texts, self._annotated_ids))
-        self._ids = self._annotated_ids.union(self._paragraphs.references)
+        self._paragraphs = ParagraphScorer(with_shared_ids(ordered_texts, self.video_ids))
+        self.paragraph_ids = frozenset(self._paragraphs.references)
+        self._ids = self.video_ids | self.paragraph_ids
         self.signature = Signature(
             toolkit,
             THRESHOLDS,
@@ -72,16 +93,14 @@ class Scorer:
     def statistics(self, predictions: Mapping[str, Sequence[Event]]) -> dict[str, VideoStatistics]:
         """By the references' ids. As in the published tools, other videos are ignored."""
         check_events(predictions, "predictions")
-        return {
-            video_id: self._video_statistics(video_id, predictions[predicted_id])
-            for predicted_id, video_id in match_ids(sorted(predictions), self._ids).items()
-        }
+        ids = match_ids(sorted(predictions), self._ids)
+        return self._in_batches({video_id: predictions[key] for key, video_id in ids.items()})
 
     def aggregate(self, statistics: Mapping[str, VideoStatistics]) -> Evaluation:
         """Reference videos without statistics count as missing."""
         totals = Totals(self._table(statistics).sum(axis=0))
-        num_videos = len(self._annotated_ids)
-        num_scored = len(self._annotated_ids.intersection(statistics))
+        num_videos = len(self.video_ids)
+        num_scored = len(self.video_ids.intersection(statistics))
         counts = VideoCounts(num_videos, num_scored, num_videos - num_scored)
         return Evaluation(
             self.signature, counts, totals.scores(), totals.per_threshold(), totals.soda()
@@ -90,7 +109,7 @@ class Scorer:
     def bootstrap(
         self,
         statistics: Mapping[str, VideoStatistics],
-        num_resamples: int = significance.DEFAULT_RESAMPLES,
+        num_resamples: int = DEFAULT_RESAMPLES,
         seed: int = 0,
     ) -> dict[str, Interval]:
         """Each score's 95% interval, from resampling the reference videos."""
@@ -100,7 +119,7 @@ class Scorer:
         self,
         a: Mapping[str, VideoStatistics],
         b: Mapping[str, VideoStatistics],
-        num_resamples: int = significance.DEFAULT_RESAMPLES,
+        num_resamples: int = DEFAULT_RESAMPLES,
         seed: int = 0,
     ) -> Comparison:
         """Each score of B minus that of A, with a paired bootstrap interval."""
@@ -113,26 +132,56 @@ class Scorer:
         """(videos, values), in order of id so that rounding is the same every time."""
         if strangers := statistics.keys() - self._ids:
             raise ValueError(f"the statistics of {min(strangers)!r} are from other references")
-        videos = (
-            statistics.get(video_id) or self._video_statistics(video_id, None)
-            for video_id in sorted(self._ids)
-        )
-        return np.array([video.values for video in videos])
+        complete = {**statistics, **self._in_batches(dict.fromkeys(self._ids - statistics.keys()))}
+        return np.array([complete[video_id].values for video_id in sorted(complete)])
 
-    def _video_statistics(self, video_id: str, events: Sequence[Event] | None) -> VideoStatistics:
-        """`events` is None for a missing video, which SODA_c skips and all else scores as empty."""
-        predicted = Captions.of(events or ())
-        by_file = [
-            Captions.of(file[video_id]) if events is not None and video_id in file else None
-            for file in self._references
-        ]
-        references = [reference for reference in by_file if reference]
+    def _in_batches(
+        self, videos: Mapping[str, Sequence[Event] | None]
+    ) -> dict[str, VideoStatistics]:
+        """None stands for a missing video, which SODA_c skips and all else scores as empty."""
+        statistics: dict[str, VideoStatistics] = {}
+        batch, batch_size = [], 0
+        for number, (video_id, events) in enumerate(videos.items(), 1):
+            pairings = {} if events is None else self._pair(video_id, events)
+            batch.append(_Video(video_id, events or (), pairings))
+            batch_size += self._size(batch[-1])
+            if batch_size >= _CHARACTERS_PER_BATCH or number == len(videos):
+                statistics |= self._score(batch)
+                batch, batch_size = [], 0
+        return statistics
+
+    def _pair(self, video_id: str, events: Sequence[Event]) -> dict[int, Pairing]:
+        predicted = Captions.of(events)
+        return {
+            number: Pairing.of(predicted, Captions.of(file[video_id]))
+            for number, file in enumerate(self._references)
+            if video_id in file
+        }
+
+    def _size(self, video: _Video) -> int:
+        paired = sum(pairing.num_paired_characters() for pairing in video.pairings.values())
+        check_pairs(paired, video.id)
+        texts = [join_sentences(video.events), *self._paragraphs.references.get(video.id, ())]
+        return paired + sum(map(len, texts)) + _CHARACTERS_PER_VIDEO
+
+    def _score(self, batch: Sequence[_Video]) -> dict[str, VideoStatistics]:
+        by_video = [list(video.pairings.values()) for video in batch]
         try:
-            return VideoStatistics.of(
-                challenge_scores(predicted, references, self.signature.toolkit),
-                video_id in self._annotated_ids,
-                self._paragraphs.statistics(video_id, events or ()),
-                [soda_scores(predicted, reference) if reference else None for reference in by_file],
-            )
+            paragraphs = self._paragraphs.statistics({video.id: video.events for video in batch})
+            challenge = challenge_scores(by_video, self.signature.toolkit)
+            soda = iter(soda_scores([pairing for pairings in by_video for pairing in pairings]))
         except InputError as error:
-            raise InputError(f"video {video_id!r}: {error}") from None
+            if len(batch) == 1:
+                raise InputError(f"video {batch[0].id!r}: {error}") from None
+            # Halving the batch finds the video at fault.
+            return self._score(batch[: len(batch) // 2]) | self._score(batch[len(batch) // 2 :])
+        files = range(len(self._references))
+        return {
+            video.id: VideoStatistics.of(
+                challenge[row],
+                video.id in self.video_ids,
+                paragraphs[row],
+                [next(soda) if file in video.pairings else None for file in files],
+            )
+            for row, video in enumerate(batch)
+        }

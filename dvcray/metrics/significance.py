@@ -3,11 +3,10 @@
 import numpy as np
 
 from dvcray.errors import InputError
-from dvcray.metrics.captions import Floats
+from dvcray.metrics.ragged import Floats
 from dvcray.metrics.results import Difference, Interval
 from dvcray.metrics.statistics import SCORE_NAMES, Totals
 
-DEFAULT_RESAMPLES = 1_000
 MIN_RESAMPLES, MAX_RESAMPLES = 100, 100_000
 _PERCENTILES = (2.5, 97.5)
 

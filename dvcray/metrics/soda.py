@@ -1,43 +1,43 @@
-"""SODA_c (Fujita et al., 2020), for one video and one reference file."""
+"""SODA_c (Fujita et al., 2020): how well a video's captions tell its story, in order."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from dvcray.events import temporal_iou
-from dvcray.metrics.captions import Captions, harmonic_mean
-from dvcray.metrics.meteor.scoring import meteor_score, meteor_statistics
+from dvcray.metrics.captions import Pairing, harmonic_mean
+from dvcray.metrics.meteor.scoring import meteor_scores, meteor_statistics
+from dvcray.metrics.ragged import Floats
 
 
-def soda_scores(predicted: Captions, reference: Captions) -> tuple[float, float, float]:
-    """Precision, recall and their harmonic mean, from 0 to 1."""
-    if not predicted.texts or not reference.texts:
-        return 0.0, 0.0, 0.0
-    predicted, reference = _by_start(predicted), _by_start(reference)
-    overlaps = temporal_iou(predicted.spans, reference.spans).tolist()
+def soda_scores(pairings: Sequence[Pairing]) -> list[tuple[float, float, float]]:
+    """Each pairing's precision, recall and their harmonic mean, from 0 to 1."""
+    overlapping = [pairing.ious.nonzero() for pairing in pairings]
     # Published scores give METEOR the true sentence as its hypothesis.
-    worth = [
-        [
-            iou * meteor_score(meteor_statistics(truth, text)) if iou > 0 else 0.0
-            for truth, iou in zip(reference.texts, ious, strict=True)
-        ]
-        for text, ious in zip(predicted.texts, overlaps, strict=True)
+    pairs = [
+        (pairing.reference.texts[column], pairing.predicted.texts[row])
+        for pairing, (rows, columns) in zip(pairings, overlapping, strict=True)
+        for row, column in zip(rows.tolist(), columns.tolist(), strict=True)
     ]
-    total = best_ordered_total(worth)
-    precision, recall = total / len(predicted.texts), total / len(reference.texts)
-    return precision, recall, harmonic_mean(precision, recall)
+    meteor = meteor_scores(meteor_statistics(pairs))
+    scores = []
+    for pairing, (rows, columns) in zip(pairings, overlapping, strict=True):
+        worth = pairing.ious.copy()
+        worth[rows, columns] *= meteor[: len(rows)]
+        meteor = meteor[len(rows) :]
+        total = best_ordered_total(_by_start(worth, pairing))
+        precision, recall = (total / (num_events or 1) for num_events in worth.shape)
+        scores.append((precision, recall, harmonic_mean(precision, recall)))
+    return scores
 
 
-def best_ordered_total(worth: Sequence[Sequence[float]]) -> float:
+def best_ordered_total(worth: Floats) -> float:
     """The greatest total over one-to-one matchings of rows to columns that keep both in order."""
-    best = [0.0] * (len(worth[0]) + 1 if worth else 1)
+    best = np.zeros(worth.shape[1] + 1)  # with the rows so far, and each number of columns
     for row in worth:
-        above, best = best, [0.0]
-        for column, value in enumerate(row):
-            best.append(max(above[column] + value, above[column + 1], best[column]))
-    return best[-1]
+        np.maximum.accumulate(np.maximum(best[1:], best[:-1] + row), out=best[1:])
+    return float(best[-1])
 
 
-def _by_start(captions: Captions) -> Captions:
-    order = np.argsort(captions.spans[:, 0], kind="stable")
-    return Captions(captions.spans[order], [captions.texts[place] for place in order.tolist()])
+def _by_start(worth: Floats, pairing: Pairing) -> Floats:
+    rows = pairing.predicted.spans[:, 0].argsort(kind="stable")
+    return worth[rows][:, pairing.reference.spans[:, 0].argsort(kind="stable")]

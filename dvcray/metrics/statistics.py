@@ -7,9 +7,10 @@ from typing import Self
 
 import numpy as np
 
-from dvcray.metrics.captions import Floats, harmonic_mean
+from dvcray.metrics.captions import harmonic_mean
 from dvcray.metrics.challenge import CHALLENGE_NAMES, THRESHOLDS
 from dvcray.metrics.paragraphs import NUM_PARAGRAPH_STATISTICS, PARAGRAPH_NAMES, paragraph_scores
+from dvcray.metrics.ragged import Floats
 
 SCORE_NAMES: tuple[str, ...] = (*CHALLENGE_NAMES, "f1", "soda_c", *PARAGRAPH_NAMES)
 _NUM_CHALLENGE = len(THRESHOLDS) * len(CHALLENGE_NAMES)
@@ -43,7 +44,7 @@ class Totals:
             values, np.cumsum([1, _NUM_CHALLENGE, NUM_PARAGRAPH_STATISTICS])
         )
         self._challenge = 100 * challenge.reshape(len(THRESHOLDS), -1) / (num_videos[0] or 1)
-        self._paragraph = paragraph.tolist()
+        self._paragraph = paragraph
         self._soda_by_file = [row for row in soda.reshape(-1, 4).tolist() if row[-1]]
 
     def scores(self) -> dict[str, float]:

@@ -55,10 +55,10 @@ _ENDINGS = """al ala apr ariz assn aug bancorp bhd bldg blvd bros calif co colo 
     thurs tue tues univ va vt wed wis wisc wyo"""
 _STATES_THAT_ARE_WORDS = "Ark Az Del Ill La Mass Miss Ore Pa Tex Wash"
 _SENTENCE_OPENERS = """A About According Additionally After An As At But Earlier He Her Here However
-    If In It Last Many More Mr. Ms. Now Once One Other Our She Since So Some Such That The Their Then
-    There These They This We What When While Yet You"""
-_FILE_TYPES = """bat bmp c cgi class cpp dll doc docx exe gif gz h htm html jar java jpeg jpg mov mp3
-    pdf php pl png ppt ps py sql tar txt wav x xml zip"""
+    If In It Last Many More Mr. Ms. Now Once One Other Our She Since So Some Such That The Their
+    Then There These They This We What When While Yet You"""
+_FILE_TYPES = """bat bmp c cgi class cpp dll doc docx exe gif gz h htm html jar java jpeg jpg mov
+    mp3 pdf php pl png ppt ps py sql tar txt wav x xml zip"""
 _RUN_TOGETHER = {"cannot": 3, "gonna": 3, "wanna": 3, "gotta": 3, "lemme": 3, "gimme": 3}
 SPLIT_WORDS = {word: f"{word[:cut]} {word[cut:]}" for word, cut in _RUN_TOGETHER.items()}
 _SYMBOLS = {"[": "-lsb-", "]": "-rsb-", "{": "-lcb-", "}": "-rcb-", "(": "-lrb-", ")": "-rrb-"}
@@ -77,6 +77,7 @@ _DOTTED_COMPOUND = rf"[A-Za-z0-9][A-Za-z0-9.,]*(?:-(?:{_INITIALS}\.|[A-Za-z0-9]+
 _SLASH_PART = r"[A-Za-z0-9]+(?:-[A-Za-z]+){0,2}"
 _FIRM = r"[A-Z]+(?:(?:&amp;|[+&])[A-Z]+)+"
 _ENDING = rf"(?:{_any_of(_ENDINGS)}|{_capitalised(_STATES_THAT_ARE_WORDS)}|(?i:pp?t)[ey][sS]?)\."
+_TITLE = rf"(?:{_INITIALS}|{_any_of(_TITLES)}|[mM][ft][gG]|[A-Za-z])\."
 _NAME = r"[A-Za-z][A-Za-z0-9_:.-]*"
 _TAG = (
     rf"""<(?:[!?][A-Za-z-][^>\n]*|{_NAME}(?: +{_NAME}(?: *= *(?:'[^']*'|"[^"]*"))?)* */?"""
@@ -86,6 +87,7 @@ _URL_END = r"""[^\s"<>|.!?(){},-]"""
 _URL_PATH = rf"""(?:/[^\s"<>|()]+{_URL_END})?"""
 _EYE = r"[-^x=~<>']"
 
+ABBREVIATION = re.compile(rf"{_ENDING}|{_TITLE}|{_any_of(_NUMBERING)}\.")
 SENTENCE_OPENER = re.compile(rf"\s*(?:{_capitalised(_SENTENCE_OPENERS)}|{_TAG})\s")
 
 RULES = (
@@ -127,7 +129,7 @@ RULES = (
     # Abbreviations, and anything with a dot that plainly does not end the sentence.
     _rule(rf"(?P<token>[A-Za-z])\.\s{SENTENCE_OPENER.pattern}"),
     _rule(rf"(?P<token>{_ENDING})[\s\S]{{0,2}}"),
-    _rule(rf"(?:{_INITIALS}|{_any_of(_TITLES)}|[mM][ft][gG]|[A-Za-z])\."),
+    _rule(_TITLE),
     _rule(rf"(?P<token>{_any_of(_NUMBERING)}\.)\s?\d"),
     _rule(rf"(?P<token>{_QUOTE}\d\d)\s"),
     _rule(rf"(?P<token>[A-Za-z0-9]+(?:\.[A-Za-z0-9]+)*\.{_any_of(_FILE_TYPES)})[\s.?!,]"),

@@ -4,10 +4,11 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
-from dvcray.metrics.token_rules import RULES, SENTENCE_OPENER, SPLIT_WORDS
+from dvcray.metrics.token_rules import ABBREVIATION, RULES, SENTENCE_OPENER, SPLIT_WORDS
 
 _UNPRINTABLE = re.compile(r"[^\t -~]")
-_PLAIN_WORDS = re.compile(r"(?:[A-Za-z]+,?\s|\s)*")
+# Most of any caption is plain words, which no rule need look at.
+_PLAIN_WORDS = re.compile(rf"(?:[A-Za-z]+,?\s|\s|(?!{ABBREVIATION.pattern})[A-Za-z]+\.\n)*")
 _FINAL_INITIAL = re.compile(r"\b[A-Za-z]\.\s*$")
 
 
@@ -27,10 +28,9 @@ def tokenize(sentence: str) -> str:
 def _tokens(text: str, end: int) -> Iterator[str]:
     place = 0
     while place < end:
-        # Most of any caption is plain words, which no rule need look at.
         plain = _PLAIN_WORDS.match(text, place, end)
         if plain and plain.end() > place:
-            for word in plain[0].replace(",", " ").lower().split():
+            for word in plain[0].replace(",", " ").replace(".", " ").lower().split():
                 yield SPLIT_WORDS.get(word, word)
             place = plain.end()
         else:

@@ -2,10 +2,14 @@
 
 import json
 import math
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
-from tempfile import TemporaryFile
-from typing import Any
+import uuid
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from tempfile import gettempdir
+from typing import Any, BinaryIO
+
+from pyarrow import fs
 
 from dvcray.annotations.activitynet import parse_span
 from dvcray.errors import InputError
@@ -47,7 +51,7 @@ def write_predictions_stream(file: PathLike, items: Iterable[tuple[str, Sequence
     """Writes videos as they come, one a line, and counts them. The file appears whole or not."""
     location = Location.of(file)
     seen: set[str] = set()
-    with TemporaryFile() as draft:
+    with _replacing(location) as draft:
         draft.write(json.dumps(_HEADER).removesuffix("}").encode() + b', "results": {')
         for video_id, events in items:
             place = f"{location}: video {video_id!r}"
@@ -60,9 +64,26 @@ def write_predictions_stream(file: PathLike, items: Iterable[tuple[str, Sequence
             draft.write(f"{',' if seen else ''}\n{json.dumps(video_id)}: {entries}".encode())
             seen.add(video_id)
         draft.write(b"\n}}\n")
-        draft.seek(0)
-        location.write_bytes(draft.read())
     return len(seen)
+
+
+@contextmanager
+def _replacing(location: Location) -> Iterator[BinaryIO]:
+    """A file on local disk that takes the location's place if the block ends without an error."""
+    folder = Path(location.path).parent if location.is_local else Path(gettempdir())
+    draft = folder / f".{uuid.uuid4().hex}.tmp"
+    with ExitStack() as stack:
+        with location._explained("written"):
+            folder.mkdir(parents=True, exist_ok=True)
+            file = stack.enter_context(draft.open("wb"))
+        stack.callback(draft.unlink, missing_ok=True)
+        yield file
+        with location._explained("written"):
+            file.close()
+            if location.is_local:
+                draft.replace(location.path)
+            else:
+                fs.copy_files(str(draft), location.path, destination_filesystem=location.filesystem)
 
 
 def _entry(event: Event) -> dict[str, Any]:

@@ -2,7 +2,6 @@
 
 import gzip
 from collections.abc import Iterator
-from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -10,33 +9,36 @@ import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dvcray.metrics.meteor.paraphrases import KEY_MULTIPLIER, IndexArrays, word_key
+from dvcray.metrics.meteor.paraphrases import ParaphraseIndex
+from dvcray.metrics.ragged import distinct
+from dvcray.metrics.words import Keys, longer_keys, word_keys
 
-_Keys = npt.NDArray[np.uint64]
 _BLOCK_BYTES = 2**21
 _BLOCKS_PER_MERGE = 16
 
 
-def index_paraphrases(table: Path) -> IndexArrays:
-    key_of = cache(word_key)
-    sources, targets, beginnings = [], [], []
+def index_paraphrases(table: Path) -> ParaphraseIndex:
+    sources, run_lengths, targets, beginnings = [], [], [], []
     for phrases in _phrase_blocks(table):
         words = pc.split_pattern(phrases, " ")
         encoded = words.values.dictionary_encode()
-        vocabulary = np.fromiter(map(key_of, encoded.dictionary.to_pylist()), np.uint64)
+        vocabulary = word_keys(encoded.dictionary.to_pylist())
         whole, partial = _phrase_keys(vocabulary[encoded.indices], words.offsets.to_numpy())
-        sources.append(whole[0::2])
-        targets.append(whole[1::2])
-        beginnings.append(_distinct(partial))
+        # The table is sorted by its first phrase, so a run of entries needs that key only once.
+        firsts = np.flatnonzero(np.append(True, whole[2::2] != whole[:-2:2]))
+        sources.append(whole[0::2][firsts])
+        run_lengths.append(np.diff(firsts, append=len(whole) // 2).astype(np.uint32))
+        targets.append(whole[1::2].copy())
+        beginnings.append(distinct(np.concatenate(partial)))
         if len(beginnings) > _BLOCKS_PER_MERGE:
-            beginnings = [_distinct(beginnings)]
-    keys = _distinct(beginnings)
+            beginnings = [distinct(np.concatenate(beginnings))]
+    keys = distinct(np.concatenate(beginnings))
     del beginnings
-    source_numbers, target_numbers = _numbers(keys, sources), _numbers(keys, targets)
-    del sources, targets, whole
+    target_numbers = _drain_into_numbers(targets, keys)
+    source_numbers = _drain_into_numbers(sources, keys).repeat(np.concatenate(run_lengths))
     offsets = np.zeros(len(keys) + 1, np.uint32)
     np.cumsum(np.bincount(source_numbers, minlength=len(keys)), out=offsets[1:])
-    return IndexArrays(keys, offsets, target_numbers[np.argsort(source_numbers, kind="stable")])
+    return ParaphraseIndex(keys, offsets, target_numbers[source_numbers.argsort(kind="stable")])
 
 
 def _phrase_blocks(table: Path) -> Iterator[pa.Array]:
@@ -47,28 +49,29 @@ def _phrase_blocks(table: Path) -> Iterator[pa.Array]:
             lines = pc.split_pattern(pa.array([rest + block]), "\n").values
             num_whole = (len(lines) - 1) // 3 * 3
             rest = b"\n".join(lines[num_whole:].to_pylist())
-            yield lines[:num_whole].filter(np.arange(num_whole) % 3 > 0).cast(pa.string())
+            if num_whole:
+                yield lines[:num_whole].filter(np.arange(num_whole) % 3 > 0).cast(pa.string())
 
 
-def _phrase_keys(words: _Keys, offsets: npt.NDArray[np.int32]) -> tuple[_Keys, list[_Keys]]:
+def _phrase_keys(words: Keys, offsets: npt.NDArray[np.int32]) -> tuple[Keys, list[Keys]]:
     """Each phrase's key, and the keys of the phrases' first word, first two words, and so on."""
     starts, lengths = offsets[:-1], np.diff(offsets)
     keys = np.zeros(len(starts), np.uint64)
     beginnings = []
     for place in range(lengths.max(initial=0)):
         longer = np.flatnonzero(lengths > place)
-        beginnings.append(keys[longer] * np.uint64(KEY_MULTIPLIER) + words[starts[longer] + place])
+        beginnings.append(longer_keys(keys[longer], words[starts[longer] + place]))
         keys[longer] = beginnings[-1]
     return keys, beginnings
 
 
-def _distinct(parts: list[_Keys]) -> _Keys:
-    # Sorting in place takes a fraction of the time and memory of np.unique's hash table.
-    keys = np.concatenate(parts)
-    keys.sort()
-    distinct: _Keys = keys[np.concatenate(([True], keys[1:] != keys[:-1]))]
-    return distinct
-
-
-def _numbers(keys: _Keys, parts: list[_Keys]) -> npt.NDArray[np.uint32]:
-    return np.concatenate([keys.searchsorted(part).astype(np.uint32) for part in parts])
+def _drain_into_numbers(parts: list[Keys], keys: Keys) -> npt.NDArray[np.uint32]:
+    """Each key's place among `keys`. Empties `parts` on the way, to keep the peak memory down."""
+    numbers = []
+    while parts:
+        wanted = np.concatenate(parts[:_BLOCKS_PER_MERGE])
+        del parts[:_BLOCKS_PER_MERGE]
+        order = wanted.argsort()  # Searching in order stays within the processor's cache.
+        numbers.append(np.empty(len(wanted), np.uint32))
+        numbers[-1][order] = keys.searchsorted(wanted[order])
+    return np.concatenate(numbers)

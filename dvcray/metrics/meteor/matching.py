@@ -1,77 +1,81 @@
-"""Finds every way in which words of a hypothesis and of a reference could be matched."""
+"""Finds every way in which words of a hypothesis could match its reference's, for many pairs."""
 
-from functools import lru_cache
 from typing import NamedTuple
 
-from dvcray.metrics.meteor.normalization import normalize
-from dvcray.metrics.meteor.paraphrases import KEY_MASK, KEY_MULTIPLIER, find_phrase, word_key
-from dvcray.metrics.meteor.stemmer import stem
-from dvcray.metrics.meteor.word_lists import synonym_sets
+import numpy as np
 
-EXACT, STEM, SYNONYM, PARAPHRASE = range(4)
+from dvcray.metrics.meteor.relations import EXACT, PARAPHRASE_OF_HYPOTHESIS, relate
+from dvcray.metrics.ragged import Ints, gather_rows, offsets_of, spread
+from dvcray.metrics.words import Texts
 
-# Its kind, then a start and an end among the hypothesis's words, then among the reference's.
-Match = tuple[int, int, int, int, int]
+MAX_MATCHES = 2_000_000
 
 
-class _Word(NamedTuple):
-    stem: str
-    synsets: frozenset[str]
-    key: int
+class TooManyMatchesError(Exception):
+    """The batch would take minutes and gigabytes to align."""
 
 
-@lru_cache(maxsize=2**16)
-def _look_up(word: str) -> _Word:
-    return _Word(stem(word), synonym_sets(word), word_key(word))
+class Matches(NamedTuple):
+    """Columns with a row per match. Starts count words from the beginning of each text."""
+
+    pair: Ints
+    kind: Ints
+    start: Ints  # in the hypothesis
+    length: Ints
+    reference_start: Ints
+    reference_length: Ints
+
+    def rows(self, chosen: Ints) -> "Matches":
+        return Matches(*(column[chosen] for column in self))
 
 
-class Sentence:
-    """All that can be worked out about one side of a pair before the other is known."""
+def find_matches(texts: Texts, hypotheses: Ints, references: Ints) -> Matches:
+    """The matches of the pairs of texts with these numbers, by pair and start in the reference."""
+    found, relations = relate(texts)
+    num_terms = len(relations.offsets) - 1
+    cells = found.text * num_terms + found.term
+    occurs = np.zeros(len(texts.lengths) * num_terms, np.bool_)
+    occurs[cells] = True
 
-    __slots__ = ("entries", "paraphrases", "phrases", "places", "stems", "synsets", "words")
+    # From each term of a reference, to the terms related to it, to their places in the hypothesis.
+    pairs, theirs = gather_rows(found.offsets, references)
+    origin, relation = gather_rows(relations.offsets, found.term[theirs])
+    wanted = (hypotheses[pairs] * num_terms)[origin] + relations.term[relation]
+    hits = np.flatnonzero(occurs[wanted])
+    # Equal texts are matched word for word, where the search could otherwise lose its way.
+    is_equal = (hypotheses == references)[pairs[origin[hits]]]
+    hits = hits[~is_equal | (relations.kind[relation[hits]] == EXACT)]
+    by_cell = cells.argsort()
+    cells, wanted = cells[by_cell], wanted[hits]
+    starts = cells.searchsorted(wanted)
+    counts = cells.searchsorted(wanted, "right") - starts
+    if counts.sum() > MAX_MATCHES:
+        raise TooManyMatchesError
+    hit, places = spread(starts, counts)
+    ours, origin, relation = by_cell[places], origin[hits[hit]], relation[hits[hit]]
+    theirs = theirs[origin]
+    matches = Matches(
+        pairs[origin],
+        relations.kind[relation],
+        found.start[ours],
+        found.length[ours],
+        found.start[theirs],
+        found.length[theirs],
+    )
+    return matches.rows(_trial_order(matches, relations.rank[relation], texts.lengths[references]))
 
-    def __init__(self, text: str) -> None:
-        self.words = normalize(text)
-        self.entries = [_look_up(word) for word in self.words]
-        self.places: dict[str, list[int]] = {}
-        self.stems: dict[str, list[int]] = {}
-        self.phrases: dict[int, list[tuple[int, int]]] = {}
-        self.paraphrases: list[tuple[int, int, dict[int, int]]] = []
-        keys = [entry.key for entry in self.entries]
-        for start, (word, entry) in enumerate(zip(self.words, self.entries, strict=True)):
-            self.places.setdefault(word, []).append(start)
-            self.stems.setdefault(entry.stem, []).append(start)
-            key = 0
-            for end in range(start + 1, len(keys) + 1):
-                key = (key * KEY_MULTIPLIER + keys[end - 1]) & KEY_MASK
-                if (phrase := find_phrase(key)) is None:
-                    break
-                self.phrases.setdefault(phrase.number, []).append((start, end))
-                if phrase.paraphrases:
-                    self.paraphrases.append((start, end, phrase.paraphrases))
 
-
-def find_matches(hypothesis: Sentence, reference: Sentence) -> list[list[Match]]:
-    """The matches that start at each reference word. Their order breaks the search's ties."""
-    matches: list[list[Match]] = [
-        [(EXACT, i, i + 1, j, j + 1) for i in hypothesis.places.get(word, ())]
-        for j, word in enumerate(reference.words)
-    ]
-    if hypothesis.words == reference.words:
-        return matches
-    for j, (word, entry) in enumerate(zip(reference.words, reference.entries, strict=True)):
-        for i in hypothesis.stems.get(entry.stem, ()):
-            if hypothesis.words[i] != word:
-                matches[j].append((STEM, i, i + 1, j, j + 1))
-        for i, other in enumerate(hypothesis.entries):
-            if not entry.synsets.isdisjoint(other.synsets) and hypothesis.words[i] != word:
-                matches[j].append((SYNONYM, i, i + 1, j, j + 1))
-    for start, end, ranks in reference.paraphrases:
-        for number in sorted(ranks.keys() & hypothesis.phrases.keys(), key=ranks.__getitem__):
-            for span in hypothesis.phrases[number]:
-                matches[start].append((PARAPHRASE, *span, start, end))
-    for start, end, ranks in hypothesis.paraphrases:
-        for number in sorted(ranks.keys() & reference.phrases.keys(), key=ranks.__getitem__):
-            for span in reference.phrases[number]:
-                matches[span[0]].append((PARAPHRASE, start, end, *span))
-    return matches
+def _trial_order(matches: Matches, ranks: Ints, reference_lengths: Ints) -> Ints:
+    """The order in which the Java tool tries a word's matches, which settles the search's ties."""
+    from_hypothesis = matches.kind == PARAPHRASE_OF_HYPOTHESIS
+    num_starts, num_ranks = matches.start.max(initial=0) + 1, ranks.max(initial=0) + 1
+    num_lengths = max(matches.length.max(initial=0), matches.reference_length.max(initial=0)) + 1
+    within_kind = np.where(
+        from_hypothesis,
+        (matches.start * num_lengths + matches.length) * num_ranks + ranks,
+        (matches.reference_length * num_ranks + ranks) * num_starts + matches.start,
+    )
+    word = offsets_of(reference_lengths)[matches.pair] + matches.reference_start
+    kind_of_word = word * (PARAPHRASE_OF_HYPOTHESIS + 1) + matches.kind
+    order: Ints = (kind_of_word * (num_starts * num_lengths * num_ranks) + within_kind).argsort()
+    return order

@@ -2,9 +2,7 @@
 
 import logging
 import os
-from bisect import bisect_left
-from functools import cache, lru_cache
-from hashlib import blake2b
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,16 +15,9 @@ from dvcray.metrics.meteor.word_lists import data_file
 log = logging.getLogger(__name__)
 
 INDEX_VERSION = 1
-# A phrase's key is a 64-bit polynomial in its words' keys, so one more word costs one step.
-KEY_MULTIPLIER = 0x9E3779B97F4A7C15
-KEY_MASK = 2**64 - 1
 
 
-def word_key(word: str) -> int:
-    return int.from_bytes(blake2b(word.encode(), digest_size=8).digest())
-
-
-class IndexArrays(NamedTuple):
+class ParaphraseIndex(NamedTuple):
     """A phrase's number is its place in `keys`. Beginnings of phrases are numbered too."""
 
     keys: npt.NDArray[np.uint64]  # (phrases,) ascending
@@ -34,27 +25,11 @@ class IndexArrays(NamedTuple):
     targets: npt.NDArray[np.uint32]  # (pairs,) numbers of paraphrases, in the table's order
 
 
-class Phrase(NamedTuple):
-    number: int
-    paraphrases: dict[int, int]  # each one's number, and its rank in the table
-
-
-@lru_cache(maxsize=2**16)
-def find_phrase(key: int) -> Phrase | None:
-    """None if no phrase of the table is, or begins with, the words that have this key."""
-    keys, offsets, targets = open_index()
-    number = bisect_left(keys, key)
-    if number == len(keys) or keys[number] != key:
-        return None
-    found = targets[offsets[number] : offsets[number + 1]]
-    return Phrase(number, dict(zip(found, range(len(found)), strict=True)))
-
-
 @cache
-def open_index() -> tuple[memoryview, ...]:
-    """The `IndexArrays`, built if absent or damaged, as views that index faster than NumPy."""
+def open_index() -> ParaphraseIndex:
+    """Builds the index first if it is absent or cut short."""
     folder = _index_folder()
-    return tuple(array.data for array in _read(folder) or _build(folder))
+    return _read(folder) or _build(folder)
 
 
 def _index_folder() -> Path:
@@ -62,15 +37,17 @@ def _index_folder() -> Path:
     return Path(cache_folder).expanduser() / f"meteor-1.5-index-v{INDEX_VERSION}"
 
 
-def _read(folder: Path) -> IndexArrays | None:
+def _read(folder: Path) -> ParaphraseIndex | None:
     try:
-        files = [folder / f"{name}.npy" for name in IndexArrays._fields]
-        return IndexArrays(*(np.lib.format.open_memmap(file, "r") for file in files))
+        files = [folder / f"{name}.npy" for name in ParaphraseIndex._fields]
+        return ParaphraseIndex(
+            *(np.asarray(np.lib.format.open_memmap(file, "r")) for file in files)
+        )
     except (OSError, ValueError):
         return None
 
 
-def _build(folder: Path) -> IndexArrays:
+def _build(folder: Path) -> ParaphraseIndex:
     # Only the first run on a machine pays for these imports.
     from filelock import FileLock
 

@@ -1,79 +1,116 @@
-"""METEOR's statistics for a pair of texts, and the score of any sum of them."""
+"""METEOR's statistics for pairs of texts, and the score of any sum of them."""
 
-from collections.abc import Iterable, Sequence
-from functools import lru_cache
-from typing import NamedTuple
+from collections.abc import Sequence
 
+import numpy as np
+import numpy.typing as npt
+
+from dvcray.errors import InputError
+from dvcray.metrics.limits import check_sentences
 from dvcray.metrics.meteor.alignment import align
-from dvcray.metrics.meteor.matching import Sentence, find_matches
+from dvcray.metrics.meteor.matching import TooManyMatchesError, find_matches
+from dvcray.metrics.meteor.normalization import normalize
 from dvcray.metrics.meteor.word_lists import function_words
+from dvcray.metrics.ragged import Floats, Ints, batches, offsets_of
 from dvcray.metrics.tokenizer import tokenize
+from dvcray.metrics.words import Texts, numbered
+
+# The weights of the hypothesis and of the reference, the weights of their matched words, the number
+# of matched words on both sides together, and the number of chunks.
+NUM_METEOR_STATISTICS = 6
 
 _ALPHA, _BETA, _GAMMA = 0.85, 0.2, 0.6
 # Weights are scaled to whole numbers, so that sums are exact in any order.
 _CONTENT_WEIGHT, _FUNCTION_WEIGHT = 3, 1  # delta = 0.75
-_KIND_WEIGHTS = (5, 3, 4, 3)  # exact 1, stem 0.6, synonym 0.8, paraphrase 0.6
+_KIND_WEIGHTS = np.array([5, 3, 4, 3, 3])  # exact 1, stem 0.6, synonym 0.8, paraphrase 0.6
+_WORDS_PER_BATCH = 20_000
+_WORDS_PER_PAIR = 4  # what even an empty pair costs
+
+_Words = tuple[str, ...]
 
 
-class MeteorStatistics(NamedTuple):
-    """These add up over pairs."""
+def sentence_meteor(hypotheses: Sequence[str], references: Sequence[str]) -> Floats:
+    """METEOR, from 0 to 1, of each raw sentence against the reference in the same place.
 
-    hypothesis_weight: int
-    reference_weight: int
-    matched_hypothesis_weight: int
-    matched_reference_weight: int
-    num_matched_words: int  # on both sides together
-    num_chunks: int
+    Pairs are aligned together, so pass all that you have in one call.
+    """
+    if isinstance(hypotheses, str) or isinstance(references, str):
+        raise TypeError("sentence_meteor takes two lists of sentences")
+    if len(hypotheses) != len(references):
+        raise InputError(
+            f"{len(hypotheses)} hypotheses cannot pair with {len(references)} references"
+        )
+    check_sentences(hypotheses, "hypothesis")
+    check_sentences(references, "reference")
+    pairs = zip(map(tokenize, hypotheses), map(tokenize, references), strict=True)
+    return meteor_scores(meteor_statistics(list(pairs)))
 
 
-def sentence_meteor(hypothesis: str, reference: str) -> float:
-    """METEOR of two raw sentences, from 0 to 1."""
-    return meteor_score(meteor_statistics(tokenize(hypothesis), tokenize(reference)))
+def meteor_statistics(pairs: Sequence[tuple[str, str]]) -> Ints:
+    """(pairs, NUM_METEOR_STATISTICS) of tokenised hypotheses and references. Rows add up."""
+    distinct, which = numbered(pairs)
+    words = {text: tuple(normalize(text)) for text in {text for pair in distinct for text in pair}}
+    split = [(words[hypothesis], words[reference]) for hypothesis, reference in distinct]
+    sizes = np.array([len(ours) + len(theirs) + _WORDS_PER_PAIR for ours, theirs in split])
+    # A batch takes as many steps as its longest reference has words, so like goes with like.
+    order = sizes.argsort(kind="stable")
+    statistics = np.zeros((len(split), NUM_METEOR_STATISTICS), np.int64)
+    for batch in batches(sizes[order].tolist(), _WORDS_PER_BATCH):
+        statistics[order[batch]] = _in_parts([split[place] for place in order[batch].tolist()])
+    return statistics[which]
 
 
-def meteor_statistics(hypothesis: str, reference: str) -> MeteorStatistics:
-    """The statistics of two texts that are already tokenised and in lower case."""
-    ours, our_weights = _analyse(hypothesis)
-    theirs, their_weights = _analyse(reference)
-    our_matched = their_matched = num_words = num_chunks = 0
-    previous_ends = None
-    for kind, start, end, their_start, their_end in align(
-        find_matches(ours, theirs), len(ours.words)
-    ):
-        our_matched += _KIND_WEIGHTS[kind] * sum(our_weights[start:end])
-        their_matched += _KIND_WEIGHTS[kind] * sum(their_weights[their_start:their_end])
-        num_words += end - start + their_end - their_start
-        num_chunks += previous_ends != (start, their_start)
-        previous_ends = end, their_end
-    if num_chunks == 1 and num_words == len(our_weights) + len(their_weights):
-        num_chunks = 0  # A whole match in one piece is not fragmented.
-    full = _KIND_WEIGHTS[0]
-    return MeteorStatistics(
-        full * sum(our_weights),
-        full * sum(their_weights),
-        our_matched,
-        their_matched,
-        num_words,
-        num_chunks,
+def meteor_scores(statistics: npt.NDArray[np.int64 | np.float64]) -> Floats:
+    """From 0 to 1, for (..., NUM_METEOR_STATISTICS) statistics of pairs or of sets of pairs."""
+    our_weight, their_weight, ours, theirs, num_words, num_chunks = np.moveaxis(statistics, -1, 0)
+    # The weighted harmonic mean of precision and recall, in a form that is 0 with no match.
+    divisor = _ALPHA * ours * their_weight + (1 - _ALPHA) * theirs * our_weight
+    mean = ours * (theirs / np.maximum(divisor, 1))
+    fragmentation = 2 * num_chunks / np.maximum(num_words, 1)
+    scores: Floats = mean * (1 - _GAMMA * fragmentation**_BETA)
+    return scores
+
+
+def _in_parts(pairs: Sequence[tuple[_Words, _Words]]) -> Ints:
+    try:
+        return _batch_statistics(pairs)
+    except TooManyMatchesError:
+        if half := len(pairs) // 2:
+            return np.vstack((_in_parts(pairs[:half]), _in_parts(pairs[half:])))
+        ours, theirs = (f"{' '.join(words)!r:.30}... ({len(words):,} words)" for words in pairs[0])
+        raise InputError(f"{ours} and {theirs} match in too many ways to align") from None
+
+
+def _batch_statistics(pairs: Sequence[tuple[_Words, _Words]]) -> Ints:
+    distinct, which = numbered(words for pair in pairs for words in pair)
+    texts, ours, theirs = Texts(distinct), which[0::2], which[1::2]
+    kept = align(find_matches(texts, ours, theirs), texts.lengths[ours], texts.lengths[theirs])
+
+    is_light = np.fromiter(map(function_words().__contains__, texts.vocabulary), np.bool_)
+    weight_before = offsets_of(np.where(is_light, _FUNCTION_WEIGHT, _CONTENT_WEIGHT)[texts.words])
+    whole_weights = _KIND_WEIGHTS[0] * np.diff(weight_before[texts.offsets])
+
+    def by_pair(values: npt.NDArray[np.int64 | np.bool_]) -> Ints:
+        return np.bincount(kept.pair, values, len(pairs)).astype(np.int64)
+
+    def matched_weights(side: Ints, starts: Ints, lengths: Ints) -> Ints:
+        starts = texts.offsets[side[kept.pair]] + starts
+        weights = weight_before[starts + lengths] - weight_before[starts]
+        return by_pair(_KIND_WEIGHTS[kept.kind] * weights)
+
+    opens_chunk = np.diff(kept.pair, prepend=-1) > 0
+    opens_chunk[1:] |= np.diff(kept.start) != kept.length[:-1]
+    opens_chunk[1:] |= np.diff(kept.reference_start) != kept.reference_length[:-1]
+    num_words, num_chunks = by_pair(kept.length + kept.reference_length), by_pair(opens_chunk)
+    # A whole match in one piece is not fragmented.
+    num_chunks[(num_chunks == 1) & (num_words == texts.lengths[ours] + texts.lengths[theirs])] = 0
+    return np.column_stack(
+        (
+            whole_weights[ours],
+            whole_weights[theirs],
+            matched_weights(ours, kept.start, kept.length),
+            matched_weights(theirs, kept.reference_start, kept.reference_length),
+            num_words,
+            num_chunks,
+        )
     )
-
-
-def best_meteor_statistics(hypothesis: str, references: Iterable[str]) -> MeteorStatistics:
-    """Against the reference that scores best. The first wins a tie."""
-    return max((meteor_statistics(hypothesis, text) for text in references), key=meteor_score)
-
-
-def meteor_score(statistics: Sequence[float]) -> float:
-    """From 0 to 1, for one pair's `MeteorStatistics` or for their sum over a set."""
-    our_weight, their_weight, our_matched, their_matched, num_words, num_chunks = statistics
-    if not num_words:
-        return 0.0
-    precision, recall = our_matched / our_weight, their_matched / their_weight
-    mean = precision * recall / (_ALPHA * precision + (1 - _ALPHA) * recall)
-    return float(mean * (1 - _GAMMA * (2 * num_chunks / num_words) ** _BETA))
-
-
-@lru_cache(maxsize=2**10)
-def _analyse(text: str) -> tuple[Sentence, list[int]]:
-    sentence, light = Sentence(text), function_words()
-    return sentence, [_FUNCTION_WEIGHT if w in light else _CONTENT_WEIGHT for w in sentence.words]

@@ -5,6 +5,7 @@ would change which words match.
 """
 
 import re
+from functools import lru_cache
 
 _IRREGULAR = {
     "skis": "ski",
@@ -58,6 +59,7 @@ _VERB_ENDING = re.compile(r"(?:eed|ed|ing)(?:ly)?$")
 _DOUBLES = ("bb", "dd", "ff", "gg", "mm", "nn", "pp", "rr", "tt")
 
 
+@lru_cache(maxsize=2**16)
 def stem(word: str) -> str:
     """The stem of a lower-case word."""
     if word in _IRREGULAR or len(word) < 3:

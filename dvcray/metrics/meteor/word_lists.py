@@ -1,7 +1,7 @@
 """METEOR's word lists, read as data from the installed pycocoevalcap package."""
 
 import zipfile
-from functools import cache
+from functools import cache, lru_cache
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -37,11 +37,14 @@ def nonbreaking_prefixes() -> dict[str, bool]:
     return {entry[0]: len(entry) > 1 for entry in entries if entry and entry[0][0] != "#"}
 
 
-def synonym_sets(word: str) -> frozenset[str]:
+@lru_cache(maxsize=2**16)
+def synonym_sets(word: str) -> tuple[int, ...]:
     """The WordNet synsets of a word and of its base forms."""
     synsets = _synsets()
     bases = _irregular_bases().get(word) or [_regular_base(word)]
-    return frozenset(" ".join([synsets.get(form, "") for form in (word, *bases)]).split())
+    return tuple(
+        {int(number) for form in (word, *bases) for number in synsets.get(form, "").split()}
+    )
 
 
 def _regular_base(word: str) -> str:

@@ -1,0 +1,147 @@
+"""The `evaluate` and `compare` commands."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperCommand
+
+from dvcray.cli.printing import JsonOption, print_json, print_rows
+from dvcray.metrics.results import DEFAULT_RESAMPLES, Comparison, Evaluation, VideoCounts
+
+References = Annotated[
+    list[str], typer.Argument(metavar="REFERENCES...", help="Annotation files, one per annotator.")
+]
+ToolkitOption = Annotated[
+    int, typer.Option(metavar="2018|2021", help="The challenge toolkit whose METEOR to match.")
+]
+ParagraphsOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="FILE...",
+        help="Reference paragraphs, {ID: text}.",
+        show_default="the references' sentences, joined",
+    ),
+]
+ResamplesOption = Annotated[int, typer.Option(help="Bootstrap samples of the videos.")]
+SeedOption = Annotated[int, typer.Option(help="Of the bootstrap.")]
+
+
+class SeveralFilesCommand(TyperCommand):
+    """Lets a list option take the words that follow it, where Typer wants it repeated."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        names = {name for option in self.params if option.multiple for name in option.opts}
+        repeated: list[str] = []
+        for word in args:
+            if repeated[1:] and repeated[-2] in names and not word.startswith("-"):
+                repeated.append(repeated[-2])
+            repeated.append(word)
+        return super().parse_args(ctx, repeated)
+
+
+def evaluate(
+    predictions: Annotated[str, typer.Argument(metavar="PREDICTIONS")],
+    references: References,
+    toolkit: ToolkitOption = 2018,
+    paragraphs: ParagraphsOption = None,
+    intervals: Annotated[
+        bool, typer.Option("--intervals", help="Add 95% bootstrap intervals.")
+    ] = False,
+    resamples: ResamplesOption = DEFAULT_RESAMPLES,
+    seed: SeedOption = 0,
+    as_json: JsonOption = False,
+) -> None:
+    """Score predictions as the published tools do, without Java."""
+    from dvcray.metrics.evaluation import evaluate
+
+    evaluation = evaluate(
+        predictions,
+        references,
+        toolkit=toolkit,
+        paragraphs=paragraphs or (),
+        intervals=intervals,
+        resamples=resamples,
+        seed=seed,
+    )
+    if as_json:
+        print_json(evaluation.to_json())
+    else:
+        _print_evaluation(evaluation)
+
+
+def compare(
+    predictions_a: Annotated[str, typer.Argument(metavar="PREDICTIONS_A")],
+    predictions_b: Annotated[str, typer.Argument(metavar="PREDICTIONS_B")],
+    references: References,
+    toolkit: ToolkitOption = 2018,
+    paragraphs: ParagraphsOption = None,
+    resamples: ResamplesOption = DEFAULT_RESAMPLES,
+    seed: SeedOption = 0,
+    as_json: JsonOption = False,
+) -> None:
+    """Show whether B's scores differ from A's by more than chance."""
+    from dvcray.metrics.evaluation import compare
+
+    comparison = compare(
+        predictions_a,
+        predictions_b,
+        references,
+        toolkit=toolkit,
+        paragraphs=paragraphs or (),
+        resamples=resamples,
+        seed=seed,
+    )
+    if as_json:
+        print_json(comparison.to_json())
+    else:
+        _print_comparison(comparison, predictions_a, predictions_b)
+
+
+def _print_evaluation(evaluation: Evaluation) -> None:
+    intervals, by_threshold = evaluation.intervals, evaluation.per_threshold
+    rows = [["", "score", *["95% interval"] * bool(intervals), *(f"IoU {t}" for t in by_threshold)]]
+    for name, score in evaluation.scores.items():
+        bounds = [f"{intervals[name].low:.2f} to {intervals[name].high:.2f}"] if intervals else []
+        parts = [f"{row[name]:.2f}" if name in row else "" for row in by_threshold.values()]
+        rows.append([name, f"{score:.2f}", *bounds, *parts])
+    _print_table(rows)
+    print_rows([("videos", _counts(evaluation.videos)), ("signature", str(evaluation.signature))])
+
+
+def _print_comparison(comparison: Comparison, name_a: str, name_b: str) -> None:
+    a, b = comparison.a, comparison.b
+    rows = [["", "A", "B", "B - A", "95% interval", "p", ""]]
+    for name, change in comparison.differences.items():
+        rows.append(
+            [
+                name,
+                f"{a.scores[name]:.2f}",
+                f"{b.scores[name]:.2f}",
+                f"{change.difference:+.2f}",
+                f"{change.low:+.2f} to {change.high:+.2f}",
+                f"{change.p_value:.3f}",
+                "*" if change.is_significant else "",
+            ]
+        )
+    _print_table(rows)
+    print_rows(
+        [
+            ("*", f"the interval excludes 0 ({comparison.num_resamples:,} paired resamples)"),
+            ("A", f"{name_a}: {_counts(a.videos)}"),
+            ("B", f"{name_b}: {_counts(b.videos)}"),
+            ("signature", str(a.signature)),
+        ]
+    )
+
+
+def _print_table(rows: Sequence[Sequence[str]]) -> None:
+    name_width, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    for name, *cells in rows:
+        figures = map(str.rjust, cells, widths)
+        print("   ".join([name.ljust(name_width), *figures]).rstrip())
+    print()
+
+
+def _counts(videos: VideoCounts) -> str:
+    return f"{videos.scored:,} of {videos.references:,} scored, {videos.missing:,} missing"

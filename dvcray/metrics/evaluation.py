@@ -1,0 +1,160 @@
+"""`evaluate` and `compare`: from files to scores, with a warning for all that the scores hide."""
+
+import logging
+import os
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+
+from dvcray.annotations.files import read_annotations
+from dvcray.errors import InputError
+from dvcray.events import Event, match_ids
+from dvcray.metrics.challenge import NUM_COUNTED_EVENTS
+from dvcray.metrics.limits import check_events, check_paragraphs
+from dvcray.metrics.paragraphs import read_paragraphs
+from dvcray.metrics.results import DEFAULT_RESAMPLES, Comparison, Evaluation
+from dvcray.metrics.scorer import Scorer
+from dvcray.metrics.significance import check_resampling
+from dvcray.metrics.statistics import VideoStatistics
+from dvcray.outputs.predictions import read_predictions
+from dvcray.storage import Location, PathLike
+
+log = logging.getLogger(__name__)
+
+_Files = PathLike | Sequence[PathLike]
+_Videos = Mapping[str, Sequence[Event]]
+
+
+def evaluate(
+    predictions: PathLike,
+    references: _Files,
+    *,
+    toolkit: int = 2018,
+    paragraphs: _Files = (),
+    intervals: bool = False,
+    resamples: int = DEFAULT_RESAMPLES,
+    seed: int = 0,
+) -> Evaluation:
+    """Scores a predictions file against one or more annotation files.
+
+    Without `paragraphs` files, paragraph scores use the references' sentences, joined. With
+    `intervals`, each score comes with its 95% bootstrap interval.
+    """
+    check_resampling(resamples, seed)
+    scorer, (statistics,) = _score_files([predictions], references, toolkit, paragraphs)
+    evaluation = scorer.aggregate(statistics)
+    if intervals:
+        return replace(evaluation, intervals=scorer.bootstrap(statistics, resamples, seed))
+    return evaluation
+
+
+def compare(
+    predictions_a: PathLike,
+    predictions_b: PathLike,
+    references: _Files,
+    *,
+    toolkit: int = 2018,
+    paragraphs: _Files = (),
+    resamples: int = DEFAULT_RESAMPLES,
+    seed: int = 0,
+) -> Comparison:
+    """Each score of B minus that of A, with a 95% paired bootstrap interval."""
+    check_resampling(resamples, seed)
+    scorer, (a, b) = _score_files([predictions_a, predictions_b], references, toolkit, paragraphs)
+    if unshared := a.keys() ^ b.keys():
+        log.warning(
+            f"only one of the two files has {_some(unshared)}, so their SODA_c scores are means "
+            "over different videos"
+        )
+    return scorer.compare(a, b, resamples, seed)
+
+
+def _score_files(
+    predictions: Sequence[PathLike], references: _Files, toolkit: int, paragraphs: _Files
+) -> tuple[Scorer, list[dict[str, VideoStatistics]]]:
+    """Reads and checks every file before it scores any."""
+    predicted = [(file, read_predictions(file)) for file in map(Location.of, predictions)]
+    annotated = {file: read_annotations(file) for file in _locations(references)}
+    texts = {file: read_paragraphs(file) for file in _locations(paragraphs)}
+    for file, videos in annotated.items():
+        _check_events(file, {video.id: video.events for video in videos.values()})
+    for file, by_video in texts.items():
+        check_paragraphs(by_video, str(file))
+    scorer = Scorer(list(annotated.values()), toolkit, list(texts.values()))
+    for file, by_video in texts.items():
+        _require_common_videos(file, by_video, scorer.video_ids)
+    if extra := scorer.paragraph_ids - scorer.video_ids:
+        log.warning(f"only the paragraph files have {_some(extra)}; paragraph scores count them")
+    for file, events in predicted:
+        _check_events(file, events)
+        _check_coverage(file, events, scorer)
+        for other, videos in annotated.items():
+            if not match_ids(events, videos):
+                log.warning(f"{other}: {file.name} has none of its videos, so SODA_c leaves it out")
+    return scorer, [_statistics(scorer, file, events) for file, events in predicted]
+
+
+def _statistics(scorer: Scorer, file: Location, events: _Videos) -> dict[str, VideoStatistics]:
+    try:
+        return scorer.statistics(events)
+    except InputError as error:
+        raise InputError(f"{file}: {error}") from None
+
+
+def _locations(files: _Files) -> list[Location]:
+    listed = [files] if isinstance(files, str | os.PathLike) else files
+    locations = [Location.of(file) for file in listed]
+    for place, location in enumerate(locations):
+        if location in locations[:place]:
+            raise InputError(f"{location}: given twice, which would count its sentences double")
+    return locations
+
+
+def _check_events(file: Location, videos: _Videos) -> None:
+    check_events(videos, str(file))
+    reversed_places = [
+        f"video {video_id!r}, event {number}: [{event.start_seconds:g}, {event.end_seconds:g}]"
+        for video_id, events in videos.items()
+        for number, event in enumerate(events, 1)
+        if event.start_seconds > event.end_seconds
+    ]
+    # Real systems' files have these, and the published tools score them, so they are not refused.
+    if reversed_places:
+        others = f", as do {len(reversed_places) - 1:,} more" if reversed_places[1:] else ""
+        log.warning(
+            f"{file}: {reversed_places[0]} ends before it starts{others}; a reversed span is "
+            "scored as overlapping nothing"
+        )
+
+
+def _check_coverage(file: Location, videos: _Videos, scorer: Scorer) -> None:
+    _require_common_videos(file, videos, scorer.video_ids)
+    matched = match_ids(sorted(videos), scorer.video_ids | scorer.paragraph_ids)
+    if missing := scorer.video_ids - set(matched.values()):
+        log.warning(
+            f"{file}: lacks {_some(missing)} of the references' {len(scorer.video_ids):,}; SODA_c "
+            "skips a missing video, and every other score counts it as empty"
+        )
+    if unknown := videos.keys() - matched.keys():
+        log.warning(f"{file}: ignoring {_some(unknown)} that the references lack")
+    if crowded := [key for key in matched if len(videos[key]) > NUM_COUNTED_EVENTS]:
+        log.warning(
+            f"{file}: over {NUM_COUNTED_EVENTS:,} events in {_some(crowded)}; only SODA_c and the "
+            "paragraph scores count the later ones"
+        )
+
+
+def _require_common_videos(file: Location, ids: Collection[str], known: Collection[str]) -> None:
+    if not match_ids(ids, known):
+        raise InputError(
+            f"{file}: no video in common with the references: it has {_some(ids)}, and they have "
+            f"{_some(known)}"
+        )
+
+
+def _some(video_ids: Collection[str]) -> str:
+    """A count and the first few, as in "5 videos ('a', 'b', 'c', ...)"."""
+    if not video_ids:
+        return "no videos"
+    first = [f"{video_id!r:.60}" for video_id in sorted(video_ids)[:3]]
+    shown = ", ".join([*first, "..."] if len(video_ids) > len(first) else first)
+    return f"{len(video_ids):,} video{'s' * (len(video_ids) > 1)} ({shown})"
