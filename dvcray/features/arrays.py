@@ -87,6 +87,8 @@ class ArrayReader(ExitStack):
             if _suffix(file) == ".npy":
                 self._opened = stream
             elif _suffix(file) == ".npz":
+                if stream.read(2) != b"PK":
+                    raise zipfile.BadZipFile("not a zip archive, as an .npz file is")
                 self._opened = self.enter_context(zipfile.ZipFile(stream))
             else:
                 self._opened = self.enter_context(h5py.File(stream, "r"))

@@ -120,6 +120,7 @@ class TableWriter:
     def _write_part(self) -> None:
         if not self._pending:
             return
+        self._lock.require_held()
         manifest = self._require_manifest()
         part = f"part-{uuid.uuid4().hex}.parquet"
         groups: list[list[pa.Table]] = []

@@ -5,6 +5,7 @@ import time
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
+from typing import get_args
 
 from dvcray.errors import InputError
 from dvcray.features.result import Failure, TableUpdate
@@ -56,9 +57,10 @@ def extract(
             return TableUpdate(0, skipped, (), max_failed)
 
         # Imported late: torch, transformers and Ray take seconds, which a finished job is spared.
-        from dvcray.hardware import Hardware
+        from dvcray.hardware import DeviceChoice, Hardware, require_choice
         from dvcray.video.backbone import Backbone
 
+        require_choice("device", device, get_args(DeviceChoice))
         # Loading it here finds a bad backbone before Ray starts, and downloads a good one once.
         log.info(f"Loading {name}")
         pinned = _pinned_revision(writer.spec, name)
@@ -69,13 +71,12 @@ def extract(
         if not due:
             return TableUpdate(0, skipped, (), max_failed)
 
-        from dvcray.stages.extract_pipeline import extracted_videos
-        from dvcray.stages.resources import plan_workers
-        from dvcray.stages.session import ray_session
+        from dvcray.stages.extract_pipeline import extracted_videos, plan_backbones
+        from dvcray.stages.session import ray_session, user_errors_unwrapped
 
         failed = []
-        with ray_session():
-            plan = plan_workers(device, workers, gpus_per_worker)
+        with ray_session(), user_errors_unwrapped():
+            plan = plan_backbones(device, workers, gpus_per_worker)
             log.info(f"Extracting {len(due):,} videos: {stream}")
             started, num_frames = time.monotonic(), 0
             outcomes = extracted_videos(due, stream, framing, plan, precision, deadline_seconds)

@@ -31,10 +31,12 @@ def decode_videos(
             "pixels": picture,
         }
     )
-    decoder = _decoder(deadline_seconds)
     for video in videos.to_pylist():
         try:
-            for frames in decoder.frames(Location(video["uri"]), fps, framing, _FRAMES_PER_YIELD):
+            file = Location(video["uri"])
+            for frames in _decoder().frames(
+                file, fps, framing, _FRAMES_PER_YIELD, deadline_seconds
+            ):
                 count = len(frames.pixels)
                 columns = [
                     [video["id"]] * count,

@@ -5,7 +5,9 @@ backbones, and no process holds more than a few blocks of pixels.
 """
 
 import logging
+import math
 from collections.abc import Generator, Iterable, Iterator, Mapping
+from functools import partial
 
 import numpy as np
 import numpy.typing as npt
@@ -18,7 +20,7 @@ from dvcray.features.result import Failure, UnusableFile
 from dvcray.features.spec import StreamSpec
 from dvcray.hardware import Hardware
 from dvcray.stages.extract_decoding import decode_videos
-from dvcray.stages.resources import WorkerPlan
+from dvcray.stages.resources import WorkerPlan, plan_workers
 from dvcray.storage import Location
 from dvcray.video.backbone import FRAMES_PER_BATCH, Backbone
 from dvcray.video.sampling import Framing, sample_times, sampled_video
@@ -26,9 +28,18 @@ from dvcray.video.sampling import Framing, sample_times, sampled_video
 log = logging.getLogger(__name__)
 
 _MAX_DECODING_TASKS = 4096
-_FRAMES_PER_BLOCK = {"cpu": 64, "cuda": 256}
-_BLOCKS_IN_FLIGHT_PER_DECODER = 8
-_DECODERS_PER_WORKER = {"cpu": 2, "cuda": 32}
+# Small on a CPU, where one worker's last block would keep the others idle for long.
+_FRAMES_PER_BLOCK = {"cpu": 16, "cuda": 256}
+_BLOCKS_IN_FLIGHT_PER_DECODER = 16
+_DECODERS_PER_GPU = 32
+
+
+def plan_backbones(device: str, num_workers: int | None, gpus_per_worker: float) -> WorkerPlan:
+    """A lone CPU worker is split up, since its threads all wait whenever a decoder stalls one."""
+    plan = plan_workers(device, num_workers, gpus_per_worker)
+    if num_workers is None and plan.device == "cpu" and plan.num_workers == 1:
+        return plan_workers("cpu", max(n for n in (1, 2, 3, 4) if plan.num_threads % n == 0))
+    return plan
 
 
 def extracted_videos(
@@ -40,8 +51,15 @@ def extracted_videos(
     deadline_seconds: float,
 ) -> Generator[VideoFeatures | Failure]:
     """One outcome for each file, as it finishes."""
+    assert stream.fps
     block_bytes = _FRAMES_PER_BLOCK[plan.device] * framing.height * framing.width * 3
-    num_decoders = _DECODERS_PER_WORKER[plan.device] * plan.num_workers
+    if plan.device == "cuda":
+        num_decoders = math.ceil(_DECODERS_PER_GPU * plan.gpus_per_worker * plan.num_workers)
+        cpus_per_decoder = 1.0
+    else:
+        # The backbones have reserved all but a few CPUs, so the decoders share those.
+        num_decoders = max(2, plan.num_workers * plan.num_threads // 2)
+        cpus_per_decoder = round(1 / num_decoders, 4)
     context = ray.data.DataContext.get_current().copy()
     context.target_max_block_size = block_bytes
     # Left alone, decoding would run ahead of the backbones until it filled the object store.
@@ -54,13 +72,12 @@ def extracted_videos(
             override_num_blocks=min(len(files), _MAX_DECODING_TASKS),
         )
         frames = videos.map_batches(
-            decode_videos,
-            fn_args=(stream.fps, framing, deadline_seconds),
+            partial(
+                decode_videos, fps=stream.fps, framing=framing, deadline_seconds=deadline_seconds
+            ),
             batch_format="pyarrow",
-            # A size other than the backbones' also stops Ray from moving the decoding into them.
             compute=ray.data.TaskPoolStrategy(num_decoders),
-            # Backbones on CPUs hold nearly all of them, so decoders share what is left.
-            num_cpus=1 if plan.device == "cuda" else max(0.01, round(1 / plan.num_workers, 2)),
+            num_cpus=cpus_per_decoder,
         )
         vectors = frames.map_batches(
             _Embedder,
@@ -70,6 +87,8 @@ def extracted_videos(
             compute=ray.data.ActorPoolStrategy(size=plan.num_workers),
             num_cpus=plan.cpus_per_worker,
             num_gpus=plan.gpus_per_worker,
+            # Ray's default. Stated, it also keeps Ray from fusing the decoding into these workers.
+            max_restarts=-1,
         )
     blocks = vectors.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0)
     yield from assemble_videos(_announcing_hardware(blocks, plan), files, stream)
@@ -104,7 +123,7 @@ def _announcing_hardware(blocks: Iterable[pa.Table], plan: WorkerPlan) -> Iterat
     for block in filter(len, blocks):
         if (hardware := block["hardware"][0].as_py()) not in announced:
             announced.add(hardware)
-            log.info(f"Device: {hardware}; workers: {plan.num_workers}")
+            log.info(f"Device: {hardware}; {plan}")
         yield block
 
 
@@ -114,7 +133,7 @@ def assemble_videos(
     """Rows come in any order, and a video's failure may come before or after some frames."""
     assert stream.fps
     waiting = set(files)
-    partial: dict[str, tuple[npt.NDArray[np.float16], set[int]]] = {}
+    unfinished: dict[str, tuple[npt.NDArray[np.float16], set[int]]] = {}
     for block in blocks:
         vectors = block["features"].combine_chunks().flatten().to_numpy().reshape(len(block), -1)
         rows = enumerate(block.select(["id", "duration", "index", "reason"]).to_pylist())
@@ -125,18 +144,21 @@ def assemble_videos(
             source = str(files[video_id])
             if row["reason"] is not None:
                 waiting.remove(video_id)
-                partial.pop(video_id, None)
+                unfinished.pop(video_id, None)
                 yield Failure(source, row["reason"])
                 continue
-            if video_id not in partial:
+            if video_id not in unfinished:
                 count = len(sample_times(row["duration"], stream.fps))
-                partial[video_id] = np.empty((count, stream.width), np.float16), set(range(count))
-            features, missing = partial[video_id]
+                unfinished[video_id] = (
+                    np.empty((count, stream.width), np.float16),
+                    set(range(count)),
+                )
+            features, missing = unfinished[video_id]
             features[row["index"]] = vectors[position]
             missing.discard(row["index"])
             if not missing:
                 waiting.remove(video_id)
-                del partial[video_id]
+                del unfinished[video_id]
                 try:
                     yield sampled_video(
                         video_id, source, row["duration"], stream.fps, stream.name, features

@@ -36,11 +36,14 @@ class Frames:
     """(frames, height, width, 3), RGB."""
 
 
-class Decoder:
-    """Decodes one video at a time. Its process serves many, and is replaced after a failure."""
+class _Refusal(Exception):
+    """The process gave up on a file, and is ready for the next."""
 
-    def __init__(self, deadline_seconds: float = DEADLINE_SECONDS) -> None:
-        self._deadline_seconds = deadline_seconds
+
+class Decoder:
+    """Decodes one video at a time. Its process serves many, and is replaced if it fails."""
+
+    def __init__(self) -> None:
         self._start()
 
     @property
@@ -51,12 +54,18 @@ class Decoder:
         self._stop()
 
     def frames(
-        self, file: Location, fps: float, framing: Framing, batch_size: int
+        self,
+        file: Location,
+        fps: float,
+        framing: Framing,
+        batch_size: int,
+        deadline_seconds: float = DEADLINE_SECONDS,
     ) -> Iterator[Frames]:
         """The sampled frames, in order. Raises UnusableFile, perhaps after some have come."""
         if self._process.poll() is not None:
             self._stop()
             self._start()
+        self._connection.settimeout(deadline_seconds)
         with _local_copy(file) as path:
             try:
                 duration = self._receive(file, request=(path, fps, framing))
@@ -64,6 +73,8 @@ class Decoder:
                 for first in range(0, total, batch_size):
                     batch = [self._receive(file) for _ in range(min(batch_size, total - first))]
                     yield Frames(duration, first, np.stack(batch))
+            except _Refusal as refusal:
+                raise UnusableFile(str(file), str(refusal)) from None
             except BaseException:
                 # Replies may still be on their way, and would be taken for the next video's.
                 self._stop()
@@ -76,18 +87,18 @@ class Decoder:
             while (reply := pickle.load(self._replies)) is None:
                 pass
         except TimeoutError:
-            reply = f"the decoder hung: no progress for {self._deadline_seconds:g} s"
+            reason = f"the decoder hung: no progress for {self._connection.gettimeout():g} s"
+            raise UnusableFile(str(file), reason) from None
         except (EOFError, ConnectionError, pickle.UnpicklingError):
             status = self._process.wait()
             cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
-            reply = f"the decoder crashed ({cause})"
+            raise UnusableFile(str(file), f"the decoder crashed ({cause})") from None
         if isinstance(reply, str):
-            raise UnusableFile(str(file), reply)
+            raise _Refusal(reply)
         return reply
 
     def _start(self) -> None:
         self._connection, theirs = socket.socketpair()
-        self._connection.settimeout(self._deadline_seconds)
         self._replies = self._connection.makefile("rb")
         with theirs:
             self._process = subprocess.Popen(

@@ -22,6 +22,7 @@ Picture = tuple[float, Callable[[], Pixels]]
 
 _FRAMES_PER_HEARTBEAT = 16
 _MAX_REPEATED_FRAMES = 2
+_MAX_UNSCALED_PIXELS = 1920 * 1088
 _TIME_TOLERANCE_SECONDS = 1e-6
 
 
@@ -71,10 +72,12 @@ def _pyav_pictures(path: str, timeline: Timeline, width: int, height: int) -> It
 
 
 def _decoded_size(timeline: Timeline, framing: Framing) -> tuple[int, int]:
-    """At most twice what is needed: that bounds memory, and leaves the last step to Pillow."""
-    across, down = framing.kept_fractions(timeline.aspect)
-    width = min(timeline.width, round(2 * framing.width / across))
-    height = min(timeline.height, round(2 * framing.height / down))
+    """decord's scaling is coarse and is paid for on every frame, so it only bounds memory."""
+    width, height = timeline.width, timeline.height
+    if width * height > _MAX_UNSCALED_PIXELS:
+        across, down = framing.kept_fractions(timeline.aspect)
+        width = min(width, round(2 * framing.width / across))
+        height = min(height, round(2 * framing.height / down))
     # decord works out the channels from the padded row, and gets more than three in narrow ones.
     return (width if width > 192 else -(-width // 64) * 64), height
 

@@ -71,6 +71,10 @@ def read_timeline(path: str, heartbeat: Callable[[], None]) -> Timeline:
         delay_seconds = max(0.0, start_seconds - (container.start_time or 0) / av.time_base)
         origin = float(packets.starts[0]) - delay_seconds
         duration = round(packets.video_end - origin, 6)
+        if container.duration and not is_mpeg_stream:
+            # The last frame's length is often a guess, so it may not outlast the file by much.
+            least = packets.starts[-1] - origin + np.diff(packets.starts).min(initial=duration)
+            duration = min(duration, max(container.duration / av.time_base, round(float(least), 6)))
         _require_short_enough(duration)
         if duration <= 0:
             raise BadVideo("its frames have no duration")

@@ -29,7 +29,7 @@ def resolve_revision(name: str, pinned: str | None) -> str:
         raise InputError(f"{name}: no such folder, so the backbone cannot be loaded")
     if pinned:
         return pinned
-    from transformers.utils import cached_file
+    from transformers.utils.hub import cached_file
 
     # The cache keeps a model's files in a folder named after their commit.
     return Path(str(cached_file(name, "config.json"))).parent.name

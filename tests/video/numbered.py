@@ -9,13 +9,15 @@ NUM_BITS = 12
 MILLISECOND = Fraction(1, 1000)
 
 
-def write_numbered(path, times_seconds, size=(192, 96), codec="libx264", options=None, first=0):
+def write_numbered(
+    path, times_seconds, size=(192, 96), codec="libx264", options=None, muxing=None, first=0
+):
     """One frame at each time. The last lasts as long as the one before it."""
     width, height = size
     ticks = [round(seconds * 1000) for seconds in times_seconds]
     path.parent.mkdir(parents=True, exist_ok=True)
-    lengths = dict(zip(ticks, [*np.diff(ticks), *(np.diff(ticks)[-1:] or [1000])], strict=True))
-    with av.open(str(path), "w") as container:
+    lengths = dict(zip(ticks, [*np.diff(ticks), ticks[-1] - ticks[-2]], strict=True))
+    with av.open(str(path), "w", container_options=muxing) as container:
         stream = container.add_stream(codec, Fraction(1000, int(lengths[ticks[0]])), options)
         stream.width, stream.height, stream.pix_fmt = width, height, "yuv420p"
         if path.suffix != ".avi":

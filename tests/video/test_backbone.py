@@ -1,0 +1,135 @@
+import shutil
+from dataclasses import replace
+
+import av
+import numpy as np
+import pytest
+import torch
+import transformers
+
+from dvcray.errors import InputError
+from dvcray.features.spec import FeatureSpec, StreamSpec
+from dvcray.hardware import Hardware
+from dvcray.storage import Location
+from dvcray.video.backbone import Backbone
+from dvcray.video.decoder import Decoder
+from dvcray.video.featurizer import Featurizer, bundle_backbone
+from tests.video.backbones import save_tiny_backbone
+
+CPU = Hardware.choose("cpu", "float32")
+PLAIN_FORMS = {
+    "siglip": lambda model, pixels: model.get_image_features(pixels).pooler_output,
+    "clip": lambda model, pixels: model.get_image_features(pixels).pooler_output,
+    "dinov2": lambda model, pixels: model(pixels).pooler_output,
+    "resnet": lambda model, pixels: model.resnet(pixels).pooler_output.flatten(1),
+    "vit": lambda model, pixels: model.vit(pixels).last_hidden_state[:, 0],
+}
+
+
+@pytest.fixture(scope="module")
+def clip(tmp_path_factory):
+    """A wide video of smooth colours that differ from place to place, and its pictures."""
+    path = tmp_path_factory.mktemp("clip") / "waves.mp4"
+    y, x = np.mgrid[:120, :240] / 40
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream("libx264", 1, {"crf": "5"}, width=240, height=120)
+        for second in range(3):
+            waves = np.stack([np.sin(x + second), np.cos(2 * y), np.sin(x + y) / 2], axis=-1)
+            frame = av.VideoFrame.from_ndarray((128 + 100 * waves).astype(np.uint8), "rgb24")
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+    with av.open(str(path)) as container:
+        return Location.of(path), [frame.to_image() for frame in container.decode()]
+
+
+@pytest.fixture(scope="module")
+def decoder():
+    return Decoder()
+
+
+def relative_error(found, expected):
+    found, expected = np.asarray(found, float), np.asarray(expected, float)
+    return np.linalg.norm(found - expected) / np.linalg.norm(expected)
+
+
+def features_of(featurizer, file):
+    return featurizer.features_of("waves", file).streams["features"].features
+
+
+@pytest.mark.parametrize("family", PLAIN_FORMS)
+def test_features_equal_those_of_the_models_own_processor(tmp_path, clip, decoder, family):
+    model, processor = save_tiny_backbone(tmp_path, family)
+    file, pictures = clip
+    with torch.no_grad():
+        inputs = processor(images=pictures, return_tensors="pt")["pixel_values"]
+        expected = PLAIN_FORMS[family](model, inputs)
+    backbone = Backbone(str(tmp_path), CPU)
+    [frames] = decoder.frames(file, 1, backbone.framing, batch_size=8)
+    assert relative_error(backbone.embed(frames.pixels), expected) < 0.03
+
+    smaller = Backbone(str(tmp_path), CPU, image_size=16)
+    assert smaller.embed(frames.pixels[:, ::2, ::2]).shape == expected.shape
+    assert smaller.stream_spec(1).image_size == 16
+
+
+def test_a_pretrained_model_serves_features_that_were_imported_under_its_name(clip):
+    name, (file, pictures) = "facebook/dinov2-small", clip
+    spec = FeatureSpec((StreamSpec("features", 384, 1.0, name),))
+    found = features_of(Featurizer(spec, Hardware.choose("cpu")), file).astype(np.float32)
+    inputs = transformers.AutoImageProcessor.from_pretrained(name)(pictures, return_tensors="pt")
+    with torch.no_grad():
+        expected = transformers.AutoModel.from_pretrained(name)(**inputs).pooler_output
+    assert torch.cosine_similarity(torch.from_numpy(found), expected).min() > 0.97
+
+
+@pytest.mark.parametrize("family", ["clip", "vit"])
+def test_a_bundled_backbone_stands_in_for_the_original(tmp_path, clip, family):
+    save_tiny_backbone(tmp_path / "original", family)
+    spec = FeatureSpec((Backbone(str(tmp_path / "original"), CPU, image_size=24).stream_spec(2),))
+    before = features_of(Featurizer(spec, CPU), clip[0])
+    bundle_backbone(spec, tmp_path / "bundle")
+    shutil.rmtree(tmp_path / "original")
+    after = features_of(Featurizer(spec, CPU, bundled=tmp_path / "bundle"), clip[0])
+    assert len(after) == 6
+    np.testing.assert_array_equal(after, before)
+    with pytest.raises(InputError, match="original: no such folder"):
+        Featurizer(spec, CPU)
+
+
+def test_a_backbone_that_does_not_fit_the_spec_is_refused(tmp_path):
+    save_tiny_backbone(tmp_path)
+    stream = Backbone(str(tmp_path), CPU, image_size=32).stream_spec(1)
+    assert stream.image_size is None
+    with pytest.raises(InputError, match="width is 16, not 99"):
+        Featurizer(FeatureSpec((replace(stream, width=99),)), CPU)
+    with pytest.raises(InputError, match="no backbone is named"):
+        Featurizer(FeatureSpec((replace(stream, backbone=None),)), CPU)
+    save_tiny_backbone(tmp_path, seed=1)
+    with pytest.raises(InputError, match="its revision is sha256"):
+        Featurizer(FeatureSpec((stream,)), CPU)
+
+
+def test_unusable_backbones_are_explained(tmp_path):
+    model, _ = save_tiny_backbone(tmp_path, "dinov2")
+    weights = tmp_path / "model.safetensors"
+    model.save_pretrained(tmp_path, state_dict=dict(list(model.state_dict().items())[1:]))
+    with pytest.raises(InputError, match="lacks weights"):
+        Backbone(str(tmp_path), CPU)
+    weights.write_text("damaged")
+    with pytest.raises(InputError, match="cannot be used as an image backbone"):
+        Backbone(str(tmp_path), CPU)
+    weights.rename(tmp_path / "pytorch_model.bin")
+    with pytest.raises(InputError, match="pickled weights are never loaded"):
+        Backbone(str(tmp_path), CPU)
+    text = transformers.BertConfig(hidden_size=12, num_hidden_layers=1, vocab_size=8)
+    transformers.BertModel(text).save_pretrained(tmp_path)
+    with pytest.raises(InputError, match="takes no images"):
+        Backbone(str(tmp_path), CPU)
+
+
+@pytest.mark.gpu
+def test_a_gpu_computes_what_the_cpu_does(tmp_path):
+    save_tiny_backbone(tmp_path)
+    pixels = np.random.default_rng(0).integers(0, 256, (4, 32, 32, 3), np.uint8)
+    on_gpu = Backbone(str(tmp_path), Hardware.choose("cuda", "float32")).embed(pixels)
+    assert relative_error(on_gpu, Backbone(str(tmp_path), CPU).embed(pixels)) < 0.01
