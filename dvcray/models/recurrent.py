@@ -23,14 +23,13 @@ class StepWeight:
 
     def __init__(self, weight: Tensor) -> None:
         self._notes: _Notes = []
-        self._weight = _Settle.apply(
+        self._weight = _settle(
             weight.to(matmul_dtype(weight)), self._notes, lambda inputs, slopes: slopes.T @ inputs
         )
 
     def __call__(self, inputs: Tensor) -> Tensor:
         """(n, in) to (n, out)."""
-        product: Tensor = _Product.apply(inputs.to(self._weight.dtype), self._weight, self._notes)
-        return product
+        return _multiply(inputs.to(self._weight.dtype), self._weight, self._notes)
 
 
 class StepTable:
@@ -39,14 +38,13 @@ class StepTable:
     def __init__(self, table: Tensor) -> None:
         self._notes: _Notes = []
         num_rows = len(table)
-        self._table = _Settle.apply(
+        self._table = _settle(
             table, self._notes, lambda *factors: table_gradient(num_rows, *factors)
         )
 
     def __call__(self, rows: Tensor, shares: Tensor) -> Tensor:
         """(..., taps) row numbers and shares to (..., width). `taps` is the same in all calls."""
-        sums: Tensor = _RowSums.apply(rows, shares, self._table, self._notes)
-        return sums
+        return _sum_rows(rows, shares, self._table, self._notes)
 
 
 class _Settle(torch.autograd.Function):
@@ -97,3 +95,8 @@ class _RowSums(torch.autograd.Function):
         if ctx.needs_input_grad[2]:
             ctx.notes.append((rows, shares.detach(), slopes))
         return None, share_gradient(table, rows, slopes).view(ctx.shape), None, None
+
+
+_settle: Callable[..., Tensor] = _Settle.apply
+_multiply: Callable[..., Tensor] = _Product.apply
+_sum_rows: Callable[..., Tensor] = _RowSums.apply

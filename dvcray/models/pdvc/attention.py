@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from dvcray.models.layers import Dropout, xavier_linear
 from dvcray.models.pdvc.config import PDVCConfig
 from dvcray.models.pdvc.grid import Grid
+from dvcray.models.precision import Float32Linear
 from dvcray.models.weighted_rows import sum_rows
 
 
@@ -19,7 +20,8 @@ class DeformableAttention(nn.Module):
         self.num_heads = config.num_heads
         self.grid = Grid(config.level_lengths, config.num_points)
         num_samples = config.num_heads * config.num_levels * config.num_points
-        self.offsets = nn.Linear(config.width, num_samples)
+        # Rounded to bfloat16, offsets would snap to cell centres, where the gradient jumps.
+        self.offsets = Float32Linear(config.width, num_samples)
         self.weights = nn.Linear(config.width, num_samples)
         self.values = xavier_linear(config.width, config.width)
         self.output = xavier_linear(config.width, config.width)

@@ -2,7 +2,6 @@
 
 import dataclasses
 from dataclasses import dataclass
-from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -74,19 +73,11 @@ class DecoderLayer(nn.Module):
         self.feedforward = FeedForward(config.width, config.feedforward_width, config.dropout)
 
     def forward(self, queries: Queries, memory: Tensor) -> Queries:
-        return self.read(self.confer(queries), memory)
-
-    def confer(self, queries: Queries) -> Queries:
-        """The half in which a video's queries attend to one another."""
+        """The queries attend to one another, then read the (videos, cells, width) memory."""
         attended = self.self_attention(queries.states, queries.positions, queries.visible)
         states = self.after_self_attention(queries.states, attended)
-        return dataclasses.replace(queries, states=states)
-
-    def read(self, queries: Queries, memory: Tensor) -> Queries:
-        """The half in which each query, alone, reads the (videos, cells, width) memory."""
-        seekers = queries.states + queries.positions
-        attended = self.cross_attention(seekers, queries.references, memory)
-        states = self.feedforward(self.after_cross_attention(queries.states, attended))
+        attended = self.cross_attention(states + queries.positions, queries.references, memory)
+        states = self.feedforward(self.after_cross_attention(states, attended))
         return dataclasses.replace(queries, states=states)
 
 
@@ -118,21 +109,6 @@ class Decoder(nn.Module):
             decoded.detections.append(detections)
             queries = dataclasses.replace(queries, references=detections.spans.detach())
         return decoded
-
-    def redirect(self, decoded: Decoded, chosen: Tensor, spans: Tensor, memory: Tensor) -> Queries:
-        """The last layer's output, had the (videos, n) chosen queries been sent to look at
-        (videos, n, 2) centres and lengths.
-        """
-        *earlier, last = decoded.layers
-        layer = cast(DecoderLayer, self.layers[-1])
-        queries = layer.confer(earlier[-1] if earlier else self.queries(len(memory)))
-        redirected = Queries(
-            states=queries.states.take_along_dim(chosen[..., None], dim=1),
-            positions=queries.positions.take_along_dim(chosen[..., None], dim=1),
-            # A lone layer has only ever looked around centres.
-            references=spans[..., : last.references.shape[-1]],
-        )
-        return layer.read(redirected, memory)
 
 
 class SegmentDecoder(nn.Module):

@@ -1,7 +1,7 @@
 """PDVC: dense video captioning with parallel decoding (Wang et al., 2021)."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -57,14 +57,11 @@ class PDVC(Captioner):
 
     def decode(self, memory: Tensor, segments: Segments | None = None) -> Decoded:
         """Only a given-segments model looks at the segments."""
-        decoded: Decoded
         if not self.needs_segments:
-            decoded = self.decoder(memory)
-        elif segments is None:
+            return cast(Decoded, self.decoder(memory))
+        if segments is None:
             raise InputError("this model only describes given segments; it cannot find events")
-        else:
-            decoded = self.decoder(memory, segments.spans, segments.counts)
-        return decoded
+        return cast(Decoded, self.decoder(memory, segments.spans, segments.counts))
 
     @torch.no_grad()
     def caption(self, videos: Sequence[VideoFeatures], prune: bool = True) -> list[list[Event]]:
@@ -103,21 +100,23 @@ class PDVC(Captioner):
     def caption_segments(self, examples: Sequence[Example]) -> list[list[Event]]:
         """An event's confidence is the geometric mean of its words' probabilities.
 
-        A model that finds its own events gives each segment the query that would be cheapest to
-        match with it, and sends that query to look at the segment in the last decoder layer.
+        A model that finds its own events describes each segment with the query that would be
+        cheapest to match with it, since those are the queries that it learnt to write from.
         """
         if not any(example.events for example in examples):
             return [[] for _ in examples]
         segments = Segments.collate(examples).to(self.device)
         memory = self._remember([example.video for example in examples])
         decoded = self.decode(memory, segments)
-        queries = decoded.layers[-1]
-        if isinstance(self.decoder, Decoder):
+        videos, slots = to_device(np.stack(segments.in_use()), self.device)
+        queries = slots
+        if not self.needs_segments:
             last = decoded.detections[-1]
-            cheapest = matching_costs(last, segments.spans, self.config.matching_costs).argmin(1)
-            queries = self.decoder.redirect(decoded, cheapest, segments.spans, memory)
-        in_use = np.ravel_multi_index(segments.in_use(), segments.spans.shape[:2])
-        subjects = self.caption_head.subjects([queries]).take(to_device(in_use, self.device))
+            costs = matching_costs(last, segments.spans, self.config.matching_costs)
+            queries = costs.argmin(dim=1)[videos, slots]
+        num_queries = decoded.layers[-1].states.shape[1]
+        subjects = self.caption_head.subjects(decoded.layers[-1:])
+        subjects = subjects.take(videos * num_queries + queries)
         sentences = self._greedy_decoder(memory)(subjects)
         texts = map(self.vocabulary.decode, sentences.words.tolist())
         confidences = iter((sentences.log_probabilities / sentences.lengths).exp().tolist())

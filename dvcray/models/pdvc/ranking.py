@@ -52,7 +52,8 @@ def choose_events(
         cut = scores.sort(dim=1, descending=True).values.gather(1, counts - 1)
         challengers = unwritten & (probabilities > cut)
         due = challengers & (challengers.cumsum(1) <= num_challengers)
-        num_challengers *= 2
+        # By now the cut has all but settled, and more rounds would cost more than they save.
+        num_challengers = len(ranks)
     videos, places = (ranks < counts).nonzero(as_tuple=True)
     winners = scores.argsort(dim=1, descending=True, stable=True)[videos, places]
     return Chosen(videos, queries[videos, winners], words[videos, winners])

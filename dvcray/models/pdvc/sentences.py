@@ -53,7 +53,8 @@ def caption_loss(writer: Writer, subjects: Subjects, chosen: Indices, words: Ind
         drafts = writer.step(drafts, gates)
         hidden.append(drafts.hidden)
     logits = writer.head.logits(torch.cat(hidden))
-    return (functional.cross_entropy(logits, targets, reduction="none") / sentence_lengths).sum()
+    losses: Tensor = functional.cross_entropy(logits, targets, reduction="none") / sentence_lengths
+    return losses.sum()
 
 
 class GreedyDecoder:
