@@ -22,16 +22,19 @@ Picture = tuple[float, Callable[[], Pixels]]
 
 _FRAMES_PER_HEARTBEAT = 16
 _MAX_REPEATED_FRAMES = 2
-_MAX_UNSCALED_PIXELS = 1920 * 1088
+_MAX_LOST_SECONDS = 1.0
+_MAX_DECORD_BYTES = 768 * 2**20
 _TIME_TOLERANCE_SECONDS = 1e-6
 
 
 def sample_frames(
-    path: str, timeline: Timeline, fps: float, framing: Framing, heartbeat: Callable[[], None]
+    pictures: Iterator[Picture],
+    timeline: Timeline,
+    fps: float,
+    framing: Framing,
+    heartbeat: Callable[[], None],
 ) -> Iterator[Pixels]:
     """(height, width, 3) RGB: the frame on show at each sample time."""
-    decode = _decord_pictures if timeline.suits_decord else _pyav_pictures
-    pictures = decode(path, timeline, *_decoded_size(timeline, framing))
     current, upcoming = next(pictures), next(pictures, None)
     count = 0
     for seconds in sample_times(timeline.duration_seconds, fps):
@@ -39,16 +42,31 @@ def sample_frames(
             current, upcoming = upcoming, next(pictures, None)
             if (count := count + 1) % _FRAMES_PER_HEARTBEAT == 0:
                 heartbeat()
+        if not upcoming and current[0] < timeline.times_seconds[-1] - _MAX_LOST_SECONDS:
+            raise BadVideo(f"it is damaged: no frame decodes after {current[0]:.1f} s")
         yield _framed(current[1](), timeline.aspect, framing)
 
 
-def _decord_pictures(path: str, timeline: Timeline, width: int, height: int) -> Iterator[Picture]:
-    # When frames run out decord repeats the last, in silence unless it is given a tolerance.
+def pictures_of(path: str, timeline: Timeline) -> Iterator[Picture]:
+    """Every frame, in order.
+
+    decord decodes ahead of its reader with no bound, gigabytes ahead on a minute of still 720p. So
+    it gets only the videos that could sit in memory whole.
+    """
+    whole_bytes = len(timeline.times_seconds) * timeline.width * timeline.height * 3
+    is_safe = timeline.suits_decord and whole_bytes <= _MAX_DECORD_BYTES
+    return (decord_pictures if is_safe else pyav_pictures)(path, timeline)
+
+
+def decord_pictures(path: str, timeline: Timeline) -> Iterator[Picture]:
+    # decord works out the channels from the padded row, and gets more than three in narrow ones.
+    width = timeline.width if timeline.width > 192 else -(-timeline.width // 64) * 64
+    # When frames run out it repeats the last, in silence unless it is given a tolerance.
     reader = decord.VideoReader(
-        path, width=width, height=height, num_threads=1, fault_tol=_MAX_REPEATED_FRAMES
+        path, width=width, height=timeline.height, num_threads=1, fault_tol=_MAX_REPEATED_FRAMES
     )
-    # Every frame is read: `skip_frames` and `get_batch` seek, and land on wrong frames in AVI,
-    # open-GOP and variable-rate files.
+    # `skip_frames` and `get_batch` seek, and land on wrong frames in AVI, open-GOP and
+    # variable-rate files.
     for seconds in timeline.times_seconds:
         try:
             yield seconds, reader.next().asnumpy
@@ -56,30 +74,24 @@ def _decord_pictures(path: str, timeline: Timeline, width: int, height: int) -> 
             raise BadVideo(f"it is damaged: decoding fails near {seconds:.1f} s") from None
 
 
-def _pyav_pictures(path: str, timeline: Timeline, width: int, height: int) -> Iterator[Picture]:
-    if timeline.quarter_turns % 2:
-        width, height = height, width
-
+def pyav_pictures(path: str, timeline: Timeline) -> Iterator[Picture]:
     def pixels_of(frame: av.VideoFrame) -> Pixels:
-        stored = frame.to_ndarray(width=width, height=height, format="rgb24")
-        return np.rot90(stored, timeline.quarter_turns).astype(np.uint8)
+        # decord's way with chroma, so that the two give the same colours.
+        stored = frame.to_ndarray(format="rgb24", interpolation="FAST_BILINEAR")
+        return np.ascontiguousarray(np.rot90(stored, timeline.quarter_turns), np.uint8)
 
     container, stream = open_video(path)
     with container:
-        for frame in container.decode(stream):
+        stream.thread_count = 1
+        frames = container.decode(stream)
+        # AVI stores no times, and FFmpeg's guesses follow the order of decoding, not of showing.
+        if container.format.name == "avi":
+            timed = zip(timeline.times_seconds, frames, strict=False)
+            yield from ((seconds, partial(pixels_of, frame)) for seconds, frame in timed)
+            return
+        for frame in frames:
             if frame.time is not None:
                 yield frame.time - timeline.origin_seconds, partial(pixels_of, frame)
-
-
-def _decoded_size(timeline: Timeline, framing: Framing) -> tuple[int, int]:
-    """decord's scaling is coarse and is paid for on every frame, so it only bounds memory."""
-    width, height = timeline.width, timeline.height
-    if width * height > _MAX_UNSCALED_PIXELS:
-        across, down = framing.kept_fractions(timeline.aspect)
-        width = min(width, round(2 * framing.width / across))
-        height = min(height, round(2 * framing.height / down))
-    # decord works out the channels from the padded row, and gets more than three in narrow ones.
-    return (width if width > 192 else -(-width // 64) * 64), height
 
 
 def _framed(pixels: Pixels, aspect: float, framing: Framing) -> Pixels:
@@ -109,7 +121,7 @@ def _serve(connection: socket.socket) -> None:
         try:
             timeline = read_timeline(path, send)
             send(timeline.duration_seconds)
-            for frame in sample_frames(path, timeline, fps, framing, send):
+            for frame in sample_frames(pictures_of(path, timeline), timeline, fps, framing, send):
                 send(frame)
         except BadVideo as error:
             send(str(error))

@@ -63,7 +63,6 @@ def read_timeline(path: str, heartbeat: Callable[[], None]) -> Timeline:
             raise BadVideo(f"{stream.width}x{stream.height} is over the limit of 8192x8192 pixels")
         _require_short_enough(float((stream.duration or 0) * stream.time_base))
         packets = _scan(container, stream, heartbeat)
-        # decord drops the start of MPEG streams, and miscounts frames that cannot be decoded.
         is_mpeg_stream = container.format.name in ("mpeg", "mpegts")
         if not is_mpeg_stream:  # These state no length to fall short of.
             _require_whole(container, stream, packets)
@@ -84,7 +83,11 @@ def read_timeline(path: str, heartbeat: Callable[[], None]) -> Timeline:
         turns = round(picture.rotation / 90) % 4
         if turns % 2:
             width, height, aspect = height, width, 1 / aspect
-        suits_decord = packets.starts_on_keyframe and not is_mpeg_stream
+        # decord drops the start of MPEG streams, miscounts frames that cannot be decoded, and
+        # refuses files that state no duration, as browsers record them.
+        suits_decord = (
+            not is_mpeg_stream and packets.starts_on_keyframe and bool(container.duration)
+        )
         times = packets.starts - origin
         return Timeline(times, duration, origin, width, height, aspect, turns, suits_decord)
 

@@ -1,5 +1,8 @@
 import os
 import signal
+import sys
+import time
+from pathlib import Path
 
 import av
 import numpy as np
@@ -48,6 +51,14 @@ def decode(decoder, file, fps=3, framing=FRAMING):
     return batches[0].duration_seconds, np.concatenate([batch.pixels for batch in batches])
 
 
+def decode_as_if_long(file, fps=3, framing=FRAMING):
+    from dvcray.video import decoding  # Late, since decord must not be imported before torch.
+
+    timeline = decoding.read_timeline(str(file), heartbeat=lambda: None)
+    pictures = decoding.pyav_pictures(str(file), timeline)
+    return np.stack(list(decoding.sample_frames(pictures, timeline, fps, framing, lambda: None)))
+
+
 @pytest.mark.parametrize(
     ("name", "times", "codec", "options"),
     [
@@ -71,6 +82,14 @@ def test_each_sample_is_the_frame_shown_at_its_time(decoder, tmp_path, name, tim
     assert duration == pytest.approx(starts[-1], abs=0.31)
     shown = np.searchsorted(starts, sample_times(duration, 3) + 1e-9, side="right") - 1
     assert [number_on(frame) for frame in frames] == shown.tolist()
+    assert [number_on(frame) for frame in decode_as_if_long(file)] == shown.tolist()
+
+
+def test_a_recording_that_states_no_duration_decodes(decoder, tmp_path):
+    file = write_numbered(tmp_path / "a.webm", steady(3), codec="libvpx", muxing={"live": "1"})
+    duration, frames = decode(decoder, file, fps=1)
+    assert duration == pytest.approx(3, abs=0.1)
+    assert [number_on(frame) for frame in frames] == [5, 15, 25]
 
 
 def test_a_rate_above_the_videos_repeats_frames(decoder, tmp_path):
@@ -106,12 +125,25 @@ def test_awkward_files_come_out_upright_and_whole(decoder, shared_data, name, se
             picture = upcoming
     stored = np.asarray(picture.to_image().resize((32, 32), 2), float)
     assert np.abs(np.rot90(stored, picture.rotation // 90) - frames[0]).mean() < 6
+    assert np.abs(decode_as_if_long(file, 1, Framing(32, 32)) - frames.astype(float)).mean() < 1
 
 
-def test_a_picture_above_full_hd_is_scaled_in_the_decoder(decoder, tmp_path):
-    options = {"preset": "ultrafast"}
-    file = write_numbered(tmp_path / "a.mp4", steady(2, 2), (2560, 1440), options=options, first=40)
-    assert [number_on(frame) for frame in decode(decoder, file, fps=1)[1]] == [41, 43]
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_frames_do_not_pile_up_behind_a_slow_reader(tmp_path):
+    """Tiny packets are what let decord run far ahead. Decoded whole, these are 1.1 GB."""
+    with av.open(str(tmp_path / "still.mp4"), "w") as container:
+        stream = container.add_stream(
+            "libx264", 30, {"preset": "ultrafast"}, width=1280, height=720
+        )
+        still = av.VideoFrame.from_ndarray(np.zeros((1080, 1280), np.uint8), "yuv420p")
+        for still.pts in range(400):
+            container.mux(stream.encode(still))
+        container.mux(stream.encode())
+    decoder = Decoder()
+    for _ in decoder.frames(Location.of(tmp_path / "still.mp4"), 1, Framing(512, 512), 1):
+        time.sleep(0.1)
+    status = Path(f"/proc/{decoder.pid}/status").read_text()
+    assert int(status.partition("VmHWM:")[2].split()[0]) < 250 * 1024
 
 
 def failure_of(decoder, file):
