@@ -74,6 +74,8 @@ def _replacing(location: Location) -> Iterator[BinaryIO]:
     draft = folder / f".{uuid.uuid4().hex}.tmp"
     with ExitStack() as stack:
         with location._explained("written"):
+            if location.is_folder():
+                raise InputError(f"{location}: this is a folder, and a file is needed")
             folder.mkdir(parents=True, exist_ok=True)
             file = stack.enter_context(draft.open("wb"))
         stack.callback(draft.unlink, missing_ok=True)
