@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 import av
+import av.filter
 import decord
 import numpy as np
 from PIL import Image
@@ -76,8 +77,14 @@ def decord_pictures(path: str, timeline: Timeline) -> Iterator[Picture]:
 
 def pyav_pictures(path: str, timeline: Timeline) -> Iterator[Picture]:
     def pixels_of(frame: av.VideoFrame) -> Pixels:
-        # decord's way with chroma, so that the two give the same colours.
-        stored = frame.to_ndarray(format="rgb24", interpolation="FAST_BILINEAR")
+        # FFmpeg's filter, as in decord. PyAV's own conversion gives other colours at 10 bits.
+        graph = av.filter.Graph()
+        source = graph.add_buffer(
+            width=frame.width, height=frame.height, format=frame.format, time_base=stream.time_base
+        )
+        graph.link_nodes(source, graph.add("format", "rgb24"), graph.add("buffersink")).configure()
+        graph.vpush(frame)
+        stored = graph.vpull().to_ndarray()
         return np.ascontiguousarray(np.rot90(stored, timeline.quarter_turns), np.uint8)
 
     container, stream = open_video(path)
