@@ -124,6 +124,18 @@ def _check_events(file: Location, videos: _Videos) -> None:
             f"{file}: {reversed_places[0]} ends before it starts{others}; a reversed span is "
             "scored as overlapping nothing"
         )
+    if foreign := [key for key, events in videos.items() if any(map(_is_unreadable, events))]:
+        log.warning(
+            f"{file}: sentences in {_some(foreign)} are mostly outside ASCII; the metrics are for "
+            "English, and read such characters as spaces"
+        )
+
+
+def _is_unreadable(event: Event) -> bool:
+    if event.sentence.isascii():
+        return False
+    letters = [character for character in event.sentence if character.isalpha()]
+    return 2 * sum(map(str.isascii, letters)) < len(letters)
 
 
 def _check_coverage(file: Location, videos: _Videos, scorer: Scorer) -> None:

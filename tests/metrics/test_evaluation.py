@@ -41,8 +41,9 @@ def test_an_untidy_file_scores_as_its_tidy_twin_without_a_warning(write, referen
         ({"a": [], "b": [], "c": []}, "ignoring 1 video ('c')"),
         ({"a": [], "b": [EVENT, EVENT | {"timestamp": [9, 2]}]}, "video 'b', event 2: [9, 2] ends"),
         ({"a": [EVENT] * 1001, "b": []}, "over 1,000 events in 1 video ('a')"),
+        ({"a": [EVENT | {"sentence": "切洋葱"}], "b": []}, "sentences in 1 video ('a') are mostly"),
     ],
-    ids=["missing", "unknown", "reversed", "crowded"],
+    ids=["missing", "unknown", "reversed", "crowded", "foreign"],
 )
 def test_what_the_scores_hide_is_warned_of(write, references, caplog, results, warning):
     dvcray.evaluate(write("predictions.json", {"results": results}), references)
