@@ -2,7 +2,7 @@
 extends: small/pdvc
 name: shapes
 trainer:
-  epochs: 30
+  epochs: 25
   validate_every: 5
 optimizer:
   learning_rate: 1.5e-3

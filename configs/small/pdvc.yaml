@@ -1,7 +1,7 @@
 # PDVC for about a thousand short videos, in about ten minutes on two cores.
 name: small-pdvc
 trainer:
-  epochs: 20
+  epochs: 16
   batch_size: 8
 optimizer:
   kind: adamw

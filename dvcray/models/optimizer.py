@@ -16,6 +16,7 @@ class OptimizerConfig(Settings):
     """`adam` adds the weight decay to the gradient; `adamw` keeps it apart."""
     learning_rate: float = positive(5e-5)
     weight_decay: float = non_negative(1e-4)
+    epsilon: float = positive(1e-8)
     max_gradient_norm: float = positive(100.0)
     schedule: Literal["step", "cosine"] = "step"
     """`step` halves the rate at each of `halve_at_epochs`; `cosine` falls to 0 at the end."""
@@ -28,6 +29,7 @@ class OptimizerConfig(Settings):
         return torch.optim.Adam(
             parameters,
             lr=self.learning_rate,
+            eps=self.epsilon,
             weight_decay=self.weight_decay,
             decoupled_weight_decay=self.kind == "adamw",
             fused=True,

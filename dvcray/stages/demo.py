@@ -21,7 +21,7 @@ from dvcray.workspace import workspace
 
 log = logging.getLogger(__name__)
 
-_NUM_VIDEOS = {"train": 240, "val": 24}
+_NUM_VIDEOS = {"train": 200, "val": 24}
 _BACKBONE = "facebook/dinov2-small"
 _IMAGE_PIXELS = 70
 

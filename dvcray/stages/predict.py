@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import logging
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -73,8 +74,8 @@ def predict(
     ids, spans = _choose_videos(features, videos_in, segments)
 
     with ray_session(), user_errors_unwrapped():
-        plan = plan_workers(device, workers)
-        dataset = read_table(features, ids).map_batches(
+        plan = plan_workers(device, workers, most=math.ceil(len(ids) / batch_size))
+        dataset = read_table(features, ids, batch_size, plan.num_workers).map_batches(
             _Predictor,
             fn_constructor_args=(ray.put((trained, spans)), plan, precision, batch_size),
             batch_size=None,

@@ -19,11 +19,10 @@ _READ_AHEAD_BYTES = 8 * _BLOCK_BYTES
 
 
 class _TableSource(Datasource):
-    def __init__(self, table: FeatureTable, ids: Sequence[str]) -> None:
+    def __init__(self, table: FeatureTable, ids: Sequence[str], block_videos: int) -> None:
         super().__init__()
         self._num_bytes = table.num_bytes(ids)
-        size = max(1, min(_BLOCK_VIDEOS, _BLOCK_BYTES * len(ids) // max(1, self._num_bytes)))
-        blocks = (list(ids[start : start + size]) for start in range(0, len(ids), size))
+        blocks = (ids[start : start + block_videos] for start in range(0, len(ids), block_videos))
         self.tasks = [
             ReadTask(
                 partial(_read_block, table.subset(block), block),
@@ -48,9 +47,13 @@ def _read_block(table: FeatureTable, ids: Sequence[str]) -> list[pa.Table]:
     return [table.read_arrow(ids)]
 
 
-def read_table(table: FeatureTable, ids: Sequence[str]) -> ray.data.Dataset:
-    """The rows of `ids`, in that order."""
-    source = _TableSource(table, ids)
+def read_table(
+    table: FeatureTable, ids: Sequence[str], batch_size: int = 1, num_consumers: int = 1
+) -> ray.data.Dataset:
+    """The rows of `ids` in that order, in blocks of whole batches, enough for every consumer."""
+    fitting = _BLOCK_BYTES * len(ids) // table.num_bytes(ids)
+    num_batches = min(_BLOCK_VIDEOS, fitting, len(ids) // num_consumers) // batch_size
+    source = _TableSource(table, ids, max(1, num_batches) * batch_size)
     # Reading is mostly waiting, and a small claim fits beside the workers that hold the CPUs.
     dataset = ray.data.read_datasource(source, override_num_blocks=len(source.tasks), num_cpus=0.5)
     dataset.context.execution_options.preserve_order = True

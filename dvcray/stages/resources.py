@@ -1,6 +1,7 @@
 """Plans workers to fit the cluster, and refuses at once what can never fit."""
 
 import math
+import sys
 from dataclasses import dataclass
 from typing import get_args
 
@@ -27,8 +28,13 @@ class WorkerPlan:
         return f"{workers} of {self.num_threads} thread{'s' * (self.num_threads > 1)}"
 
 
-def plan_workers(device: str, num_workers: int | None, gpus_per_worker: float = 1) -> WorkerPlan:
-    """With no number given: enough workers to fill the GPUs, or one for every eight cores."""
+def plan_workers(
+    device: str, num_workers: int | None, gpus_per_worker: float = 1, most: int = sys.maxsize
+) -> WorkerPlan:
+    """With no number given: enough workers to fill the GPUs, or one for every eight cores.
+
+    `most` is how many the work can keep busy.
+    """
     require_choice("device", device, get_args(DeviceChoice))
     if num_workers is not None and num_workers < 1:
         raise InputError(f"the number of workers must be at least 1, not {num_workers}")
@@ -41,17 +47,17 @@ def plan_workers(device: str, num_workers: int | None, gpus_per_worker: float = 
     if device == "cuda" or (device == "auto" and gpu_slots):
         if not gpu_slots:
             raise InputError("device 'cuda' was asked for, but Ray sees no GPU; use 'cpu'")
-        num_workers = num_workers or gpu_slots
+        num_workers = min(num_workers or gpu_slots, most)
         if num_workers > gpu_slots:
             raise InputError(f"{num_workers} workers cannot fit: the GPUs hold {gpu_slots}")
         share = min(1.0, cores / num_workers)
         return WorkerPlan("cuda", num_workers, _THREADS_BESIDE_A_GPU, share, gpus_per_worker)
 
-    num_workers = num_workers or math.ceil(cores / _MAX_THREADS)
-    most = max(2, int(2 * cores))
-    if num_workers > most:
+    num_workers = min(num_workers or math.ceil(cores / _MAX_THREADS), most)
+    room = max(2, int(2 * cores))
+    if num_workers > room:
         raise InputError(
-            f"{num_workers} workers cannot fit on {cores:g} cores; use {most} or fewer"
+            f"{num_workers} workers cannot fit on {cores:g} cores; use {room} or fewer"
         )
     # The largest whole share with which every worker still finds room on some node.
     for threads in range(int(cores // num_workers), 0, -1):

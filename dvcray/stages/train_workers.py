@@ -48,9 +48,7 @@ class _Job:
 def run_workers(config: RunConfig, splits: Splits, folder: RunFolder) -> Iterator[Report]:
     """Trains to the end, yielding reports as they come. Needs a running Ray."""
     trainer = config.trainer
-    plan = plan_workers(trainer.device, trainer.workers)
-    if plan.num_workers > trainer.batch_size:
-        plan = plan_workers(trainer.device, trainer.batch_size)
+    plan = plan_workers(trainer.device, trainer.workers, most=trainer.batch_size)
     messages = Queue(actor_options={"num_cpus": 0})
     splits = replace(splits, table=splits.table.subset(splits.ids))
     job = _Job(config, splits, folder, plan, _video_source(config, splits), messages)

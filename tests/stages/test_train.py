@@ -1,0 +1,140 @@
+import json
+from pathlib import Path
+
+import pytest
+import safetensors.torch
+import torch
+
+import dvcray
+from dvcray import InputError
+from dvcray.models.folder import load_model
+from dvcray.outputs.predictions import read_predictions
+from dvcray.tracking.store import connect
+from tests.toy_set import NO_DROPOUT, ToySet
+
+
+@pytest.fixture(scope="module")
+def toy(tmp_path_factory):
+    return ToySet.make(tmp_path_factory.mktemp("toy"))
+
+
+def settings(toy, changes=None):
+    # Nine videos in fours leave a last batch of one, which reaches only one of two workers.
+    common = {
+        "name": "toy",
+        "data.test": toy.folder / "test.json",
+        "trainer.validation_batch_size": 2,
+        "trainer.workers": 1,
+        # With a tiny epsilon, Adam would hide a gradient's scale and blow up its rounding error.
+        "optimizer.epsilon": 1e-2,
+        "optimizer.max_gradient_norm": 100,
+    }
+    return toy.overrides(NO_DROPOUT | common | (changes or {}))
+
+
+@pytest.fixture(scope="module")
+def trained(toy, ray_cluster):
+    return dvcray.train("small/pdvc", settings(toy), out=toy.folder / "model")
+
+
+def artifact(result, name):
+    return Path(connect().download_artifacts(result.run_id, name))
+
+
+def test_two_workers_that_stream_and_accumulate_equal_one(toy, trained):
+    changes = {"trainer.workers": 2, "trainer.accumulation": 2, "data.cache_gib": 0}
+    pair = dvcray.train("small/pdvc", settings(toy, changes | {"name": "toy-pair"}))
+    one, two = (
+        safetensors.torch.load_file(artifact(result, "checkpoints/last.safetensors"))
+        for result in (trained, pair)
+    )
+    torch.testing.assert_close(two, one, rtol=1e-4, atol=1e-5)
+    assert pair.scores == pytest.approx(trained.scores)
+    assert list(read_predictions(artifact(pair, "predictions/validation.json"))) == list(
+        toy.labels("val")
+    )
+
+
+def test_one_mlflow_run_holds_everything(toy, trained):
+    client = connect()
+    run = client.get_run(trained.run_id)
+    assert run.info.status == "FINISHED"
+    assert run.data.params["trainer.epochs"] == "2"
+    assert run.data.params["model.caption.head"] == "standard"
+    card = load_model(toy.folder / "model").card
+    assert run.data.tags["dvcray.data_fingerprint"] == card.data_fingerprint
+    for name in ("train/loss_caption", "train/videos_per_second", "val/soda_c", "val/meteor"):
+        assert [point.step for point in client.get_metric_history(trained.run_id, name)] == [1, 2]
+    assert run.data.metrics["test/f1"] == trained.test_scores["f1"]
+    names = {item.path for item in client.list_artifacts(trained.run_id)}
+    assert names == {"checkpoints", "config.yaml", "model", "predictions"}
+    assert client.get_model_version("toy", trained.version).run_id == trained.run_id
+    assert not list(artifact(trained, "model").rglob("*.pkl"))
+
+
+def test_a_finished_run_is_not_trained_again(toy, trained):
+    assert dvcray.train("small/pdvc", settings(toy)) == trained
+    assert dvcray.train(artifact(trained, "config.yaml")) == trained
+    assert len(connect().search_model_versions("name = 'toy'")) == 1
+
+
+def test_a_finished_run_is_published_again_to_a_store_that_lacks_it(toy, trained, monkeypatch):
+    run_file = Path(connect().get_run(trained.run_id).data.tags["dvcray.storage"]) / "run.json"
+    original = run_file.read_bytes()
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{toy.folder}/other.db")
+    monkeypatch.chdir(toy.folder)
+    again = dvcray.train("small/pdvc", settings(toy))
+    run_file.write_bytes(original)
+    assert again.run_id != trained.run_id
+    assert again.scores == trained.scores
+    assert len(connect().get_metric_history(again.run_id, "val/f1")) == 2
+
+
+def test_predict_gives_the_scores_that_training_reported(toy, trained, tmp_path):
+    connect().set_registered_model_alias("toy", "champion", trained.version)
+    out, val = tmp_path / "predictions.json", toy.folder / "val.json"
+    options = {"videos_in": val, "workers": 2, "precision": "float32", "device": "cpu"}
+    options["batch_size"] = 2
+    assert dvcray.predict("models:/toy@champion", toy.table, out, **options).num_videos == 5
+    assert dvcray.evaluate(out, [val]).scores == pytest.approx(trained.scores)
+
+
+def test_predict_describes_given_segments(toy, trained, tmp_path):
+    out = tmp_path / "predictions.json"
+    dvcray.predict(toy.folder / "model", toy.table, out, segments=toy.folder / "train.json")
+    results = json.loads(out.read_text())["results"]
+    assert {key: [event["timestamp"] for event in events] for key, events in results.items()} == {
+        key: video["timestamps"] for key, video in toy.labels("train").items()
+    }
+
+
+def test_predict_refuses_features_of_another_kind(toy, trained, tmp_path):
+    dvcray.import_features(toy.folder / "arrays", tmp_path / "table", fps=2)
+    with pytest.raises(InputError, match="its fps is 2, not 1"):
+        dvcray.predict(trained.model_uri, tmp_path / "table", tmp_path / "predictions.json")
+
+
+@pytest.mark.parametrize("uri", ["models:/toy/99", "models:/nothing@champion", "models:/toy"])
+def test_a_model_that_is_not_there_is_named(trained, uri):
+    with pytest.raises(InputError, match=f"^{uri}: "):
+        dvcray.inspect(uri)
+
+
+@pytest.mark.parametrize("uri", ["models:/toy/latest", "models:/toy/1"])
+def test_inspect_reads_a_registered_model(trained, uri):
+    assert dvcray.inspect(uri)["scores"] == trained.scores
+
+
+def test_a_diverging_run_fails_with_its_videos(toy, ray_cluster):
+    changes = {"name": "diverging", "optimizer.learning_rate": 1e30, "trainer.workers": 2}
+    with pytest.raises(dvcray.DvcrayError, match=r"not finite at epoch 1 .* the videos train\d"):
+        dvcray.train("small/pdvc", settings(toy, changes))
+    experiment = connect().get_experiment_by_name("dvcray").experiment_id
+    [run] = connect().search_runs([experiment], "run_name = 'diverging'")
+    assert run.info.status == "FAILED"
+
+
+def test_workers_that_cannot_fit_are_refused_at_once(toy, ray_cluster):
+    changes = {"name": "crowd", "trainer.workers": 5000, "trainer.batch_size": 5000}
+    with pytest.raises(InputError, match="5000 workers cannot fit"):
+        dvcray.train("small/pdvc", settings(toy, changes))

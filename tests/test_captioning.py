@@ -1,0 +1,73 @@
+"""From pixels to subtitles, with the demo's videos and its pretrained backbone."""
+
+import json
+import os
+import shutil
+
+import pytest
+
+import dvcray
+from dvcray.annotations.activitynet import as_activitynet
+from dvcray.outputs.predictions import read_predictions
+from dvcray.tracking.store import connect
+from dvcray.video.shapes import render_shapes_video
+from tests.toy_set import TINY_MODEL
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("shapes")
+
+
+@pytest.fixture(scope="module")
+def trained(folder, ray_cluster):
+    videos = [render_shapes_video(folder / "videos" / f"clip{number}.mp4") for number in range(6)]
+    (folder / "labels.json").write_text(json.dumps(as_activitynet(videos)))
+    options = {"backbone": "facebook/dinov2-small", "image_size": 28, "precision": "float32"}
+    assert dvcray.extract(folder / "videos", folder / "table", **options).written == 6
+    data = {"data.features": folder / "table", "data.train": folder / "labels.json"}
+    settings = TINY_MODEL | data | {"name": "pixels", "bundle_backbone": True}
+    return dvcray.train("small/demo", settings, out=folder / "model")
+
+
+def test_raw_video_gets_the_events_of_its_extracted_features(folder, trained):
+    options = {"precision": "float32", "device": "cpu"}
+    dvcray.predict(trained.model_uri, folder / "table", folder / "predictions.json", **options)
+    expected = read_predictions(folder / "predictions.json")
+    found = dvcray.caption(trained.model_uri, folder / "videos", **options).events
+    assert found.keys() == expected.keys()
+    for video_id, events in found.items():
+        assert [e.sentence for e in events] == [e.sentence for e in expected[video_id]]
+        ends = [event.end_seconds for event in expected[video_id]]
+        assert [event.end_seconds for event in events] == pytest.approx(ends, abs=0.01)
+
+
+def test_a_bundled_model_captions_offline_and_keeps_the_good_videos(
+    folder, trained, run_cli, tmp_path
+):
+    shutil.copy(folder / "videos" / "clip0.mp4", tmp_path / "café 1.mp4")
+    (tmp_path / "broken.mp4").write_bytes(b"not a video")
+    offline = {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path / "empty")}
+    options = ["--format", "srt", "--out", tmp_path / "out"]
+    done = run_cli("caption", folder / "model", tmp_path, *options, env=os.environ | offline)
+    assert done.returncode == 3, done.stderr
+    assert "broken.mp4: " in done.stderr
+    [file] = (tmp_path / "out").iterdir()
+    assert done.stdout == f"{tmp_path / 'out' / 'café 1.srt'}\n"
+    assert file.read_text().startswith("1\n00:00:")
+
+
+def test_subtitles_of_several_videos_need_a_folder(folder, trained):
+    with pytest.raises(dvcray.InputError, match="srt holds one video, and there are 6"):
+        dvcray.caption(folder / "model", folder / "videos", format="srt")
+
+
+def test_mlflow_captions_with_the_registered_model(folder, trained):
+    import mlflow.pyfunc
+    import pandas
+
+    model = mlflow.pyfunc.load_model(connect().download_artifacts(trained.run_id, "model"))
+    video = folder / "videos" / "clip1.mp4"
+    [text] = model.predict(pandas.DataFrame({"video": [str(video)]}))["events"]
+    expected = dvcray.caption(folder / "model", video).events["clip1"]
+    assert [event["sentence"] for event in json.loads(text)] == [e.sentence for e in expected]
