@@ -26,8 +26,8 @@ class Hardware:
             raise InputError("device 'cuda' was asked for, but torch sees no GPU here")
         if precision == "auto":
             precision = "bfloat16" if _has_bfloat16_instructions(device) else "float32"
-        index = torch.cuda.current_device() if device == "cuda" else None
-        return cls(torch.device(device, index), getattr(torch, precision))
+        name = f"cuda:{torch.cuda.current_device()}" if device == "cuda" else device
+        return cls(torch.device(name), getattr(torch, precision))
 
     def __str__(self) -> str:
         return f"{self.device.type}, {str(self.dtype).removeprefix('torch.')}"
@@ -48,9 +48,10 @@ def require_choice(name: str, value: str, choices: tuple[str, ...]) -> None:
 
 def _has_bfloat16_instructions(device: str) -> bool:
     if device == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     # oneDNN also accepts bfloat16 where it can only emulate it, which is slower than float32.
-    return torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
+    features = torch.cpu.get_capabilities()
+    return any(features.get(name) for name in ("avx512_bf16", "amx_bf16"))
 
 
 def claim_cores(num_threads: int) -> None:

@@ -20,7 +20,7 @@ _READ_AHEAD_BYTES = 8 * _BLOCK_BYTES
 
 class _TableSource(Datasource):
     def __init__(self, table: FeatureTable, ids: Sequence[str], block_videos: int) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self._num_bytes = table.num_bytes(ids)
         blocks = (ids[start : start + block_videos] for start in range(0, len(ids), block_videos))
         self.tasks = [
@@ -55,7 +55,9 @@ def read_table(
     num_batches = min(_BLOCK_VIDEOS, fitting, len(ids) // num_consumers) // batch_size
     source = _TableSource(table, ids, max(1, num_batches) * batch_size)
     # Reading is mostly waiting, and a small claim fits beside the workers that hold the CPUs.
-    dataset = ray.data.read_datasource(source, override_num_blocks=len(source.tasks), num_cpus=0.5)
+    dataset: ray.data.Dataset = ray.data.read_datasource(
+        source, override_num_blocks=len(source.tasks), num_cpus=0.5
+    )
     dataset.context.execution_options.preserve_order = True
     return dataset
 

@@ -72,9 +72,9 @@ def train(
     uri = f"models:/{settings.name}/{version}"
     if out is not None:
         _export(uri, Location.of(out))
-    state = folder.checkpoints.state()
+    test = folder.checkpoints.state().test
     _, verdict = _best(folder.checkpoints)
-    return TrainResult(run.id, uri, version, verdict.scores, state.test and state.test.scores)
+    return TrainResult(run.id, uri, version, verdict.scores, test.scores if test else None)
 
 
 def _new_run(config: RunConfig, splits: Splits, folder: RunFolder) -> TrackedRun:

@@ -5,7 +5,7 @@ import logging
 import threading
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Generator
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from typing import Any
@@ -45,7 +45,7 @@ class _Job:
     messages: Queue
 
 
-def run_workers(config: RunConfig, splits: Splits, folder: RunFolder) -> Iterator[Report]:
+def run_workers(config: RunConfig, splits: Splits, folder: RunFolder) -> Generator[Report]:
     """Trains to the end, yielding reports as they come. Needs a running Ray."""
     trainer = config.trainer
     plan = plan_workers(trainer.device, trainer.workers, most=trainer.batch_size)

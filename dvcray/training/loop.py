@@ -73,7 +73,7 @@ class TrainingLoop:
         for epoch in range(len(done) + 1, phase.num_epochs + 1):
             figures = self._train_epoch(phase, step, epoch, seeds=(self.seed, number, epoch))
             started = time.perf_counter()
-            verdict, results, is_best = None, {}, False
+            verdict, is_best = None, False
             if epoch % self.config.validate_every == 0 or epoch == phase.num_epochs:
                 verdict, results = self._judge(phase, self.validation)
                 is_best = all(verdict.merit > old.verdict.merit for old in done if old.verdict)

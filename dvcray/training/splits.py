@@ -13,6 +13,7 @@ from dvcray.annotations.mending import describe_mending, mend_events
 from dvcray.errors import InputError
 from dvcray.events import AnnotatedVideo, Event, match_ids
 from dvcray.features.table import FeatureTable
+from dvcray.storage import PathLike
 from dvcray.text.vocabulary import Vocabulary
 from dvcray.training.config import DataConfig
 
@@ -81,7 +82,7 @@ def load_splits(config: DataConfig) -> Splits:
     return Splits(table, train, val, test, vocabulary, _fingerprint(table, [labelled], val, test))
 
 
-def with_features(file: str, table: FeatureTable) -> dict[str, AnnotatedVideo]:
+def with_features(file: PathLike, table: FeatureTable) -> dict[str, AnnotatedVideo]:
     """The file's videos that the table has, by the table's ids. It says how many it lacks."""
     videos = read_annotations(file)
     matches = match_ids(videos, table.durations)
@@ -100,7 +101,7 @@ def with_features(file: str, table: FeatureTable) -> dict[str, AnnotatedVideo]:
     return found
 
 
-def _check_durations(file: str, videos: Videos, table: FeatureTable) -> None:
+def _check_durations(file: PathLike, videos: Videos, table: FeatureTable) -> None:
     """Features imported at the wrong rate would put every event in the wrong place."""
     differing = [
         video
