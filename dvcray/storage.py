@@ -7,7 +7,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Self
+from tempfile import gettempdir
+from typing import BinaryIO, Self
 
 from pyarrow import fs
 
@@ -95,18 +96,23 @@ class Location:
                 return bytes(stream.read())
 
     def write_bytes(self, content: bytes) -> None:
-        """Readers see the old content or the new, never a part."""
+        with self.replacing() as file:
+            file.write(content)
+
+    @contextmanager
+    def replacing(self) -> Iterator[BinaryIO]:
+        """A draft that takes this file's place if the block ends well. Readers never see a part."""
+        folder = Path(self.path).parent if self.is_local else Path(gettempdir())
+        draft = folder / f".{uuid.uuid4().hex}.tmp"
         with self._explained("written"):
-            if not self.is_local:
-                with self.filesystem.open_output_stream(self.path, compression=None) as stream:
-                    stream.write(content)
-                return
-            target = Path(self.path)
-            target.parent.mkdir(parents=True, exist_ok=True)
-            draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
+            folder.mkdir(parents=True, exist_ok=True)
             try:
-                draft.write_bytes(content)
-                draft.replace(target)
+                with draft.open("wb") as file:
+                    yield file
+                if self.is_local:
+                    draft.replace(self.path)
+                else:
+                    fs.copy_files(str(draft), self.path, destination_filesystem=self.filesystem)
             finally:
                 draft.unlink(missing_ok=True)
 

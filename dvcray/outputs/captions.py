@@ -3,30 +3,17 @@
 import csv
 import html
 import io
-import json
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
 
 from dvcray.errors import InputError
 from dvcray.events import Event
-from dvcray.outputs.predictions import _HEADER
+from dvcray.outputs.predictions import predictions_text
 from dvcray.storage import Location
 
 Captions = Mapping[str, Sequence[Event]]
 
 SUBTITLE_FORMATS = ("srt", "vtt")
 """A file of these holds one video."""
-
-
-def as_records(events: Sequence[Event]) -> list[dict[str, Any]]:
-    return [
-        {
-            "timestamp": [event.start_seconds, event.end_seconds],
-            "sentence": event.sentence,
-            "confidence": event.confidence,
-        }
-        for event in events
-    ]
 
 
 def require_format(name: str) -> None:
@@ -58,12 +45,6 @@ def timeline(events: Sequence[Event]) -> list[str]:
 def _text(captions: Captions) -> str:
     blocks = ("\n  ".join([video_id, *timeline(events)]) for video_id, events in captions.items())
     return "\n\n".join(blocks) + "\n"
-
-
-def _json(captions: Captions) -> str:
-    """A predictions file, which `evaluate` takes."""
-    results = {video_id: as_records(events) for video_id, events in captions.items()}
-    return json.dumps(_HEADER | {"results": results}, ensure_ascii=False, indent=2) + "\n"
 
 
 def _srt(captions: Captions) -> str:
@@ -124,7 +105,7 @@ def _short_clock(seconds: float) -> str:
 
 _RENDERERS: dict[str, Callable[[Captions], str]] = {
     "text": _text,
-    "json": _json,
+    "json": predictions_text,
     "srt": _srt,
     "vtt": _vtt,
     "csv": _csv,

@@ -2,14 +2,9 @@
 
 import json
 import math
-import uuid
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
-from pathlib import Path
-from tempfile import gettempdir
-from typing import Any, BinaryIO
-
-from pyarrow import fs
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
 
 from dvcray.annotations.activitynet import parse_span
 from dvcray.errors import InputError
@@ -51,14 +46,16 @@ def write_predictions_stream(file: PathLike, items: Iterable[tuple[str, Sequence
     """Writes videos as they come, one a line, and counts them. The file appears whole or not."""
     location = Location.of(file)
     seen: set[str] = set()
-    with _replacing(location) as draft:
+    if location.is_folder():
+        raise InputError(f"{location}: this is a folder, and a file is needed")
+    with location.replacing() as draft:
         draft.write(json.dumps(_HEADER).removesuffix("}").encode() + b', "results": {')
         for video_id, events in items:
             place = f"{location}: video {video_id!r}"
             if video_id in seen:
                 raise InputError(f"{place} comes twice, so one would be lost")
             try:
-                entries = json.dumps([_entry(event) for event in events], allow_nan=False)
+                entries = json.dumps(as_records(events), allow_nan=False)
             except ValueError:
                 raise InputError(f"{place}: a time or a confidence is not finite") from None
             draft.write(f"{',' if seen else ''}\n{json.dumps(video_id)}: {entries}".encode())
@@ -67,25 +64,14 @@ def write_predictions_stream(file: PathLike, items: Iterable[tuple[str, Sequence
     return len(seen)
 
 
-@contextmanager
-def _replacing(location: Location) -> Iterator[BinaryIO]:
-    """A file on local disk that takes the location's place if the block ends without an error."""
-    folder = Path(location.path).parent if location.is_local else Path(gettempdir())
-    draft = folder / f".{uuid.uuid4().hex}.tmp"
-    with ExitStack() as stack:
-        with location._explained("written"):
-            if location.is_folder():
-                raise InputError(f"{location}: this is a folder, and a file is needed")
-            folder.mkdir(parents=True, exist_ok=True)
-            file = stack.enter_context(draft.open("wb"))
-        stack.callback(draft.unlink, missing_ok=True)
-        yield file
-        with location._explained("written"):
-            file.close()
-            if location.is_local:
-                draft.replace(location.path)
-            else:
-                fs.copy_files(str(draft), location.path, destination_filesystem=location.filesystem)
+def predictions_text(predictions: Mapping[str, Sequence[Event]]) -> str:
+    """A predictions file laid out for people to read."""
+    results = {video_id: as_records(events) for video_id, events in predictions.items()}
+    return json.dumps(_HEADER | {"results": results}, ensure_ascii=False, indent=2) + "\n"
+
+
+def as_records(events: Sequence[Event]) -> list[dict[str, Any]]:
+    return [_entry(event) for event in events]
 
 
 def _entry(event: Event) -> dict[str, Any]:

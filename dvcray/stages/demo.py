@@ -10,7 +10,7 @@ from dvcray.captioning import caption
 from dvcray.errors import DvcrayError
 from dvcray.events import Event
 from dvcray.json_files import write_json
-from dvcray.outputs.captions import as_records
+from dvcray.outputs.predictions import as_records
 from dvcray.progress import Progress
 from dvcray.stages.extract import extract
 from dvcray.stages.session import ray_session

@@ -10,7 +10,7 @@ from mlflow.types import ColSpec, Schema
 from dvcray.captioning import VideoCaptioner
 from dvcray.hardware import Hardware
 from dvcray.models.folder import load_model
-from dvcray.outputs.captions import as_records
+from dvcray.outputs.predictions import as_records
 from dvcray.storage import Location
 
 SIGNATURE = ModelSignature(
