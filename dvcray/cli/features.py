@@ -1,10 +1,9 @@
 """The commands that fill a feature table."""
 
 import logging
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
-from typer.core import TyperCommand
 
 from dvcray.cli.printing import (
     DeviceOption,
@@ -22,18 +21,6 @@ OutOption = Annotated[str, typer.Option(metavar="TABLE", help="The table to make
 MaxFailedOption = Annotated[
     int, typer.Option(min=0, help="Exit with status 3 if more videos than this fail.")
 ]
-
-
-class ImportCommand(TyperCommand):
-    """Lets `--annotations` take several files, which Typer allows only by repeating it."""
-
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        repeated: list[str] = []
-        for word in args:
-            if repeated[-2:-1] == ["--annotations"] and not word.startswith("-"):
-                repeated.append("--annotations")
-            repeated.append(word)
-        return super().parse_args(ctx, repeated)
 
 
 def extract(

@@ -3,12 +3,28 @@
 import logging
 import signal
 import sys
+from typing import Any
 
 import typer
 from tqdm.contrib.logging import logging_redirect_tqdm
+from typer.core import TyperCommand
 
 from dvcray.cli import features, inference, inspection, scoring, training
 from dvcray.errors import DvcrayError
+
+
+class _SeveralFilesCommand(TyperCommand):
+    """Lets a list option take the words that follow it, where Typer wants it repeated."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        names = {name for option in self.params if option.multiple for name in option.opts}
+        repeated: list[str] = []
+        for word in args:
+            if repeated[1:] and repeated[-2] in names and not word.startswith("-"):
+                repeated.append(repeated[-2])
+            repeated.append(word)
+        return super().parse_args(ctx, repeated)
+
 
 app = typer.Typer(
     add_completion=False,
@@ -25,12 +41,12 @@ def _root() -> None:
 
 app.command()(training.demo)
 app.command()(features.extract)
-app.command(cls=features.ImportCommand)(features.import_features)
+app.command(cls=_SeveralFilesCommand)(features.import_features)
 app.command()(inspection.inspect)
 app.command()(training.train)
 app.command()(inference.predict)
-app.command(cls=scoring.SeveralFilesCommand)(scoring.evaluate)
-app.command(cls=scoring.SeveralFilesCommand)(scoring.compare)
+app.command(cls=_SeveralFilesCommand)(scoring.evaluate)
+app.command(cls=_SeveralFilesCommand)(scoring.compare)
 app.command()(inference.caption)
 app.command()(training.ui)
 

@@ -1,10 +1,9 @@
 """The `evaluate` and `compare` commands."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
-from typer.core import TyperCommand
 
 from dvcray.cli.printing import JsonOption, print_json, print_rows
 from dvcray.metrics.results import DEFAULT_RESAMPLES, Comparison, Evaluation, VideoCounts
@@ -25,19 +24,6 @@ ParagraphsOption = Annotated[
 ]
 ResamplesOption = Annotated[int, typer.Option(help="Bootstrap samples of the videos.")]
 SeedOption = Annotated[int, typer.Option(help="Of the bootstrap.")]
-
-
-class SeveralFilesCommand(TyperCommand):
-    """Lets a list option take the words that follow it, where Typer wants it repeated."""
-
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        names = {name for option in self.params if option.multiple for name in option.opts}
-        repeated: list[str] = []
-        for word in args:
-            if repeated[1:] and repeated[-2] in names and not word.startswith("-"):
-                repeated.append(repeated[-2])
-            repeated.append(word)
-        return super().parse_args(ctx, repeated)
 
 
 def evaluate(

@@ -13,12 +13,11 @@ import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 import ray.data
-import torch
 
 from dvcray.features.record import VideoFeatures
 from dvcray.features.result import Failure, UnusableFile
 from dvcray.features.spec import StreamSpec
-from dvcray.hardware import Hardware
+from dvcray.hardware import Hardware, claim_cores
 from dvcray.stages.extract_decoding import decode_videos
 from dvcray.stages.resources import WorkerPlan, plan_workers
 from dvcray.storage import Location
@@ -57,9 +56,10 @@ def extracted_videos(
         num_decoders = math.ceil(_DECODERS_PER_GPU * plan.gpus_per_worker * plan.num_workers)
         cpus_per_decoder = 1.0
     else:
-        # The backbones have reserved all but a few CPUs, so the decoders share those.
+        # The backbones have reserved all but a few CPUs, so the decoders share those. A claim
+        # unlike a backbone's also keeps Ray from fusing the two steps into one process.
         num_decoders = max(2, plan.num_workers * plan.num_threads // 2)
-        cpus_per_decoder = round(1 / num_decoders, 4)
+        cpus_per_decoder = round(0.9 / num_decoders, 4)
     context = ray.data.DataContext.get_current().copy()
     context.target_max_block_size = block_bytes
     # Left alone, decoding would run ahead of the backbones until it filled the object store.
@@ -87,8 +87,6 @@ def extracted_videos(
             compute=ray.data.ActorPoolStrategy(size=plan.num_workers),
             num_cpus=plan.cpus_per_worker,
             num_gpus=plan.gpus_per_worker,
-            # Ray's default. Stated, it also keeps Ray from fusing the decoding into these workers.
-            max_restarts=-1,
         )
     blocks = vectors.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0)
     yield from assemble_videos(_announcing_hardware(blocks, plan), files, stream)
@@ -96,7 +94,7 @@ def extracted_videos(
 
 class _Embedder:
     def __init__(self, stream: StreamSpec, plan: WorkerPlan, precision: str) -> None:
-        torch.set_num_threads(plan.num_threads)
+        claim_cores(plan.num_threads)
         self._hardware = Hardware.choose(plan.device, precision)
         name = str(stream.backbone)
         self._backbone = Backbone(name, self._hardware, stream.revision, stream.image_size)

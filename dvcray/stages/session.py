@@ -85,6 +85,8 @@ def _start_embedded(private_home: Path) -> None:
     # This keeps every port on loopback. Ray read the variable on import, so set its copy too.
     os.environ[ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR] = "0"
     ray_constants.ENABLE_RAY_CLUSTER = False
+    # On a cluster, workers yield to Ray's own processes. Here they would yield to every program.
+    os.environ.setdefault("RAY_worker_niceness", "0")
     os.environ["HOME"] = str(private_home)
     try:
         ray.init(
