@@ -110,7 +110,7 @@ class Location:
                 with draft.open("wb") as file:
                     yield file
                 if self.is_local:
-                    draft.replace(self.path)
+                    draft.replace(Path(self.path))
                 else:
                     fs.copy_files(str(draft), self.path, destination_filesystem=self.filesystem)
             finally:

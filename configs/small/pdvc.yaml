@@ -1,7 +1,7 @@
 # PDVC for about a thousand short videos, in about ten minutes on two cores.
 name: small-pdvc
 trainer:
-  epochs: 16
+  epochs: 12
   batch_size: 8
 optimizer:
   kind: adamw

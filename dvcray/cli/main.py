@@ -11,6 +11,7 @@ from typer.core import TyperCommand
 
 from dvcray.cli import features, inference, inspection, scoring, training
 from dvcray.errors import DvcrayError
+from dvcray.terminal import reserve_stderr
 
 
 class _SeveralFilesCommand(TyperCommand):
@@ -58,6 +59,8 @@ class _Formatter(logging.Formatter):
 
 
 def main() -> None:
+    reserve_stderr()
+    logging.captureWarnings(True)
     handler = logging.StreamHandler()
     handler.setFormatter(_Formatter())
     log = logging.getLogger("dvcray")

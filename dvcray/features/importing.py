@@ -82,6 +82,7 @@ def import_features(
                 finally:
                     progress.advance()
                 writer.use_spec(spec)
+                writer.require_no_namesake(video_id, video.source)
                 is_news = writer.add(video, stamp)
                 written, skipped = written + is_news, skipped + (not is_news)
                 if _is_off_rate(video, spec.streams[0]):

@@ -1,5 +1,6 @@
 """Adds videos to a feature table. Killed at any point, it leaves a table that opens."""
 
+import filecmp
 import json
 import time
 import uuid
@@ -86,6 +87,21 @@ class TableWriter:
         """Whether the table has the video as its source was at this stamp."""
         entry = self._manifest.videos.get(video_id) if self._manifest else None
         return entry is not None and entry.stamp == stamp
+
+    def require_no_namesake(self, video_id: str, source: str) -> None:
+        """Refuse to replace the row of another file, unless that file is gone or is a copy."""
+        manifest = self._manifest
+        if manifest is None or video_id not in manifest.videos:
+            return
+        [row] = FeatureTable(self._location, manifest.spec, manifest.videos).read([video_id])
+        old, new = Location(row.source), Location(source)
+        if old == new or not old.is_file():
+            return
+        if not (old.is_local and new.is_local and filecmp.cmp(old, new, shallow=False)):
+            raise InputError(
+                f"{old} and {new} both have the id {video_id!r}, and {self._location} holds the "
+                "first; rename one, or use another table"
+            )
 
     def add(self, video: VideoFeatures, stamp: str = "") -> bool:
         """Add or replace a video. False if the table already had this very content."""

@@ -52,6 +52,8 @@ def extract(
         due = {
             key: file for key, (file, stamp) in videos.items() if not writer.is_current(key, stamp)
         }
+        for key, file in due.items():
+            writer.require_no_namesake(key, str(file))
         skipped = len(videos) - len(due)
         if not due and _is_plainly_the_same(writer.spec, name, fps, image_size):
             return TableUpdate(0, skipped, (), max_failed)

@@ -4,6 +4,7 @@ import logging
 import os
 import secrets
 import signal
+import sys
 import tempfile
 import threading
 import time
@@ -16,6 +17,7 @@ import ray.data
 from ray._private import ray_constants, utils
 
 from dvcray.errors import DvcrayError, InputError
+from dvcray.terminal import native_stderr_in
 from dvcray.workspace import workspace
 
 log = logging.getLogger(__name__)
@@ -91,7 +93,7 @@ def _start_embedded(private_home: Path) -> None:
     try:
         ray.init(
             "local",
-            num_cpus=max(1, int(utils.get_num_cpus())) + SPARE_CPUS,
+            num_cpus=_usable_cores() + SPARE_CPUS,
             include_dashboard=False,
             log_to_driver=False,
             configure_logging=False,
@@ -99,6 +101,12 @@ def _start_embedded(private_home: Path) -> None:
         )
     finally:
         os.environ["HOME"] = real_home
+
+
+def _usable_cores() -> int:
+    """Ray heeds a container's limit, but not the cores that taskset or Slurm allow."""
+    cores = max(1, int(utils.get_num_cpus()))
+    return min(cores, len(os.sched_getaffinity(0))) if sys.platform == "linux" else cores
 
 
 def _quieten_ray_data() -> None:
@@ -123,12 +131,14 @@ def _ray_logs_in_a_file() -> Iterator[None]:
     handler = logging.FileHandler(file, encoding="utf-8")
     handler.setLevel(logging.INFO)
     handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))
-    originals = {logger: logger.handlers for logger in map(logging.getLogger, ("ray", "ray.data"))}
+    loggers = map(logging.getLogger, ("ray", "ray.data", "py.warnings"))
+    originals = {logger: logger.handlers for logger in loggers}
     for logger in originals:
         logger.handlers = [handler]
     log.info(f"Starting Ray; its log is {file}")
     try:
-        yield
+        with native_stderr_in(file):
+            yield
     finally:
         for logger, handlers in originals.items():
             logger.handlers = handlers

@@ -13,13 +13,12 @@ import dvcray
 from dvcray.config_files import Overrides, read_config
 from dvcray.errors import InputError
 from dvcray.metrics import scorer
-from dvcray.model_source import model_folder
 from dvcray.models.card import CARD_FILE, ModelCard
 from dvcray.models.folder import BACKBONE_FOLDER, save_model
 from dvcray.models.pdvc.limits import limits_reached
 from dvcray.stages.train_log import TrainingLog
 from dvcray.storage import Location, PathLike
-from dvcray.tracking.registry import register_model, registered_version
+from dvcray.tracking.registry import download_model, register_model, registered_version
 from dvcray.tracking.run import TrackedRun
 from dvcray.training.checkpoints import Checkpoints
 from dvcray.training.config import RunConfig
@@ -157,11 +156,19 @@ def _best(checkpoints: Checkpoints) -> tuple[EpochRecord, Verdict]:
 
 
 def _require_replaceable(out: Location) -> None:
-    if out.is_file() or (out.children() and not (out / CARD_FILE).is_file()):
-        raise InputError(f"{out}: it exists and is not a model; give a new or empty folder")
+    if out.is_file() or out.children():
+        try:
+            ModelCard.read(out)
+        except InputError:
+            raise InputError(f"{out}: it exists and is not a model; give a new folder") from None
 
 
 def _export(uri: str, out: Location) -> None:
-    with model_folder(uri) as folder:
-        (out / BACKBONE_FOLDER).delete()
+    with tempfile.TemporaryDirectory(prefix="dvcray-") as scratch:
+        folder = Location.of(download_model(uri, Path(scratch)))
+        # The card goes first and comes last, so an old one never describes new weights.
+        card = ModelCard.read(folder)
+        for stale in (out / CARD_FILE, out / BACKBONE_FOLDER, folder / CARD_FILE):
+            stale.delete()
         folder.copy_folder_to(out)
+        card.write(out)

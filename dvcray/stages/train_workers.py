@@ -142,5 +142,3 @@ def _work(job: _Job) -> None:
         # All ranks meet a non-finite loss together. Otherwise the rest are waiting for this one.
         if not isinstance(error, NonFiniteLossError):
             raise
-    except ray.exceptions.RayActorError:
-        return

@@ -148,7 +148,7 @@ def _refuse_shared_videos(ids_by_source: Mapping[str, Collection[str]]) -> None:
 
 
 def _fingerprint(table: FeatureTable, *splits: Sequence[Videos]) -> str:
-    digest = hashlib.sha256()
+    digest = hashlib.sha256(json.dumps(astuple(table.spec)).encode())
     for split in splits:
         digest.update(f"{len(split)} {table.fingerprint(ids_in(split))}".encode())
         for number, videos in enumerate(split):

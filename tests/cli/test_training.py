@@ -26,6 +26,13 @@ def test_bad_input_is_one_message_before_ray_starts(toy, run_cli, change, messag
     assert message in line
 
 
+def test_out_never_replaces_a_folder_of_other_things(toy, run_cli):
+    (toy.folder / "model.json").write_text("{}")
+    done = run_cli("train", "small/pdvc", *toy.arguments(), "--out", toy.folder)
+    assert done.returncode == 2
+    assert "it exists and is not a model" in done.stderr
+
+
 def test_light_commands_import_nothing_heavy(toy, run_cli):
     environment = os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}
     for arguments in (["--help"], ["inspect", toy.table], ["inspect", toy.folder / "val.json"]):

@@ -1,5 +1,6 @@
 import pytest
 
+import dvcray
 from dvcray import InputError
 from dvcray.models.pdvc.limits import limits_reached
 from dvcray.training.runs import RunFolder
@@ -74,6 +75,12 @@ def test_limits_that_cost_labels_are_announced(toy):
     assert subset.startswith(f"{sum(len(events) == 3 for events in videos)} training videos")
     assert "model.num_queries" in unreachable
     assert "max_training_words=3" in cut
+
+
+def test_naming_the_backbone_changes_the_fingerprint(toy):
+    before = splits_of(toy).fingerprint
+    dvcray.import_features(toy.folder / "arrays", toy.folder / "named", fps=1, backbone="some/one")
+    assert splits_of(toy, {"data.features": toy.folder / "named"}).fingerprint != before
 
 
 def test_a_run_is_its_config_and_its_data(toy):
