@@ -1,7 +1,7 @@
 """`caption`: raw video to timed sentences, in this process."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -11,7 +11,7 @@ from dvcray.events import Event
 from dvcray.hardware import Hardware
 from dvcray.model_source import model_folder
 from dvcray.models.folder import TrainedModel, load_model
-from dvcray.outputs.captions import SUBTITLE_FORMATS, require_format, write_captions
+from dvcray.outputs.captions import SUBTITLE_FORMATS, captions_file, require_format, write_captions
 from dvcray.progress import Progress
 from dvcray.storage import Location, PathLike
 from dvcray.video.discovery import find_videos
@@ -55,22 +55,22 @@ def caption(
     *,
     format: str = "text",
     out: PathLike | None = None,
+    overwrite: bool = False,
     device: str = "auto",
     precision: str = "auto",
 ) -> CaptionResult:
     """Caption video files, or folders of them. With `out`, also write a file for each there.
 
+    A file beside its own video may be somebody's subtitles, so only `overwrite` replaces it.
     A video that cannot be read is listed in the result, unless none can: that is an error.
     """
     require_format(format)
     hardware = Hardware.choose(device, precision)
-    files = find_videos(videos)
-    if format in SUBTITLE_FORMATS and out is None and len(files) > 1:
-        raise InputError(f"{format} holds one video, and there are {len(files)}; give --out FOLDER")
-    if out is not None and Location.of(out).is_file():
-        raise InputError(f"{out}: this is a file, and a folder is needed")
     with model_folder(model) as folder:
-        captioner = VideoCaptioner(load_model(folder), hardware)
+        trained = load_model(folder)
+        files = find_videos(videos)
+        _check_destination(files, format, out, overwrite)
+        captioner = VideoCaptioner(trained, hardware)
     log.info(f"Device: {hardware}")
 
     result = CaptionResult({}, {}, [])
@@ -88,3 +88,19 @@ def caption(
     if not result.events:
         raise InputError("\n".join(f"{path}: {reason}" for path, reason in result.failed.items()))
     return result
+
+
+def _check_destination(
+    files: Mapping[str, Location], format: str, out: PathLike | None, overwrite: bool
+) -> None:
+    if out is None:
+        if format in SUBTITLE_FORMATS and len(files) > 1:
+            raise InputError(f"{format} holds one video, and there are {len(files)}; give --out")
+        return
+    folder = Location.of(out)
+    if folder.is_file():
+        raise InputError(f"{out}: this is a file, and a folder is needed")
+    for video_id, video in files.items():
+        file = captions_file(folder, video_id, format)
+        if not overwrite and folder / video.name == video and file.is_file():
+            raise InputError(f"{file} is already beside its video; --overwrite replaces it")

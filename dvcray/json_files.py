@@ -24,7 +24,8 @@ def read_json(file: Location) -> Any:
         place = f"line {error.lineno}, column {error.colno}"
         raise InputError(f"{file}: {place}: not valid JSON: {error.msg}") from None
     except UnicodeDecodeError as error:
-        raise InputError(f"{file}: byte {error.start} is not UTF-8; save it as UTF-8") from None
+        problem = f"byte {error.start} is not UTF-8 text"
+        raise InputError(f"{file}: {problem}; a JSON file is needed, saved as UTF-8") from None
     except (RecursionError, ValueError) as error:
         raise InputError(f"{file}: not readable as JSON: {error}") from None
 

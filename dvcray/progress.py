@@ -18,8 +18,9 @@ class Progress:
 
     def __init__(self, title: str, total: int, unit: str = "videos", done: int = 0) -> None:
         self._title, self._total, self._unit = title, total, unit
-        self._done = self._done_at_start = done
-        self._started = self._last_line = monotonic()
+        self._done = done
+        self._first: tuple[float, int] | None = None
+        self._last_line = monotonic()
         self._bar = tqdm(
             desc=title,
             total=total,
@@ -45,9 +46,13 @@ class Progress:
         self._done += count
         self._bar.update(count)
         now = monotonic()
-        if self._bar.disable and now - self._last_line >= _SECONDS_BETWEEN_LINES:
+        if self._first is None:
+            # The wait for the first result is mostly start-up, and says little about the rate.
+            self._first, self._last_line = (now, self._done), now
+        elif self._bar.disable and now - self._last_line >= _SECONDS_BETWEEN_LINES:
             self._last_line = now
-            rate = (self._done - self._done_at_start) / (now - self._started)
+            started, done_then = self._first
+            rate = (self._done - done_then) / (now - started)
             left = tqdm.format_interval((self._total - self._done) / rate) if rate else "?"
             log.info(
                 f"{self._title}: {self._done:,}/{self._total:,} {self._unit}, "

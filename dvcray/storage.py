@@ -65,7 +65,8 @@ class Location:
         return self.uri.rpartition("/")[2]
 
     def info(self) -> fs.FileInfo:
-        return self.filesystem.get_file_info(self.path)
+        with self._explained("reached"):
+            return self.filesystem.get_file_info(self.path)
 
     def is_file(self) -> bool:
         return bool(self.info().type == fs.FileType.File)
@@ -77,7 +78,8 @@ class Location:
         """What a folder holds, in order of path. A missing folder holds nothing."""
         selector = fs.FileSelector(self.path, allow_not_found=True, recursive=recursive)
         scheme = "" if self.is_local else _S3
-        found = sorted(self.filesystem.get_file_info(selector), key=lambda info: info.path)
+        with self._explained("listed"):
+            found = sorted(self.filesystem.get_file_info(selector), key=lambda info: info.path)
         return [(Location(scheme + info.path), info) for info in found]
 
     def read_bytes(self, max_bytes: int | None = None) -> bytes:
@@ -135,3 +137,5 @@ class Location:
             yield
         except OSError as error:
             raise InputError(f"{self}: cannot be {verb}: {error.strerror or error}") from None
+        except UnicodeError:
+            raise InputError(f"{self}: a name here is not valid UTF-8; rename it") from None

@@ -34,9 +34,15 @@ def _describe(kind: type, problem: Any) -> str:
 
 
 def _suggestion(key: str, valid: list[str]) -> str:
-    misplaced = [known for known in valid if known.split(".")[-1] == key.split(".")[-1]]
+    leaf = key.rpartition(".")[2]
+    misplaced = [known for known in valid if leaf in _spellings(known.rpartition(".")[2])]
     nearest = difflib.get_close_matches(key, misplaced or valid, n=1, cutoff=0)
     return f" (did you mean '{nearest[0]}'?)" if nearest else ""
+
+
+def _spellings(name: str) -> tuple[str, str]:
+    """The name and its initials, as `lr` for `learning_rate`."""
+    return name, "".join(word[0] for word in name.split("_"))
 
 
 def _keys(kind: Any) -> Iterator[str]:

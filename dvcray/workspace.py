@@ -3,7 +3,20 @@
 import os
 from pathlib import Path
 
+from dvcray.errors import InputError
+
 
 def workspace() -> Path:
     """`DVCRAY_WORKSPACE`, or `./dvcray-runs`. It may not exist yet."""
     return Path(os.environ.get("DVCRAY_WORKSPACE") or "dvcray-runs").expanduser().absolute()
+
+
+def make_workspace() -> Path:
+    try:
+        (workspace() / "logs").mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(
+            f"{workspace()}: the workspace cannot be made: {error.strerror}; "
+            "set DVCRAY_WORKSPACE to a folder that you can write to"
+        ) from None
+    return workspace()

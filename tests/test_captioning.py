@@ -62,6 +62,15 @@ def test_subtitles_of_several_videos_need_a_folder(folder, trained):
         dvcray.caption(folder / "model", folder / "videos", format="srt")
 
 
+def test_subtitles_beside_a_video_are_replaced_only_on_request(folder, trained, tmp_path):
+    shutil.copy(folder / "videos" / "clip0.mp4", tmp_path)
+    (tmp_path / "clip0.srt").write_text("mine")
+    with pytest.raises(dvcray.InputError, match="already beside its video"):
+        dvcray.caption(folder / "model", tmp_path, format="srt", out=tmp_path)
+    dvcray.caption(folder / "model", tmp_path, format="srt", out=tmp_path, overwrite=True)
+    assert "-->" in (tmp_path / "clip0.srt").read_text()
+
+
 def test_mlflow_captions_with_the_registered_model(folder, trained):
     import mlflow.pyfunc
     import pandas

@@ -2,7 +2,7 @@
 extends: small/pdvc
 name: shapes
 trainer:
-  epochs: 25
+  epochs: 30
   validate_every: 5
 optimizer:
   learning_rate: 1.5e-3
@@ -18,3 +18,5 @@ model:
   caption:
     width: 96
     dropout: 0.1
+  loss_weights:
+    counter: 2

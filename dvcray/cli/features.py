@@ -24,7 +24,7 @@ MaxFailedOption = Annotated[
 
 
 def extract(
-    videos: Annotated[list[str], typer.Argument(metavar="VIDEO_OR_FOLDER...")],
+    videos: Annotated[list[str], typer.Argument(metavar="VIDEO_OR_FOLDER")],
     out: OutOption,
     backbone: Annotated[
         str, typer.Option(help="A transformers image model, by name or folder.")
@@ -66,7 +66,7 @@ def extract(
 
 
 def import_features(
-    sources: Annotated[list[str], typer.Argument(metavar="SOURCE...")],
+    sources: Annotated[list[str], typer.Argument(metavar="SOURCE")],
     out: OutOption,
     fps: Annotated[float | None, typer.Option(help="Rows a second.")] = None,
     backbone: Annotated[

@@ -60,6 +60,9 @@ def caption(
     videos: Annotated[list[str], typer.Argument(help="Video files, or folders of them.")],
     format: Annotated[str, typer.Option(help="text, json, srt, vtt or csv.")] = "text",
     out: Annotated[str | None, typer.Option(help="Write a file for each video here.")] = None,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace files that lie beside their videos.")
+    ] = False,
     device: DeviceOption = "auto",
     precision: PrecisionOption = "auto",
     as_json: JsonOption = False,
@@ -68,7 +71,13 @@ def caption(
     from dvcray.outputs.captions import render
 
     result = dvcray.caption(
-        model, videos, format=format, out=out, device=device, precision=precision
+        model,
+        videos,
+        format=format,
+        out=out,
+        overwrite=overwrite,
+        device=device,
+        precision=precision,
     )
     if as_json or out is None:
         print(render(result.events, "json" if as_json else format), end="")

@@ -9,7 +9,7 @@ from dvcray.cli.printing import JsonOption, print_json, print_rows
 from dvcray.metrics.results import DEFAULT_RESAMPLES, Comparison, Evaluation, VideoCounts
 
 References = Annotated[
-    list[str], typer.Argument(metavar="REFERENCES...", help="Annotation files, one per annotator.")
+    list[str], typer.Argument(metavar="REFERENCES", help="Annotation files, one per annotator.")
 ]
 ToolkitOption = Annotated[
     int, typer.Option(metavar="2018|2021", help="The challenge toolkit whose METEOR to match.")

@@ -14,7 +14,7 @@ def train(
     config: Annotated[str, typer.Argument(help="A YAML file, or a shipped name: small/pdvc.")],
     overrides: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[KEY=VALUE]...", help="Such as data.features=TABLE."),
+        typer.Argument(metavar="KEY=VALUE", help="Such as data.features=TABLE."),
     ] = None,
     out: Annotated[str | None, typer.Option(help="Also write the model to this folder.")] = None,
     fresh: Annotated[bool, typer.Option("--fresh", help="Start anew; do not resume.")] = False,

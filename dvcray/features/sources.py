@@ -32,17 +32,12 @@ def list_files(
         raise InputError(f"no {kind} were given")
     stamps, others = {}, []
     for source in locations:
-        try:
-            if source.is_file():
-                stamps[source] = _stamp(source.info())
-                continue
-            if not source.is_folder():
-                raise InputError(f"{source}: no such file or folder")
-            files = list(_walk(source, frozenset()))
-        except OSError as error:
-            raise InputError(f"{source}: cannot be listed: {error}") from None
-        except UnicodeError:
-            raise InputError(f"{source}: a name here is not valid UTF-8; rename it") from None
+        if source.is_file():
+            stamps[source] = _stamp(source.info())
+            continue
+        if not source.is_folder():
+            raise InputError(f"{source}: no such file or folder")
+        files = list(_walk(source, frozenset()))
         wanted = {
             file: _stamp(info)
             for file, info in files

@@ -34,6 +34,7 @@ class ModelCard(Settings):
         file = folder / CARD_FILE
         if not file.is_file():
             cause = f"it has no {CARD_FILE}" if folder.is_folder() else "there is no such folder"
+            cause = "it is a file, and a model is a folder" if folder.is_file() else cause
             raise InputError(f"{folder}: not a model: {cause}")
         document = read_json(file)
         require_format(document, _FORMAT, _FORMAT_VERSION, file)

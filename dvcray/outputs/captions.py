@@ -25,11 +25,15 @@ def render(captions: Captions, format_name: str) -> str:
     return _RENDERERS[format_name](captions)
 
 
+def captions_file(folder: Location, video_id: str, format_name: str) -> Location:
+    """Named after the video, so that players find subtitles beside it."""
+    return folder / f"{video_id}.{'txt' if format_name == 'text' else format_name}"
+
+
 def write_captions(
     folder: Location, video_id: str, events: Sequence[Event], format_name: str
 ) -> Location:
-    """A file named after the video, so that players find subtitles beside it."""
-    file = folder / f"{video_id}.{'txt' if format_name == 'text' else format_name}"
+    file = captions_file(folder, video_id, format_name)
     file.write_bytes(render({video_id: events}, format_name).encode())
     return file
 

@@ -17,11 +17,11 @@ from dvcray.stages.session import ray_session
 from dvcray.stages.train import TrainResult, train
 from dvcray.storage import Location
 from dvcray.video.shapes import render_shapes_video
-from dvcray.workspace import workspace
+from dvcray.workspace import make_workspace
 
 log = logging.getLogger(__name__)
 
-_NUM_VIDEOS = {"train": 200, "val": 24}
+_NUM_VIDEOS = {"train": 240, "val": 24}
 _BACKBONE = "facebook/dinov2-small"
 _IMAGE_PIXELS = 70
 
@@ -41,7 +41,7 @@ class DemoResult:
 
 def demo() -> DemoResult:
     """Render videos of shapes, extract features, train PDVC, and caption an unseen video."""
-    folder = workspace() / "demo"
+    folder = make_workspace() / "demo"
     log.info(f"1/4 Rendering videos of shapes in {folder}")
     _render(folder)
     unseen = folder / "unseen.mp4"

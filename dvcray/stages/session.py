@@ -18,7 +18,7 @@ from ray._private import ray_constants, utils
 
 from dvcray.errors import DvcrayError, InputError
 from dvcray.terminal import native_stderr_in
-from dvcray.workspace import workspace
+from dvcray.workspace import make_workspace
 
 log = logging.getLogger(__name__)
 
@@ -126,8 +126,7 @@ def _own_sigterm_handler_kept() -> Iterator[None]:
 
 @contextmanager
 def _ray_logs_in_a_file() -> Iterator[None]:
-    file = workspace() / "logs" / f"ray-{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}.log"
-    file.parent.mkdir(parents=True, exist_ok=True)
+    file = make_workspace() / "logs" / f"ray-{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}.log"
     handler = logging.FileHandler(file, encoding="utf-8")
     handler.setLevel(logging.INFO)
     handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))

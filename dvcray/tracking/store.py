@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from dvcray.errors import InputError
-from dvcray.workspace import workspace
+from dvcray.workspace import make_workspace, workspace
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -34,7 +34,7 @@ def connect(create: bool = False) -> "MlflowClient":
     from mlflow import MlflowClient
 
     if create:
-        workspace().mkdir(parents=True, exist_ok=True)
+        make_workspace()
     else:
         _require_store()
     with explained("MLflow"):

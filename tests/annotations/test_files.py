@@ -24,6 +24,7 @@ def test_a_file_reads_as_editors_save_it(tmp_path, encoding):
     ("text", "message"),
     [
         ("", "line 1, column 1: not valid JSON"),
+        ('{"results": {"a": []}}', "these are predictions"),
         ("[]", "no videos found"),
         ('{"a": {}, "a": {}}', "the key 'a' appears twice"),
         ('{"a": {"duration": 3}}', "video 'a' has no 'timestamps'"),

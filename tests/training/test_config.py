@@ -55,6 +55,7 @@ def test_values_keep_the_meaning_that_was_typed(tmp_path, monkeypatch):
     [
         ("trainer.epocs=3", "unknown key 'trainer.epocs' .did you mean 'trainer.epochs'"),
         ("epochs=3", "did you mean 'trainer.epochs'"),
+        ("lr=1", "did you mean 'optimizer.learning_rate'"),
         ("traner.epochs=3", "did you mean 'trainer'"),
         ("model.caption.hed=light", "did you mean 'model.caption.head'"),
         ("trainer.epochs=0", "trainer.epochs: .*greater than 0"),
