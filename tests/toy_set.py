@@ -23,6 +23,7 @@ TINY_MODEL = {
     "model.num_queries": 5,
     "model.caption.width": 32,
     "model.caption.max_words": 6,
+    "model.count_by": "mode",
     "trainer.precision": "float32",
     "trainer.device": "cpu",
     "trainer.epochs": 2,

@@ -1,7 +1,7 @@
 # PDVC for about a thousand short videos, in about ten minutes on two cores.
 name: small-pdvc
 trainer:
-  epochs: 12
+  epochs: 16
   batch_size: 8
 optimizer:
   kind: adamw
@@ -18,5 +18,7 @@ model:
   max_count: 10
   max_events: 30
   count_prior: training
+  # On a small set the counter is unsure, and its top class flips between neighbours.
+  count_by: mean
   caption:
     width: 256

@@ -161,6 +161,9 @@ def _require_replaceable(out: Location) -> None:
             ModelCard.read(out)
         except InputError:
             raise InputError(f"{out}: it exists and is not a model; give a new folder") from None
+    # Better to learn now than after training that it cannot be written.
+    (out / ".probe").write_bytes(b"")
+    (out / ".probe").delete()
 
 
 def _export(uri: str, out: Location) -> None:

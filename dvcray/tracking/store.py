@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 from dvcray.errors import InputError
 from dvcray.workspace import make_workspace, workspace
@@ -20,7 +20,8 @@ def is_own_store() -> bool:
 
 def tracking_uri() -> str:
     """`MLFLOW_TRACKING_URI`, or SQLite in the workspace."""
-    return os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{workspace() / 'mlflow.db'}"
+    database = workspace() / "mlflow.db"
+    return os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{quote(str(database))}"
 
 
 def shown_uri() -> str:

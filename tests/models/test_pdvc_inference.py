@@ -7,7 +7,7 @@ import torch
 from dvcray.errors import InputError
 from dvcray.events import Event
 from dvcray.models.pdvc.config import CaptionConfig
-from dvcray.models.pdvc.ranking import choose_events
+from dvcray.models.pdvc.ranking import choose_events, count_events
 from dvcray.models.pdvc.sentences import Sentences
 from dvcray.text.vocabulary import BOUNDARY, UNKNOWN
 from tests.models.plain_pdvc import PlainPDVC
@@ -139,3 +139,10 @@ def test_segments_beyond_the_video_are_clipped():
 def test_a_given_segments_model_refuses_to_find_events():
     with pytest.raises(InputError, match="given segments"):
         talkative_model(given_segments=True).caption(VIDEOS)
+
+
+def test_the_count_is_the_top_class_or_the_mean():
+    logits = torch.tensor([[0.0, 0.74, 0.7, 0.45, 0.2], [0.0, 0.0, 0.0, 0.9, 0.1]]).logit(1e-6)
+    assert count_events(logits, "mode").tolist() == [1, 3]
+    # (0.74 + 2 x 0.7 + 3 x 0.45 + 4 x 0.2) / 2.09 is 2.05, and 3 x 0.9 + 4 x 0.1 is 3.1.
+    assert count_events(logits, "mean").tolist() == [2, 3]

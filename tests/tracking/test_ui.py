@@ -43,6 +43,15 @@ def test_an_empty_workspace_is_named_and_left_empty(tmp_path, monkeypatch):
     assert not list(tmp_path.iterdir())
 
 
+def test_the_store_stays_in_a_workspace_with_an_odd_name(tmp_path, monkeypatch):
+    folder = tmp_path / "café 100%25?"
+    monkeypatch.setenv("DVCRAY_WORKSPACE", str(folder))
+    run = TrackedRun.create("odd", "odd", {}, {})
+    assert TrackedRun.reopen(run.id).id == run.id
+    assert list(tmp_path.iterdir()) == [folder]
+    assert (folder / "mlflow.db").is_file()
+
+
 def test_a_password_is_never_shown(monkeypatch):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", "postgresql://me:s3cr%40t@127.0.0.1/mlflow")
     assert shown_uri() == "postgresql://127.0.0.1/mlflow"

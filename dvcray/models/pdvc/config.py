@@ -69,6 +69,8 @@ class PDVCConfig(Settings):
     """A training video with more events gives a fresh random subset each time it is read."""
     count_prior: Literal["activitynet", "training"] = "activitynet"
     """Whose histogram of events per video lowers the counter's loss on common counts."""
+    count_by: Literal["mode", "mean"] = "mode"
+    """The number of events is the counter's top class, as published, or its classes' mean."""
     given_segments: bool = False
     """Describe segments that are handed in. Such a model cannot find events."""
     caption: CaptionConfig = field(default_factory=CaptionConfig)

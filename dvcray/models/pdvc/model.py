@@ -20,7 +20,7 @@ from dvcray.models.pdvc.decoder import Decoded, Decoder, SegmentDecoder
 from dvcray.models.pdvc.encoder import Encoder
 from dvcray.models.pdvc.matcher import matching_costs
 from dvcray.models.pdvc.phase import PDVCPhase
-from dvcray.models.pdvc.ranking import Chosen, choose_events
+from dvcray.models.pdvc.ranking import Chosen, choose_events, count_events
 from dvcray.models.pdvc.sentences import GreedyDecoder, Sentences
 from dvcray.models.pdvc.spans import start_and_end
 from dvcray.text.vocabulary import Vocabulary
@@ -93,7 +93,7 @@ class PDVC(Captioner):
         def write(videos: Tensor, queries: Tensor) -> Sentences:
             return greedy(subjects.take(videos * logits.shape[1] + queries))
 
-        counts = count_logits.argmax(-1)
+        counts = count_events(count_logits, self.config.count_by)
         return choose_events(logits.sigmoid(), counts, write, self.config.caption, prune)
 
     @torch.no_grad()

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from dvcray.models.pdvc.config import CaptionConfig
 from dvcray.models.pdvc.sentences import Sentences
@@ -19,6 +20,14 @@ class Chosen(NamedTuple):
     """(events,) each."""
     words: Tensor
     """(events, max_words)"""
+
+
+def count_events(logits: Tensor, rule: str) -> Tensor:
+    """(videos,) numbers of events, from the counter's (videos, classes) independent logits."""
+    if rule == "mode":
+        return logits.argmax(-1)
+    shares = functional.logsigmoid(logits.float()).softmax(-1)
+    return (shares * torch.arange(shares.shape[-1], device=shares.device)).sum(-1).round().long()
 
 
 def choose_events(
