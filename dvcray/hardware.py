@@ -1,5 +1,7 @@
 """Chooses a device and a precision from the hardware of this process."""
 
+import ctypes
+import platform
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Literal, Self, get_args
@@ -10,6 +12,8 @@ from dvcray.errors import InputError
 
 DeviceChoice = Literal["auto", "cpu", "cuda"]
 PrecisionChoice = Literal["auto", "float32", "bfloat16"]
+
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
 
 @dataclass(frozen=True)
@@ -59,3 +63,8 @@ def claim_cores(num_threads: int) -> None:
     # Denormal floats are many times slower, and threads inherit this only as they start.
     torch.set_flush_denormal(True)
     torch.set_num_threads(num_threads)
+    if platform.libc_ver()[0] == "glibc":
+        # Otherwise each step hands its large tensors back to the kernel, and faults them in again.
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_MAX, 0)
+        mallopt(_M_TRIM_THRESHOLD, 2**30)

@@ -6,6 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from dvcray.models.products import Linear
+
 
 class Dropout(nn.Module):
     """Like `nn.Dropout`, but several times faster on a CPU, where the random numbers are the cost.
@@ -45,9 +47,9 @@ class FeedForward(nn.Module):
 
     def __init__(self, width: int, hidden_width: int, dropout: float) -> None:
         super().__init__()
-        self.expand = nn.Linear(width, hidden_width)
+        self.expand = Linear(width, hidden_width)
         self.dropout = Dropout(dropout)
-        self.contract = nn.Linear(hidden_width, width)
+        self.contract = Linear(hidden_width, width)
         self.finish = AddAndNorm(width, dropout)
         nn.init.xavier_uniform_(self.expand.weight)
         nn.init.xavier_uniform_(self.contract.weight)
@@ -60,7 +62,7 @@ class FeedForward(nn.Module):
 
 def xavier_linear(in_width: int, out_width: int, gain: float = 1.0) -> nn.Linear:
     """A linear layer with Xavier-uniform weights and a zero bias."""
-    layer = nn.Linear(in_width, out_width)
+    layer = Linear(in_width, out_width)
     nn.init.xavier_uniform_(layer.weight, gain)
     nn.init.zeros_(layer.bias)
     return layer

@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from dvcray.models.precision import matmul_dtype
+from dvcray.models.products import multiply, packed
 from dvcray.models.weighted_rows import share_gradient, sum_rows, table_gradient
 
 _Notes = list[tuple[Tensor, ...]]
@@ -23,13 +24,16 @@ class StepWeight:
 
     def __init__(self, weight: Tensor) -> None:
         self._notes: _Notes = []
-        self._weight = _settle(
-            weight.to(matmul_dtype(weight)), self._notes, lambda inputs, slopes: slopes.T @ inputs
-        )
+        weight = weight.to(matmul_dtype(weight))
+        self._weight = _settle(weight, self._notes, lambda inputs, slopes: slopes.T @ inputs)
+        self._packed = None if torch.is_grad_enabled() else packed(weight)
 
     def __call__(self, inputs: Tensor) -> Tensor:
         """(n, in) to (n, out)."""
-        return _multiply(inputs.to(self._weight.dtype), self._weight, self._notes)
+        inputs = inputs.to(self._weight.dtype)
+        if self._packed is not None:
+            return multiply(inputs, self._packed)
+        return _multiply(inputs, self._weight, self._notes)
 
 
 class StepTable:
@@ -67,7 +71,7 @@ class _Product(torch.autograd.Function):
     def forward(ctx: Any, inputs: Tensor, weight: Tensor, notes: _Notes) -> Tensor:
         ctx.save_for_backward(inputs, weight)
         ctx.notes = notes
-        return inputs @ weight.T
+        return multiply(inputs, weight)
 
     @staticmethod
     @once_differentiable
@@ -75,7 +79,7 @@ class _Product(torch.autograd.Function):
         inputs, weight = ctx.saved_tensors
         if ctx.needs_input_grad[1]:
             ctx.notes.append((inputs.detach(), slopes))
-        return slopes @ weight if ctx.needs_input_grad[0] else None, None, None
+        return multiply(slopes, weight.T) if ctx.needs_input_grad[0] else None, None, None
 
 
 class _RowSums(torch.autograd.Function):

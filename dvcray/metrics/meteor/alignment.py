@@ -154,7 +154,7 @@ def _list_moves(matches: Matches, word_offsets: Ints, slots: Ints) -> _Moves:
 
 def _has_no_rival(starts: Ints, lengths: Ints) -> npt.NDArray[np.bool_]:
     owners, words = spread(starts, lengths)
-    return np.bincount(owners, np.bincount(words)[words], len(starts)) == lengths
+    return np.equal(np.bincount(owners, np.bincount(words)[words], len(starts)), lengths)
 
 
 def _digit_values(matches: Matches, lengths: Ints, reference_lengths: Ints) -> tuple[int, int, int]:

@@ -44,7 +44,7 @@ def relate(texts: Texts) -> tuple[Occurrences, Relations]:
         np.fromiter(chain.from_iterable(synsets), np.int64),
     )
     phrases, paraphrases, ranks = _paraphrases_among(table_numbers)
-    parts = [
+    parts: list[tuple[Ints | int, ...]] = [
         (words, words, EXACT, 0),
         (*same_stem, STEM, 0),
         (*same_synset, SYNONYM, 0),

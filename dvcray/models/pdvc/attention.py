@@ -9,6 +9,7 @@ from dvcray.models.layers import Dropout, xavier_linear
 from dvcray.models.pdvc.config import PDVCConfig
 from dvcray.models.pdvc.grid import Grid
 from dvcray.models.precision import Float32Linear
+from dvcray.models.products import Linear
 from dvcray.models.weighted_rows import sum_rows
 
 
@@ -22,7 +23,7 @@ class DeformableAttention(nn.Module):
         num_samples = config.num_heads * config.num_levels * config.num_points
         # Rounded to bfloat16, offsets would snap to cell centres, where the gradient jumps.
         self.offsets = Float32Linear(config.width, num_samples)
-        self.weights = nn.Linear(config.width, num_samples)
+        self.weights = Linear(config.width, num_samples)
         self.values = xavier_linear(config.width, config.width)
         self.output = xavier_linear(config.width, config.width)
         with torch.no_grad():

@@ -12,6 +12,7 @@ from dvcray.models.pdvc.config import PDVCConfig
 from dvcray.models.pdvc.decoder import Queries
 from dvcray.models.pdvc.grid import Anchors, Grid
 from dvcray.models.pdvc.soft_attention import Glances, SoftAttention
+from dvcray.models.products import Linear
 from dvcray.models.recurrent import StepWeight
 
 
@@ -58,11 +59,11 @@ class CaptionHead(nn.Module):
         self.attention = SoftAttention(config) if config.caption.head == "standard" else None
         context_width = 0 if self.attention is None else config.width
         self.embedding = nn.Embedding(num_ids, width)
-        self.word_gates = nn.Linear(width, 4 * width, bias=False)
-        self.query_gates = nn.Linear(config.width, 4 * width, bias=False)
-        self.recurrent_gates = nn.Linear(width + context_width, 4 * width, bias=False)
+        self.word_gates = Linear(width, 4 * width, bias=False)
+        self.query_gates = Linear(config.width, 4 * width, bias=False)
+        self.recurrent_gates = Linear(width + context_width, 4 * width, bias=False)
         self.dropout = Dropout(config.caption.dropout)
-        self.output = nn.Linear(width, num_ids)
+        self.output = Linear(width, num_ids)
         for gates in (self.word_gates, self.query_gates, self.recurrent_gates):
             nn.init.uniform_(gates.weight, -(width**-0.5), width**-0.5)
         nn.init.uniform_(self.embedding.weight, -0.1, 0.1)

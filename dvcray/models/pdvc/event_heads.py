@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from dvcray.models.pdvc.config import PDVCConfig
 from dvcray.models.pdvc.spans import refine
 from dvcray.models.precision import Float32Linear
+from dvcray.models.products import Linear
 
 _INITIAL_EVENT_PROBABILITY = 0.01
 _INITIAL_LENGTH_LOGIT = -2.0
@@ -36,7 +37,7 @@ class EventHeads(nn.Module):
         width = config.width
         self.classifier = Float32Linear(width, 1)
         self.span_features = nn.Sequential(
-            nn.Linear(width, width), nn.ReLU(), nn.Linear(width, width), nn.ReLU()
+            Linear(width, width), nn.ReLU(), Linear(width, width), nn.ReLU()
         )
         self.span_changes = Float32Linear(width, 2)
         self.counter = Float32Linear(width, config.max_count + 1)

@@ -7,6 +7,7 @@ from dvcray.models.layers import xavier_linear
 from dvcray.models.pdvc.config import PDVCConfig
 from dvcray.models.pdvc.grid import Anchors, Grid
 from dvcray.models.precision import Float32Linear
+from dvcray.models.products import Linear
 from dvcray.models.recurrent import StepTable, StepWeight
 
 
@@ -18,11 +19,11 @@ class SoftAttention(nn.Module):
         num_samples = config.num_levels * config.num_points
         hidden_width = config.caption.width
         self.grid = Grid(config.level_lengths, config.num_points)
-        self.query_offsets = nn.Linear(config.width, num_samples)
-        self.hidden_offsets = nn.Linear(hidden_width, num_samples, bias=False)
+        self.query_offsets = Linear(config.width, num_samples)
+        self.hidden_offsets = Linear(hidden_width, num_samples, bias=False)
         self.values = xavier_linear(config.width, config.width)
-        self.keys = nn.Linear(config.width, hidden_width)
-        self.probe = nn.Linear(hidden_width, hidden_width)
+        self.keys = Linear(config.width, hidden_width)
+        self.probe = Linear(hidden_width, hidden_width)
         self.score = Float32Linear(hidden_width, 1, bias=False)
         spread = torch.arange(config.num_points) - (config.num_points - 1) / 2
         with torch.no_grad():
