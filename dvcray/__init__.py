@@ -19,6 +19,7 @@ __all__ = [
     "import_features",
     "inspect",
     "predict",
+    "sweep",
     "train",
     "ui",
 ]
@@ -34,6 +35,7 @@ _HOMES = {
     "import_features": "features.importing",
     "inspect": "inspection",
     "predict": "stages.predict",
+    "sweep": "stages.sweep",
     "train": "stages.train",
     "ui": "tracking.ui",
 }
@@ -47,6 +49,7 @@ if TYPE_CHECKING:
     from dvcray.stages.demo import demo
     from dvcray.stages.extract import extract
     from dvcray.stages.predict import predict
+    from dvcray.stages.sweep import sweep
     from dvcray.stages.train import train
     from dvcray.tracking.ui import ui
 else:

@@ -3,6 +3,7 @@
 import difflib
 import os
 from collections.abc import Iterable, Mapping
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -36,13 +37,16 @@ class _TextLoader(yaml.BaseLoader):
 
 def read_config(config: PathLike, overrides: Overrides = ()) -> dict[str, Any]:
     """`config` is a YAML file or a shipped name. The last value given for a key wins."""
-    values = _read_with_parents(_find(os.fspath(config)), ())
+    return apply_overrides(_read_with_parents(_find(os.fspath(config)), ()), overrides)
+
+
+def apply_overrides(values: dict[str, Any], overrides: Overrides) -> dict[str, Any]:
     pairs = overrides.items() if isinstance(overrides, Mapping) else map(_parse, overrides)
     for key, value in pairs:
         nested = _paths_as_text(value)
         for part in reversed(key.split(".")):
             nested = {part: nested}
-        values = _merge(values, nested)
+        values = merge(values, nested)
     return values
 
 
@@ -76,9 +80,21 @@ def _read_with_parents(file: Location, children: tuple[Location, ...]) -> dict[s
     values = _load(file.read_bytes(_MAX_BYTES), str(file)) or {}
     if not isinstance(values, dict):
         raise InputError(f"{file}: a config is a YAML mapping, with lines such as 'seed: 1'")
-    if (parent := values.pop("extends", None)) is None:
-        return values
-    return _merge(_read_with_parents(_find(str(parent), file), (*children, file)), values)
+    parents = [
+        _read_with_parents(_find(parent, file), (*children, file))
+        for parent in parents_of(values, str(file))
+    ]
+    values.pop("extends", None)
+    return reduce(merge, [*parents, values])
+
+
+def parents_of(values: dict[str, Any], source: str) -> list[str]:
+    """The configs that these values extend. A later one wins over an earlier."""
+    parents = values.get("extends") or []
+    parents = [parents] if isinstance(parents, str) else parents
+    if not isinstance(parents, list) or not all(isinstance(each, str) for each in parents):
+        raise InputError(f"{source}: extends takes a config's name or path, or a list of them")
+    return parents
 
 
 def _load(text: str | bytes, source: str) -> Any:
@@ -103,14 +119,16 @@ def _parse(override: str) -> tuple[str, Any]:
 
 
 def _paths_as_text(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _paths_as_text(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_paths_as_text(item) for item in value]
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
-def _merge(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+def merge(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
     merged = dict(base)
     for key, value in changes.items():
         both_nest = isinstance(value, dict) and isinstance(base.get(key), dict)
-        merged[key] = _merge(base[key], value) if both_nest else value
+        merged[key] = merge(base[key], value) if both_nest else value
     return merged

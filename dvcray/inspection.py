@@ -10,9 +10,9 @@ from dvcray.annotations.files import read_annotations
 from dvcray.annotations.mending import mend_events
 from dvcray.errors import InputError
 from dvcray.features.table import FeatureTable
-from dvcray.model_source import is_mlflow_uri, model_folder
+from dvcray.model_source import model_folder
 from dvcray.models.card import CARD_FILE, ModelCard
-from dvcray.storage import Location, PathLike
+from dvcray.storage import Location, PathLike, is_mlflow_uri
 from dvcray.text.vocabulary import split_words
 
 
@@ -68,6 +68,8 @@ def _describe_model(card: ModelCard) -> dict[str, Any]:
     return {
         "kind": "model",
         "name": card.name,
+        "type": card.model.kind,
+        "tuner": card.tuner.architecture if card.tuner else None,
         "videos": card.num_training_videos,
         "vocabulary": len(card.vocabulary),
         "features": str(card.features),

@@ -6,11 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from dvcray.storage import Location, PathLike
-
-
-def is_mlflow_uri(model: PathLike) -> bool:
-    return os.fspath(model).startswith(("models:/", "runs:/"))
+from dvcray.storage import Location, PathLike, is_mlflow_uri
 
 
 @contextmanager

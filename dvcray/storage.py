@@ -18,6 +18,10 @@ PathLike = str | os.PathLike[str]
 _S3 = "s3://"
 
 
+def is_mlflow_uri(model: PathLike) -> bool:
+    return os.fspath(model).startswith(("models:/", "runs:/"))
+
+
 @cache
 def _s3() -> fs.FileSystem:
     return fs.S3FileSystem(endpoint_override=os.environ.get("AWS_ENDPOINT_URL"))

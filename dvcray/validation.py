@@ -23,9 +23,11 @@ def validate(kind: type[T], values: Any, source: str) -> T:
 
 
 def _describe(kind: type, problem: Any) -> str:
-    key = ".".join(map(str, problem["loc"]))
+    # A part in angle brackets says which member of a union was meant. It is not a key.
+    tags = [part for part in map(str, problem["loc"]) if part.startswith("<")]
+    key = ".".join(part for part in map(str, problem["loc"]) if part not in tags)
     if problem["type"] == "unexpected_keyword_argument":
-        return f"unknown key '{key}'{_suggestion(key, list(_keys(kind)))}"
+        return f"unknown key '{key}'{_suggestion(key, list(_keys(kind, tags)))}"
     if problem["type"] == "missing":
         return f"'{key}' is missing"
     if problem["type"] == "value_error":
@@ -45,11 +47,15 @@ def _spellings(name: str) -> tuple[str, str]:
     return name, "".join(word[0] for word in name.split("_"))
 
 
-def _keys(kind: Any) -> Iterator[str]:
-    """Every dotted key of a dataclass."""
+def _keys(kind: Any, tags: list[str]) -> Iterator[str]:
+    """Every dotted key of a dataclass. Of a union's members, a tagged one stands alone."""
+    members = typing.get_args(kind)
+    tagged = [each for each in members if f"<{getattr(each, 'kind', '')}>" in tags]
+    for member in tagged or members:
+        yield from _keys(member, tags)
     if not dataclasses.is_dataclass(kind):
         return
     hints = typing.get_type_hints(kind)
     for field in dataclasses.fields(kind):
         yield field.name
-        yield from (f"{field.name}.{key}" for key in _keys(hints[field.name]))
+        yield from (f"{field.name}.{key}" for key in _keys(hints[field.name], tags))

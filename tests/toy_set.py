@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -30,6 +31,16 @@ TINY_MODEL = {
     "trainer.batch_size": 4,
     "data.min_word_count": 1,
     "optimizer.learning_rate": 3e-3,
+}
+TINY_TUNER = {
+    "model.num_frames": 12,
+    "model.transformer": {"width": 8, "num_heads": 2},
+    "trainer.precision": "float32",
+    "trainer.device": "cpu",
+    "trainer.epochs": 2,
+    "trainer.batch_size": 4,
+    "data.min_word_count": 1,
+    "optimizer.learning_rate": 1e-2,
 }
 NO_DROPOUT = {"model.dropout": 0, "model.caption.dropout": 0}
 
@@ -72,9 +83,23 @@ class ToySet:
     def relabel(self, split, labels):
         (self.folder / f"{split}.json").write_text(json.dumps(labels))
 
+    @cached_property
+    def text_encoder(self):
+        from tests.text.encoders import save_tiny_encoder
+
+        save_tiny_encoder(self.folder / "encoder", "bert")
+        return self.folder / "encoder"
+
+    @property
+    def data(self):
+        labels = {f"data.{split}": self.folder / f"{split}.json" for split in ("train", "val")}
+        return labels | {"data.features": self.table}
+
     def overrides(self, changes=None):
-        data = {f"data.{split}": self.folder / f"{split}.json" for split in ("train", "val")}
-        return TINY_MODEL | data | {"data.features": self.table} | (changes or {})
+        return TINY_MODEL | self.data | (changes or {})
+
+    def tuner_overrides(self, changes=None):
+        return TINY_TUNER | self.data | {"model.text_encoder": self.text_encoder} | (changes or {})
 
     def arguments(self, changes=None):
         return [f"{key}={value}" for key, value in self.overrides(changes).items()]

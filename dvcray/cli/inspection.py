@@ -24,7 +24,7 @@ def inspect(
         [
             (name.replace("_", " "), headline(value) if name == "scores" else _shown(value))
             for name, value in facts.items()
-            if name not in _ONLY_IN_JSON
+            if name not in _ONLY_IN_JSON and value is not None
         ]
     )
 

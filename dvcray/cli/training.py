@@ -1,4 +1,4 @@
-"""`train`, `demo` and `ui`."""
+"""`train`, `sweep`, `demo` and `ui`."""
 
 from itertools import zip_longest
 from typing import Annotated
@@ -9,15 +9,17 @@ import dvcray
 from dvcray.cli.printing import JsonOption, print_json, print_rows
 from dvcray.outputs.scores import headline
 
+OverridesArgument = Annotated[
+    list[str] | None, typer.Argument(metavar="KEY=VALUE", help="Such as data.features=TABLE.")
+]
+FreshOption = Annotated[bool, typer.Option("--fresh", help="Start anew; do not resume.")]
+
 
 def train(
     config: Annotated[str, typer.Argument(help="A YAML file, or a shipped name: small/pdvc.")],
-    overrides: Annotated[
-        list[str] | None,
-        typer.Argument(metavar="KEY=VALUE", help="Such as data.features=TABLE."),
-    ] = None,
+    overrides: OverridesArgument = None,
     out: Annotated[str | None, typer.Option(help="Also write the model to this folder.")] = None,
-    fresh: Annotated[bool, typer.Option("--fresh", help="Start anew; do not resume.")] = False,
+    fresh: FreshOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """Train a model with Ray Train, and register it in MLflow."""
@@ -30,6 +32,24 @@ def train(
     rows += [("validation", headline(result.scores))]
     rows += [("test", headline(result.test_scores))] if result.test_scores else []
     print_rows(rows)
+
+
+def sweep(
+    config: Annotated[
+        str, typer.Argument(help="A YAML file, or a shipped name: small/sweep-tuners.")
+    ],
+    overrides: OverridesArgument = None,
+    fresh: FreshOption = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Search for the best config with Ray Tune, and register its model."""
+    result = dvcray.sweep(config, overrides or (), fresh=fresh)
+    if as_json:
+        print_json(result.to_json())
+        return
+    print(result.table(), end="\n\n")
+    rows = [("model", result.model_uri), ("MLflow run", result.run_id)]
+    print_rows([*rows, ("best config", result.best_config), ("plot", result.plot)])
 
 
 def demo(as_json: JsonOption = False) -> None:

@@ -16,8 +16,9 @@ from dvcray.features.layouts import StreamLayout, group_by_video
 from dvcray.features.record import Stream, VideoFeatures
 from dvcray.features.result import Failure, TableUpdate, UnusableFile
 from dvcray.features.sources import Sources, as_locations, list_files
-from dvcray.features.spec import FeatureSpec, StreamSpec, backbone_name, require_fps
+from dvcray.features.spec import FeatureSpec, StreamSpec, require_fps
 from dvcray.features.writer import TableWriter
+from dvcray.pretrained import absolute_name
 from dvcray.progress import Progress
 from dvcray.storage import Location, PathLike
 
@@ -149,7 +150,7 @@ def _spec_of(
         # With no readable array, every video is about to fail for its own reason.
         width = max(votes, key=votes.__getitem__, default=1)
         streams.append(
-            StreamSpec(stream.name, width, stream.fps, backbone and backbone_name(backbone))
+            StreamSpec(stream.name, width, stream.fps, backbone and absolute_name(backbone))
         )
     return FeatureSpec(tuple(streams))
 

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from dvcray.errors import InputError
 from dvcray.settings import Settings
@@ -99,12 +98,6 @@ class FeatureSpec(Settings):
                 f"{source}: these features are of another kind: {'; '.join(found)}. "
                 f"What is needed is {self}"
             )
-
-
-def backbone_name(name_or_folder: str) -> str:
-    """A folder's absolute path, which means the same in every process, or else the name."""
-    folder = Path(name_or_folder).expanduser()
-    return str(folder.resolve()) if name_or_folder and folder.is_dir() else name_or_folder
 
 
 def require_fps(fps: float) -> None:

@@ -7,7 +7,8 @@ from typing import Self
 from dvcray.errors import InputError
 from dvcray.features.spec import FeatureSpec
 from dvcray.json_files import read_json, require_format, write_json
-from dvcray.models.pdvc.config import PDVCConfig
+from dvcray.models.kinds import ModelConfig
+from dvcray.models.tuner.config import TunerConfig
 from dvcray.settings import Settings
 from dvcray.storage import Location
 from dvcray.validation import validate
@@ -20,14 +21,16 @@ _FORMAT, _FORMAT_VERSION = "dvcray model", 1
 class ModelCard(Settings):
     name: str
     dvcray_version: str
-    model: PDVCConfig
+    model: ModelConfig
     features: FeatureSpec
     scores: dict[str, float]
-    """On the validation videos, which chose these weights."""
+    """Of these weights, on the validation videos."""
     score_signature: str
     data_fingerprint: str
     num_training_videos: int
     vocabulary: tuple[str, ...]
+    tuner: TunerConfig | None = None
+    """Of the frozen tuner whose weights are among a captioner's."""
 
     @classmethod
     def read(cls, folder: Location) -> Self:

@@ -1,16 +1,20 @@
 """The model folder: all that captioning needs, with nothing pickled."""
 
+import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 import safetensors.torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from dvcray.errors import InputError
 from dvcray.models.card import ModelCard
 from dvcray.models.catalog import build_captioner
 from dvcray.models.interface import Captioner
+from dvcray.models.seen import SeenVideos
+from dvcray.models.tuner.config import TunerConfig
+from dvcray.models.tuner.network import TunerNetwork
 from dvcray.storage import Location, PathLike
 from dvcray.text.vocabulary import Vocabulary
 
@@ -25,25 +29,58 @@ class TrainedModel:
     bundled_backbone: Path | None
 
 
-def save_model(folder: PathLike, card: ModelCard, weights: Mapping[str, Tensor]) -> None:
+@dataclass(frozen=True)
+class TrainedTuner:
+    card: ModelCard
+    network: TunerNetwork
+    seen: SeenVideos
+    digest: str
+    """Of its weights."""
+
+
+def save_model(
+    folder: PathLike, card: ModelCard, weights: Mapping[str, Tensor], seen: SeenVideos
+) -> None:
     location = Location.of(folder)
     (location / _WEIGHTS_FILE).write_bytes(safetensors.torch.save(dict(weights)))
+    seen.write(location)
     # The card goes last: a folder that has one is complete.
     card.write(location)
 
 
 def load_model(folder: PathLike) -> TrainedModel:
-    """The model on the CPU, in evaluation mode."""
+    """The captioner on the CPU, in evaluation mode."""
     location = Location.of(folder)
     card = ModelCard.read(location)
-    captioner = build_captioner(card.model, card.features.width, Vocabulary(card.vocabulary))
-    file = location / _WEIGHTS_FILE
+    if isinstance(card.model, TunerConfig):
+        raise InputError(
+            f"the model {card.name!r} is a tuner, which writes no captions; train a captioner "
+            "on it with `dvcray train CONFIG tuner=MODEL`"
+        )
+    tuner = TunerNetwork(card.tuner, card.features.width) if card.tuner else None
+    captioner = build_captioner(card.model, card.features.width, Vocabulary(card.vocabulary), tuner)
+    _load_weights(captioner, location / _WEIGHTS_FILE)
+    backbone = location / BACKBONE_FOLDER
+    return TrainedModel(card, captioner.eval(), Path(backbone) if backbone.is_folder() else None)
+
+
+def load_tuner(folder: PathLike) -> TrainedTuner:
+    location = Location.of(folder)
+    card = ModelCard.read(location)
+    if not isinstance(card.model, TunerConfig):
+        raise InputError(f"tuner: the model {card.name!r} is a captioner, and a tuner is needed")
+    network = TunerNetwork(card.model, card.features.width)
+    digest = hashlib.sha256(_load_weights(network, location / _WEIGHTS_FILE)).hexdigest()[:16]
+    return TrainedTuner(card, network.eval(), SeenVideos.read(location), digest)
+
+
+def _load_weights(model: nn.Module, file: Location) -> bytes:
+    content = file.read_bytes()
     try:
-        captioner.load_state_dict(safetensors.torch.load(file.read_bytes()))
+        model.load_state_dict(safetensors.torch.load(content))
     except safetensors.SafetensorError as error:
         raise InputError(f"{file}: the weights are damaged: {error}") from None
     except RuntimeError as error:
         cause = str(error).splitlines()[1].strip()[:200]
         raise InputError(f"{file}: the weights do not fit the model's config: {cause}") from None
-    backbone = location / BACKBONE_FOLDER
-    return TrainedModel(card, captioner.eval(), Path(backbone) if backbone.is_folder() else None)
+    return content

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from dvcray.events import Event
 from dvcray.features.record import VideoFeatures
+from dvcray.models.layers import Frozen
 from dvcray.models.optimizer import OptimizerConfig
 
 
@@ -65,7 +66,9 @@ class Phase(nn.Module, ABC, Generic[B]):
 
     def trainable_parameters(self) -> list[nn.Parameter]:
         """The loop freezes all others for the length of the phase."""
-        return list(self.parameters())
+        frozen = [module for module in self.modules() if isinstance(module, Frozen)]
+        fixed = {parameter for module in frozen for parameter in module.parameters()}
+        return [parameter for parameter in self.parameters() if parameter not in fixed]
 
     def prepare(self, examples: Iterable[Example]) -> None:
         """One-off work on the training examples, which are read only if this iterates them."""
@@ -73,6 +76,10 @@ class Phase(nn.Module, ABC, Generic[B]):
     @abstractmethod
     def collate(self, examples: Sequence[Example], randoms: Sequence[np.random.Generator]) -> B:
         """A batch on the host. Each example has a generator that is the same on any worker."""
+
+    def stand_in(self, batch: B) -> B:
+        """What a worker with no videos in a step runs. Its losses will count for nothing."""
+        return batch
 
     @abstractmethod
     def count_targets(self, batch: B) -> dict[str, float]:

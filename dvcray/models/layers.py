@@ -1,6 +1,7 @@
 """Small blocks that any model may use."""
 
 import math
+from typing import Self
 
 import torch
 from torch import Tensor, nn
@@ -27,6 +28,22 @@ class Dropout(nn.Module):
         kept = draws.view(torch.int16)[: states.numel()].ge_(num_dropped - 2**15)
         # The scale stays out of the mask, where bfloat16 would round it.
         return (states * kept.view(states.shape).to(states.dtype)).div_(1 - num_dropped / 2**16)
+
+
+class Frozen(nn.Module):
+    """Keeps a trained network as it is: no gradients, no dropout and no new statistics."""
+
+    def __init__(self, network: nn.Module) -> None:
+        super().__init__()
+        self.network = network.requires_grad_(False).eval()
+
+    def train(self, mode: bool = True) -> Self:
+        return self
+
+    @torch.no_grad()
+    def forward(self, input: Tensor) -> Tensor:
+        output: Tensor = self.network(input)
+        return output
 
 
 class AddAndNorm(nn.Module):

@@ -19,9 +19,13 @@ class OptimizerConfig(Settings):
     epsilon: float = positive(1e-8)
     max_gradient_norm: float = positive(100.0)
     schedule: Literal["step", "cosine"] = "step"
-    """`step` halves the rate at each of `halve_at_epochs`; `cosine` falls to 0 at the end."""
+    """`step` halves the rate at each of `halve_at_epochs`; `cosine` falls to `final_rate`."""
     halve_at_epochs: tuple[int, ...] = (8, 11, 14, 17, 20, 23, 26)
     """Counted from 0. The rate changes as the epoch starts."""
+    final_rate: float = non_negative(0.0)
+    """Where the cosine ends."""
+    hold_epochs: int = non_negative(0)
+    """The cosine begins after this many epochs at the full rate."""
     warmup_fraction: float = fraction(0.0)
     """The share of all steps over which the rate rises from 0."""
 
@@ -40,7 +44,9 @@ class OptimizerConfig(Settings):
         num_steps = steps_per_epoch * num_epochs
         warmup = min(1.0, (step + 1) / max(1.0, self.warmup_fraction * num_steps))
         if self.schedule == "cosine":
-            decay = (1 + math.cos(math.pi * step / num_steps)) / 2
-        else:
-            decay = 0.5 ** sum(step // steps_per_epoch >= epoch for epoch in self.halve_at_epochs)
-        return self.learning_rate * warmup * decay
+            num_held = self.hold_epochs * steps_per_epoch
+            angle = math.pi * max(0, step - num_held) / max(1, num_steps - num_held)
+            decay = (1 + math.cos(angle)) / 2
+            return warmup * (self.learning_rate * decay + self.final_rate * (1 - decay))
+        num_halvings = sum(step // steps_per_epoch >= epoch for epoch in self.halve_at_epochs)
+        return self.learning_rate * warmup * 0.5**num_halvings

@@ -10,13 +10,13 @@ from typing import get_args
 from dvcray.errors import InputError
 from dvcray.features.result import Failure, TableUpdate
 from dvcray.features.sources import Sources
-from dvcray.features.spec import DEFAULT_BACKBONE, FeatureSpec, backbone_name, require_fps
+from dvcray.features.spec import DEFAULT_BACKBONE, FeatureSpec, require_fps
 from dvcray.features.writer import TableWriter
+from dvcray.pretrained import absolute_name, folder_revision
 from dvcray.progress import Progress
 from dvcray.storage import Location, PathLike
 from dvcray.video.decoder import DEADLINE_SECONDS
 from dvcray.video.discovery import find_stamped_videos
-from dvcray.video.weights import folder_revision
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +46,7 @@ def extract(
     kept; the result's `too_many_failed` compares their number with `max_failed`.
     """
     _require_sound_options(fps, image_size, limit, gpus_per_worker)
-    name = backbone_name(str(backbone))
+    name = absolute_name(str(backbone))
     videos = dict(list(find_stamped_videos(sources).items())[:limit])
     with TableWriter(Location.of(out)) as writer:
         due = {

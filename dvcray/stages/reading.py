@@ -1,5 +1,6 @@
 """Reads a feature table through Ray Data, in a given order of videos."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
 from typing import Any
@@ -12,6 +13,10 @@ from ray.data.datasource import Datasource, ReadTask
 
 from dvcray.features.record import VideoFeatures
 from dvcray.features.table import FeatureTable, videos_in
+from dvcray.training.batches import ReadVideos
+from dvcray.training.splits import Splits
+
+log = logging.getLogger(__name__)
 
 _BLOCK_BYTES = 32 * 2**20
 _BLOCK_VIDEOS = 256
@@ -94,3 +99,28 @@ class CachedVideos:
     def _videos(self) -> dict[str, VideoFeatures]:
         blocks = ray.get(self._blocks)
         return {video.id: video for rows in blocks for video in videos_in(rows, self._spec)}
+
+
+def video_sources(runs: Sequence[Splits], cache_gib: float) -> list[ReadVideos]:
+    """One for each run. Runs on the same table share its cache."""
+    tables = {splits.table.location: splits.table for splits in runs}
+    sources = {
+        location: video_source(
+            table,
+            [key for splits in runs if splits.table.location == location for key in splits.ids],
+            cache_gib / len(tables),
+        )
+        for location, table in tables.items()
+    }
+    return [sources[splits.table.location] for splits in runs]
+
+
+def video_source(table: FeatureTable, ids: Sequence[str], cache_gib: float) -> ReadVideos:
+    ids = list(dict.fromkeys(ids))
+    num_bytes = table.num_bytes(ids)
+    # Beyond half of the object store, Ray would spill the cache to disk.
+    store_bytes = ray.cluster_resources().get("object_store_memory", 0)
+    if num_bytes <= min(cache_gib * 2**30, store_bytes / 2):
+        return CachedVideos(table, ids)
+    log.info(f"The features ({num_bytes / 2**30:.2g} GiB) exceed the cache, so they are streamed")
+    return StreamedVideos(table.subset(ids))

@@ -2,7 +2,7 @@
 
 import math
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import get_args
 
 import ray
@@ -38,11 +38,10 @@ def plan_workers(
     require_choice("device", device, get_args(DeviceChoice))
     if num_workers is not None and num_workers < 1:
         raise InputError(f"the number of workers must be at least 1, not {num_workers}")
-    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-    cpus = sum(node.get("CPU", 0) for node in nodes)
-    gpu_slots = int(sum(node.get("GPU", 0) for node in nodes) * math.floor(1 / gpus_per_worker))
-    # Ray Data hangs in silence unless some CPUs stay free for its tasks.
-    cores = embedded_cores() or max(cpus - len(nodes), cpus / 2)
+    nodes, cores = _nodes(), _cores()
+    gpu_slots = int(
+        sum(node.get("GPU", 0) for node in nodes) * math.floor(1 / gpus_per_worker + 1e-6)
+    )
 
     if device == "cuda" or (device == "auto" and gpu_slots):
         if not gpu_slots:
@@ -64,3 +63,34 @@ def plan_workers(
         if sum(node.get("CPU", 0) // threads for node in nodes) >= num_workers:
             return WorkerPlan("cpu", num_workers, threads, threads, 0)
     return WorkerPlan("cpu", num_workers, 1, 0.5 if cores >= 1 else 0.25, 0)
+
+
+def plan_trials(
+    device: str, num_workers: int, trials_per_gpu: int, most: int
+) -> tuple[int, WorkerPlan]:
+    """How many trials of `num_workers` workers run at once, up to `most`, and the plan of each.
+
+    All their workers fit together, so no trial waits for another with half of what it needs.
+    """
+    if trials_per_gpu > 1 and num_workers > 1:
+        raise InputError("sweep.trials_per_gpu: only trials of one worker can share a GPU")
+    # Ray counts resources in ten-thousandths.
+    share = math.floor(10_000 / trials_per_gpu) / 10_000
+    if plan_workers(device, num_workers, share).device == "cuda":
+        room = plan_workers(device, None, share).num_workers
+    else:
+        room = int(_cores())
+    concurrency = max(1, min(most, room // num_workers))
+    plan = plan_workers(device, concurrency * num_workers, share)
+    return concurrency, replace(plan, num_workers=num_workers)
+
+
+def _nodes() -> list[dict[str, float]]:
+    return [node["Resources"] for node in ray.nodes() if node["Alive"]]
+
+
+def _cores() -> float:
+    nodes = _nodes()
+    cpus = sum(node.get("CPU", 0) for node in nodes)
+    # Ray Data hangs in silence unless some CPUs stay free for its tasks.
+    return embedded_cores() or max(cpus - len(nodes), cpus / 2)

@@ -1,21 +1,54 @@
 """Shows a run's reports to the user, and records its epochs in MLflow."""
 
 import logging
+from collections.abc import Sequence
 from contextlib import ExitStack
 
+import dvcray
 from dvcray.outputs.scores import headline
 from dvcray.progress import Progress
 from dvcray.tracking.run import TrackedRun
-from dvcray.training.checkpoints import Checkpoints
+from dvcray.training.checkpoints import Checkpoints, RunState
 from dvcray.training.history import EpochProgress, EpochRecord
+from dvcray.training.inputs import RunInputs
+from dvcray.training.runs import RunFolder
 
 log = logging.getLogger(__name__)
+
+
+def run_tags(inputs: RunInputs, folder: RunFolder) -> dict[str, str]:
+    return {
+        "dvcray.version": dvcray.__version__,
+        "dvcray.data_fingerprint": inputs.fingerprint,
+        "dvcray.features": str(inputs.splits.table.spec),
+        "dvcray.storage": str(folder.location),
+    }
+
+
+def record_epochs(run: TrackedRun, history: Sequence[EpochRecord], prefix: str = "") -> None:
+    """Record the epochs that MLflow lacks, those of a driver that was cut off included."""
+    num_recorded = run.last_step(f"{prefix}train/epoch")
+    for step, record in enumerate(history[num_recorded:], num_recorded + 1):
+        figures = record.figures | {"epoch": record.epoch}
+        metrics = {f"{prefix}train/{name}": value for name, value in figures.items()}
+        if record.verdict:
+            metrics |= {f"{prefix}val/{name}": v for name, v in record.verdict.scores.items()}
+        run.log_metrics(metrics, step)
+
+
+def record_outcome(run: TrackedRun, state: RunState) -> None:
+    record_epochs(run, state.history)
+    best, verdict = state.best()
+    summary = {f"best/{name}": score for name, score in verdict.scores.items()}
+    if state.test:
+        summary |= {f"test/{name}": score for name, score in state.test.scores.items()}
+    run.log_metrics(summary | {"best/epoch": best.epoch}, len(state.history))
+    run.set_tag("dvcray.score_signature", verdict.signature)
 
 
 class TrainingLog:
     def __init__(self, run: TrackedRun, checkpoints: Checkpoints) -> None:
         self._run, self._checkpoints = run, checkpoints
-        self._num_recorded = run.last_step("train/epoch")
         self._open = ExitStack()
         self._progress: Progress | None = None
         self._num_videos_done = 0
@@ -25,18 +58,9 @@ class TrainingLog:
             self._advance(report)
             return
         log.info(_summary(report))
-        self.catch_up()
+        record_epochs(self._run, self._checkpoints.state().history)
         if report.epoch == report.num_epochs:
             self.close()
-
-    def catch_up(self) -> None:
-        """Record the epochs that MLflow lacks, those of a driver that was cut off included."""
-        for record in self._checkpoints.state().history[self._num_recorded :]:
-            metrics = {f"train/{name}": value for name, value in record.figures.items()}
-            if record.verdict:
-                metrics |= {f"val/{name}": value for name, value in record.verdict.scores.items()}
-            self._num_recorded += 1
-            self._run.log_metrics(metrics | {"train/epoch": record.epoch}, self._num_recorded)
 
     def close(self) -> None:
         self._open.close()

@@ -15,18 +15,16 @@ import ray.train
 from ray.train.torch import TorchConfig, TorchTrainer
 from ray.util.queue import Empty, Queue
 
+from dvcray import ranks
 from dvcray.errors import DvcrayError
 from dvcray.hardware import Hardware, claim_cores
-from dvcray.stages.reading import CachedVideos, StreamedVideos
-from dvcray.stages.resources import WorkerPlan, plan_workers
-from dvcray.training import ranks
+from dvcray.stages.resources import WorkerPlan
 from dvcray.training.assembly import assemble_loop
 from dvcray.training.batches import ReadVideos
-from dvcray.training.config import RunConfig
 from dvcray.training.history import EpochProgress, EpochRecord
+from dvcray.training.inputs import RunInputs
 from dvcray.training.meter import NonFiniteLossError
 from dvcray.training.runs import RunFolder
-from dvcray.training.splits import Splits
 
 log = logging.getLogger(__name__)
 
@@ -37,21 +35,20 @@ Report = EpochProgress | EpochRecord
 
 @dataclass(frozen=True)
 class _Job:
-    config: RunConfig
-    splits: Splits
+    inputs: RunInputs
     folder: RunFolder
     plan: WorkerPlan
     read: ReadVideos
     messages: Queue
 
 
-def run_workers(config: RunConfig, splits: Splits, folder: RunFolder) -> Generator[Report]:
+def run_workers(
+    inputs: RunInputs, folder: RunFolder, plan: WorkerPlan, read: ReadVideos
+) -> Generator[Report]:
     """Trains to the end, yielding reports as they come. Needs a running Ray."""
-    trainer = config.trainer
-    plan = plan_workers(trainer.device, trainer.workers, most=trainer.batch_size)
     messages = Queue(actor_options={"num_cpus": 0})
-    splits = replace(splits, table=splits.table.subset(splits.ids))
-    job = _Job(config, splits, folder, plan, _video_source(config, splits), messages)
+    splits = replace(inputs.splits, table=inputs.splits.table.subset(inputs.splits.ids))
+    job = _Job(replace(inputs, splits=splits), folder, plan, read, messages)
     outcome = _fit_in_a_thread(_trainer(job))
     try:
         while not (outcome.done() and messages.empty()):
@@ -72,17 +69,6 @@ def run_workers(config: RunConfig, splits: Splits, folder: RunFolder) -> Generat
             messages.shutdown(force=True)
 
 
-def _video_source(config: RunConfig, splits: Splits) -> ReadVideos:
-    ids = list(dict.fromkeys(splits.ids))
-    num_bytes = splits.table.num_bytes(ids)
-    # Beyond half of the object store, Ray would spill the cache to disk.
-    store_bytes = ray.cluster_resources().get("object_store_memory", 0)
-    if num_bytes <= min(config.data.cache_gib * 2**30, store_bytes / 2):
-        return CachedVideos(splits.table, ids)
-    log.info(f"The features ({num_bytes / 2**30:.2g} GiB) exceed the cache, so they are streamed")
-    return StreamedVideos(splits.table)
-
-
 def _trainer(job: _Job) -> TorchTrainer:
     plan = job.plan
     resources = {"CPU": plan.cpus_per_worker, "GPU": plan.gpus_per_worker}
@@ -99,7 +85,9 @@ def _trainer(job: _Job) -> TorchTrainer:
             name=uuid.uuid4().hex[:12],
             storage_path=(job.folder.location / "ray").path,
             storage_filesystem=job.folder.location.filesystem,
-            failure_config=ray.train.FailureConfig(max_failures=job.config.trainer.max_restarts),
+            failure_config=ray.train.FailureConfig(
+                max_failures=job.inputs.config.trainer.max_restarts
+            ),
         ),
     )
 
@@ -131,11 +119,11 @@ def _work(job: _Job) -> None:
             job.messages.put(report)
 
     try:
-        hardware = Hardware.choose(job.plan.device, job.config.trainer.precision)
+        hardware = Hardware.choose(job.plan.device, job.inputs.config.trainer.precision)
         if ranks.rank() == 0:
             job.messages.put(f"Device: {hardware}; {job.plan}")
         checkpoints = job.folder.checkpoints
-        assemble_loop(job.config, job.splits, job.read, checkpoints, hardware, report).run()
+        assemble_loop(job.inputs, job.read, checkpoints, hardware, report).run()
     except DvcrayError as error:
         # A restart cannot mend this, so the driver hears of it and ends the run.
         job.messages.put(error)

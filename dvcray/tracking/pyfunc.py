@@ -1,24 +1,34 @@
-"""Lets `mlflow.pyfunc.load_model` caption with a registered model."""
+"""Lets `mlflow.pyfunc.load_model` caption with a registered model, or run a registered tuner."""
 
 import json
 from pathlib import PurePath
 from typing import Any
 
+import numpy as np
+import torch
 from mlflow.models import ModelSignature
-from mlflow.types import ColSpec, Schema
+from mlflow.types import ColSpec, Schema, TensorSpec
 
 from dvcray.captioning import VideoCaptioner
 from dvcray.hardware import Hardware
-from dvcray.models.folder import load_model
+from dvcray.models.card import ModelCard
+from dvcray.models.folder import load_model, load_tuner
+from dvcray.models.tuner.config import TunerConfig
 from dvcray.outputs.predictions import as_records
 from dvcray.storage import Location
 
-SIGNATURE = ModelSignature(
-    inputs=Schema([ColSpec("string", "video")]), outputs=Schema([ColSpec("string", "events")])
-)
+
+def signature_of(card: ModelCard) -> ModelSignature:
+    if isinstance(card.model, TunerConfig):
+        shape = (-1, card.model.num_frames, card.features.width)
+        features = Schema([TensorSpec(np.dtype(np.float32), shape)])
+        return ModelSignature(features, features)
+    return ModelSignature(
+        Schema([ColSpec("string", "video")]), Schema([ColSpec("string", "events")])
+    )
 
 
-class _Model:
+class _Captioner:
     def __init__(self, folder: str) -> None:
         self._captioner = VideoCaptioner(load_model(folder), Hardware.choose())
 
@@ -32,5 +42,16 @@ class _Model:
         return model_input.assign(events=texts)[["events"]]
 
 
-def _load_pyfunc(data_path: str) -> _Model:
-    return _Model(data_path)
+class _Tuner:
+    def __init__(self, folder: str) -> None:
+        self._network = load_tuner(folder).network
+
+    @torch.no_grad()
+    def predict(self, model_input: Any, params: Any = None) -> Any:
+        """(videos, frames, width) features in, and the tuned ones out."""
+        return self._network(torch.tensor(model_input)).numpy()
+
+
+def _load_pyfunc(data_path: str) -> _Captioner | _Tuner:
+    is_tuner = isinstance(ModelCard.read(Location.of(data_path)).model, TunerConfig)
+    return _Tuner(data_path) if is_tuner else _Captioner(data_path)

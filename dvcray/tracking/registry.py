@@ -32,7 +32,7 @@ def register_model(run: TrackedRun, folder: Path, card: ModelCard) -> int:
     """Logs the folder as an MLflow model of the run, and returns its new version."""
     client = run.client
     with tempfile.TemporaryDirectory(prefix="dvcray-") as scratch:
-        _wrap(folder, Path(scratch) / "model")
+        _wrap(folder, card, Path(scratch) / "model")
         run.log_folder(Path(scratch))
     try:
         client.create_registered_model(card.name)
@@ -77,7 +77,7 @@ def _source_of(uri: str, client: mlflow.MlflowClient) -> str:
     return str(client.get_model_version_download_uri(name, version))
 
 
-def _wrap(folder: Path, destination: Path) -> None:
+def _wrap(folder: Path, card: ModelCard, destination: Path) -> None:
     """A standard MLflow model. It carries our code, since no package index has dvcray."""
     import mlflow.pyfunc
 
@@ -96,7 +96,7 @@ def _wrap(folder: Path, destination: Path) -> None:
             loader_module=pyfunc.__name__,
             data_path=str(folder),
             code_paths=[str(code)],
-            signature=pyfunc.SIGNATURE,
+            signature=pyfunc.signature_of(card),
             pip_requirements=_requirements(),
         )
 

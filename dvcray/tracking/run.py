@@ -37,20 +37,26 @@ class TrackedRun:
 
     @classmethod
     def create(
-        cls, experiment: str, name: str, config: Mapping[str, Any], tags: Mapping[str, str]
+        cls,
+        experiment: str,
+        name: str,
+        config: Mapping[str, Any],
+        tags: Mapping[str, str],
+        as_params: bool = True,
     ) -> Self:
         client = connect(create=True)
         with explained(f"experiment {experiment!r}"):
             run = client.create_run(_experiment_id(client, experiment), None, dict(tags), name)
-            params = [Param(key, value) for key, value in _flattened(config)]
-            client.log_batch(run.info.run_id, params=params)
             client.log_dict(run.info.run_id, json.loads(json.dumps(config)), "config.yaml")
-        return cls(client, run.info.run_id)
+        tracked = cls(client, run.info.run_id)
+        if as_params:
+            tracked.log_params(config)
+        return tracked
 
     @contextmanager
     def running(self) -> Iterator[None]:
         """Marks the run as finished, killed or failed by how the block ends."""
-        self.client.update_run(self.id, status="RUNNING")
+        self.set_status("RUNNING")
         status = "FAILED"
         try:
             yield
@@ -59,7 +65,17 @@ class TrackedRun:
             status = "KILLED"
             raise
         finally:
+            self.set_status(status)
+
+    def set_status(self, status: str) -> None:
+        if status == "RUNNING":
+            self.client.update_run(self.id, status=status)
+        else:
             self.client.set_terminated(self.id, status)
+
+    def log_params(self, values: Mapping[str, Any]) -> None:
+        with explained(f"run {self.id}"):
+            self.client.log_batch(self.id, params=[Param(*pair) for pair in _flattened(values)])
 
     def last_step(self, metric: str) -> int:
         history = self.client.get_metric_history(self.id, metric)

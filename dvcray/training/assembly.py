@@ -1,41 +1,64 @@
-"""Builds a captioner's training loop from a run's config and splits."""
+"""Builds the training loop that a run's inputs call for."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
+from torch import nn
 
 from dvcray.hardware import Hardware
 from dvcray.models.catalog import build_captioner
+from dvcray.models.interface import Phase
+from dvcray.models.tuner.config import TunerConfig
+from dvcray.models.tuner.phase import TunerPhase
 from dvcray.training.batches import ReadVideos
 from dvcray.training.checkpoints import Checkpoints
-from dvcray.training.config import RunConfig
 from dvcray.training.history import EpochProgress, EpochRecord
-from dvcray.training.judges import CaptionJudge
+from dvcray.training.inputs import RunInputs
+from dvcray.training.judges import CaptionJudge, Judge, RetrievalJudge
 from dvcray.training.loop import TrainingLoop
-from dvcray.training.splits import Splits
+from dvcray.training.splits import Videos
 
 
 def assemble_loop(
-    config: RunConfig,
-    splits: Splits,
+    inputs: RunInputs,
     read: ReadVideos,
     checkpoints: Checkpoints,
     hardware: Hardware,
     report: Callable[[EpochProgress | EpochRecord], None],
 ) -> TrainingLoop:
+    config, splits = inputs.config, inputs.splits
     torch.manual_seed(config.seed)
-    model = build_captioner(config.model, splits.table.spec.width, splits.vocabulary)
-    select_by = config.trainer.selection_scores
+    model, phases = _model_and_phases(inputs)
     return TrainingLoop(
         model=model,
-        phases=model.phases(config.trainer.epochs, config.optimizer),
+        phases=phases,
         events=splits.train,
         read=read,
-        validation=CaptionJudge(splits.val, select_by),
-        test=CaptionJudge(splits.test, select_by) if splits.test else None,
+        validation=_judge(inputs, splits.val),
+        test=_judge(inputs, splits.test) if splits.test else None,
+        select_by=config.selection,
         checkpoints=checkpoints,
         config=config.trainer,
         seed=config.seed,
         hardware=hardware,
         report=report,
     )
+
+
+def _model_and_phases(inputs: RunInputs) -> tuple[nn.Module, list[Phase[Any]]]:
+    config, width = inputs.config, inputs.splits.table.spec.width
+    if isinstance(config.model, TunerConfig):
+        assert inputs.sentence_table, "a tuner's inputs name its sentences"
+        embeddings = inputs.sentence_table.read(set().union(*inputs.sentences_by_split()))
+        phase = TunerPhase(config.model, width, embeddings, config.trainer.epochs, config.optimizer)
+        return phase.model, [phase]
+    tuner = inputs.tuner.network if inputs.tuner else None
+    model = build_captioner(config.model, width, inputs.splits.vocabulary, tuner)
+    return model, model.phases(config.trainer.epochs, config.optimizer)
+
+
+def _judge(inputs: RunInputs, references: Sequence[Videos]) -> Judge:
+    if isinstance(inputs.config.model, TunerConfig):
+        return RetrievalJudge(inputs.mended(references), inputs.config.model)
+    return CaptionJudge(references)

@@ -25,6 +25,13 @@ class RunState:
     finished: bool = False
     test: Verdict | None = None
 
+    def best(self) -> tuple[EpochRecord, Verdict]:
+        """Of a run that has been validated, as every finished one has."""
+        best = best_epoch(self.history)
+        if not (best and best.verdict):
+            raise ValueError("no epoch has been validated")
+        return best, best.verdict
+
 
 class Checkpoints:
     """The index is written after the files that it names, so it always names whole ones.
@@ -75,15 +82,15 @@ class Checkpoints:
         write_json(self.folder / INDEX_FILE, header | {"state": dataclasses.asdict(state)})
 
     def weights(self, record: EpochRecord) -> dict[str, Tensor]:
-        return _under("model.", self._read(record))
+        return under("model.", self._read(record))
 
     def restore(
         self, record: EpochRecord, model: nn.Module, optimizer: torch.optim.Optimizer
     ) -> None:
         tensors = self._read(record)
-        model.load_state_dict(_under("model.", tensors))
+        model.load_state_dict(under("model.", tensors))
         slots: dict[int, dict[str, Any]] = {}
-        for key, tensor in _under("optimizer.", tensors).items():
+        for key, tensor in under("optimizer.", tensors).items():
             index, name = key.split(".")
             slots.setdefault(int(index), {})[name] = tensor
         optimizer.load_state_dict(optimizer.state_dict() | {"state": slots})
@@ -96,5 +103,5 @@ class Checkpoints:
             raise InputError(f"{file}: damaged ({error}); start again with --fresh") from None
 
 
-def _under(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+def under(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
     return {key[len(prefix) :]: value for key, value in tensors.items() if key.startswith(prefix)}

@@ -8,10 +8,14 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from dvcray.hardware import DeviceChoice, PrecisionChoice
 from dvcray.metrics.scorer import SCORE_NAMES
-from dvcray.models.catalog import ModelConfig
+from dvcray.models.kinds import ModelConfig
 from dvcray.models.optimizer import OptimizerConfig
+from dvcray.models.pdvc.config import PDVCConfig
+from dvcray.models.tuner.config import TunerConfig
 from dvcray.settings import Settings, non_negative, positive
-from dvcray.storage import Location
+from dvcray.storage import Location, is_mlflow_uri
+from dvcray.training.selection import RETRIEVAL_SCORES, TRAINING_LOSS, parse_sum
+from dvcray.workspace import workspace
 
 
 def _one_or_several(value: Any) -> Any:
@@ -19,6 +23,9 @@ def _one_or_several(value: Any) -> Any:
 
 
 Place = Annotated[str, AfterValidator(lambda where: str(Location.of(where)))]
+Model = Annotated[
+    str, AfterValidator(lambda uri: uri if is_mlflow_uri(uri) else str(Location.of(uri)))
+]
 Files = Annotated[tuple[Place, ...], BeforeValidator(_one_or_several)]
 
 
@@ -53,8 +60,9 @@ class TrainerConfig(Settings):
     """In epochs. The last epoch is always validated."""
     validation_batch_size: int = positive(16)
     """On each worker."""
-    select_by: str = "meteor+soda_c"
-    """The score, or sum of scores, that picks the best checkpoint."""
+    select_by: str | None = None
+    """The score, or sum of scores, that picks the best checkpoint. By default `meteor+soda_c`
+    for a captioner, and `training_loss` for a tuner, which validation labels must not shape."""
     max_restarts: int = non_negative(2)
     """How often workers that died are started again from the last checkpoint."""
 
@@ -64,13 +72,6 @@ class TrainerConfig(Settings):
                 f"{self.workers} workers cannot share a batch of {self.batch_size}; "
                 "trainer.batch_size counts the videos of all workers, so raise it"
             )
-        for name in self.selection_scores:
-            if name not in SCORE_NAMES:
-                raise ValueError(f"select_by: {name!r} is not one of {', '.join(SCORE_NAMES)}")
-
-    @property
-    def selection_scores(self) -> list[str]:
-        return [name.strip().lower() for name in self.select_by.split("+")]
 
 
 @dataclass(frozen=True)
@@ -83,10 +84,12 @@ class RunConfig(Settings):
     seed: int = field(default=777, metadata={"ge": 0, "lt": 2**32})
     bundle_backbone: bool = False
     """Copy the backbone into the model, so that captioning downloads nothing."""
+    tuner: Model | None = None
+    """A trained tuner, to stand frozen ahead of the captioner."""
     data: DataConfig = field(default_factory=DataConfig)
     trainer: TrainerConfig = field(default_factory=TrainerConfig)
     optimizer: OptimizerConfig = field(default_factory=OptimizerConfig)
-    model: ModelConfig = field(default_factory=ModelConfig)
+    model: ModelConfig = field(default_factory=PDVCConfig)
 
     def __post_init__(self) -> None:
         # It becomes a folder's name and a part of a `models:/` URI.
@@ -94,3 +97,39 @@ class RunConfig(Settings):
             raise ValueError(
                 f"name: {self.name!r:.60} must be at most 100 letters, digits, '_', '.' or '-'"
             )
+        _ = self.selection
+        if self.trains_tuner and self.tuner:
+            raise ValueError("tuner: it goes ahead of a captioner, and this run trains a tuner")
+        if self.trains_tuner and self.trainer.accumulation > 1:
+            raise ValueError(
+                "trainer.accumulation must be 1 for a tuner, whose batch statistics and "
+                "negatives need the whole batch at once"
+            )
+
+    @property
+    def trains_tuner(self) -> bool:
+        return isinstance(self.model, TunerConfig)
+
+    @property
+    def num_epochs(self) -> int:
+        """Of all its phases."""
+        return self.trainer.epochs
+
+    @property
+    def score_names(self) -> tuple[str, ...]:
+        """What validation measures."""
+        return RETRIEVAL_SCORES if self.trains_tuner else tuple(SCORE_NAMES)
+
+    @property
+    def selection(self) -> list[str]:
+        default = TRAINING_LOSS if self.trains_tuner else "meteor+soda_c"
+        known = (*self.score_names, TRAINING_LOSS)
+        return parse_sum(self.trainer.select_by or default, known, "trainer.select_by")
+
+    @property
+    def selects_by_training_loss(self) -> bool:
+        return self.selection == [TRAINING_LOSS]
+
+    @property
+    def storage_location(self) -> Location:
+        return Location.of(self.storage or workspace() / "runs")

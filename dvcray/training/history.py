@@ -1,7 +1,10 @@
 """What a run reports as it goes."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+
+from dvcray.training.selection import TRAINING_LOSS, merit_of
 
 
 @dataclass(frozen=True)
@@ -10,8 +13,6 @@ class Verdict:
 
     scores: dict[str, float]
     signature: str
-    merit: float
-    """Higher is better."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,12 @@ class EpochRecord:
     verdict: Verdict | None
     is_best: bool
     """Of its phase so far."""
+
+    def merit(self, names: Sequence[str]) -> float:
+        """An epoch that was not validated has none."""
+        if self.verdict is None:
+            return -math.inf
+        return merit_of(self.verdict.scores | {TRAINING_LOSS: self.figures["loss_total"]}, names)
 
 
 @dataclass(frozen=True)

@@ -2,17 +2,17 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import torch
 from torch import nn
 
+from dvcray import ranks
 from dvcray.events import Event
 from dvcray.hardware import Hardware
 from dvcray.models.interface import Phase
-from dvcray.training import ranks
 from dvcray.training.batches import (
     ReadVideos,
     in_groups,
@@ -38,6 +38,8 @@ class TrainingLoop:
     read: ReadVideos
     validation: Judge
     test: Judge | None
+    select_by: Sequence[str]
+    """The scores whose sum picks the best checkpoint."""
     checkpoints: Checkpoints
     config: TrainerConfig
     seed: int
@@ -73,16 +75,18 @@ class TrainingLoop:
         for epoch in range(len(done) + 1, phase.num_epochs + 1):
             figures = self._train_epoch(phase, step, epoch, seeds=(self.seed, number, epoch))
             started = time.perf_counter()
-            verdict, is_best = None, False
+            verdict = None
             if epoch % self.config.validate_every == 0 or epoch == phase.num_epochs:
                 verdict, results = self._judge(phase, self.validation)
-                is_best = all(verdict.merit > old.verdict.merit for old in done if old.verdict)
                 figures["validation_seconds"] = time.perf_counter() - started
-            record = EpochRecord(phase.name, epoch, phase.num_epochs, figures, verdict, is_best)
+            record = EpochRecord(phase.name, epoch, phase.num_epochs, figures, verdict, False)
+            merits = [each.merit(self.select_by) for each in (record, *done)]
+            if verdict and all(merits[0] > old for old in merits[1:]):
+                record = replace(record, is_best=True)
             done.append(record)
             history.append(record)
             if ranks.rank() == 0:
-                if is_best:
+                if record.is_best:
                     self.validation.save(results, self.checkpoints.validation_file(record))
                 self.checkpoints.save(history, self.model, step.optimizer)
                 self.report(record)

@@ -10,9 +10,13 @@ from dvcray.json_files import read_json, require_format, write_json
 from dvcray.storage import Location
 from dvcray.training.checkpoints import Checkpoints
 from dvcray.training.config import RunConfig
-from dvcray.workspace import workspace
 
 _FORMAT, _FORMAT_VERSION = "dvcray run", 1
+
+
+def run_key(config: RunConfig, data_fingerprint: str) -> str:
+    identity = json.dumps([dataclasses.asdict(config), data_fingerprint], sort_keys=True)
+    return hashlib.sha256(identity.encode()).hexdigest()[:12]
 
 
 @dataclass(frozen=True)
@@ -23,9 +27,7 @@ class RunFolder:
 
     @classmethod
     def find(cls, config: RunConfig, data_fingerprint: str, fresh: bool) -> Self:
-        identity = json.dumps([dataclasses.asdict(config), data_fingerprint], sort_keys=True)
-        key = hashlib.sha256(identity.encode()).hexdigest()[:12]
-        parent = Location.of(config.storage or workspace() / "runs") / f"{config.name}-{key}"
+        parent = config.storage_location / f"{config.name}-{run_key(config, data_fingerprint)}"
         attempts = [int(child.name) for child, _ in parent.children() if child.name.isdecimal()]
         return cls(parent / str(max(max(attempts, default=0) + fresh, 1)))
 

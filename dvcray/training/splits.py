@@ -43,6 +43,11 @@ def ids_in(references: Sequence[Videos]) -> list[str]:
     return sorted({video_id for videos in references for video_id in videos})
 
 
+def events_in(references: Sequence[Videos]) -> dict[str, tuple[Event, ...]]:
+    """Each video's events, from the first file that has it."""
+    return {key: video.events for videos in reversed(references) for key, video in videos.items()}
+
+
 def load_splits(config: DataConfig) -> Splits:
     if not config.features:
         raise InputError("data.features is not set: give data.features=TABLE")

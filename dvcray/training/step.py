@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 from torch.nn.parallel import DistributedDataParallel
 
+from dvcray import ranks
 from dvcray.hardware import Hardware
 from dvcray.models.interface import Batch, Phase
-from dvcray.training import ranks
 
 
 class TrainingStep:
@@ -41,6 +41,8 @@ class TrainingStep:
         nothing, since DDP needs every rank. Returns this rank's share of each of `names`; the
         shares of all ranks add up to the step's figures.
         """
+        if idle:
+            batches = [self._phase.stand_in(batch) for batch in batches]
         scales = self._loss_scales(batches, idle)
         shares = torch.zeros_like(scales)
         for batch in batches:

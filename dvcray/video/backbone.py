@@ -1,9 +1,6 @@
 """A transformers image model that turns frames into one vector each."""
 
 import inspect
-import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +8,13 @@ import numpy as np
 import numpy.typing as npt
 import torch
 import transformers
-from safetensors import SafetensorError
 
 from dvcray.errors import InputError
 from dvcray.features.spec import DEFAULT_STREAM, StreamSpec
 from dvcray.hardware import Hardware
+from dvcray.pretrained import loading, quiet, resolve_revision
 from dvcray.video.preprocessing import colour_map_of, framing_of
 from dvcray.video.sampling import Pixels
-from dvcray.video.weights import resolve_revision
 
 # On a CPU, small batches stay in the cache, and are no slower than large ones.
 FRAMES_PER_BATCH = {"cpu": 8, "cuda": 256}
@@ -34,7 +30,7 @@ class Backbone:
     ) -> None:
         """`name` is a hub name or a folder. `revision` pins a hub model to a commit."""
         self.name, self._hardware = name, hardware
-        with _loading(name):
+        with loading(name, "an image backbone"):
             self.revision = resolve_revision(name, revision)
             options: dict[str, Any] = {"trust_remote_code": False}
             is_folder = Path(name).is_dir()
@@ -80,7 +76,7 @@ class Backbone:
         return vectors.to(torch.float16).cpu().numpy()
 
     def save(self, folder: Path) -> None:
-        with _quiet():
+        with quiet():
             self._model.to(memory_format=torch.contiguous_format)
             self._model.save_pretrained(folder)
             self._processor.save_pretrained(folder)
@@ -135,40 +131,3 @@ def _image_tower(
     if missing:
         model.pooler = None
     return model.eval(), bool(missing)
-
-
-@contextmanager
-def _loading(name: str) -> Iterator[None]:
-    try:
-        with _quiet():
-            yield
-    except (
-        OSError,
-        ValueError,
-        KeyError,
-        TypeError,
-        AttributeError,
-        ImportError,
-        RuntimeError,
-        SafetensorError,
-    ) as error:
-        cause = str(error).strip().partition("\n")[0][:300]
-        raise InputError(f"{name}: cannot be used as an image backbone: {cause}") from error
-
-
-@contextmanager
-def _quiet() -> Iterator[None]:
-    """Without the report of unused text weights, and the bars that go with it."""
-    loggers = [logging.getLogger(name) for name in ("transformers", "huggingface_hub")]
-    levels = [logger.level for logger in loggers]
-    had_bars = transformers.logging.is_progress_bar_enabled()
-    transformers.logging.disable_progress_bar()
-    for logger in loggers:
-        logger.setLevel(logging.ERROR)
-    try:
-        yield
-    finally:
-        for logger, level in zip(loggers, levels, strict=True):
-            logger.setLevel(level)
-        if had_bars:
-            transformers.logging.enable_progress_bar()

@@ -7,6 +7,7 @@ from dvcray import InputError
 from dvcray.models.card import ModelCard
 from dvcray.models.catalog import build_captioner
 from dvcray.models.folder import load_model, save_model
+from dvcray.models.seen import SeenVideos
 from dvcray.training.splits import load_splits
 
 
@@ -20,7 +21,7 @@ def saved(toy):
     card = ModelCard(
         "toy", "0", config.model, spec, {"f1": 1.0}, "", "", 9, splits.vocabulary.words
     )
-    save_model(toy.folder / "model", card, model.state_dict())
+    save_model(toy.folder / "model", card, model.state_dict(), SeenVideos())
     return toy.folder / "model", model, card, list(splits.table.read(splits.ids))
 
 

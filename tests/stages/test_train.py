@@ -1,6 +1,7 @@
 import json
 from pathlib import Path
 
+import pyarrow.parquet
 import pytest
 import safetensors.torch
 import torch
@@ -9,8 +10,10 @@ import dvcray
 from dvcray import InputError
 from dvcray.models.folder import load_model
 from dvcray.outputs.predictions import read_predictions
+from dvcray.stages.train_inputs import load_inputs
 from dvcray.tracking.store import connect
-from tests.toy_set import NO_DROPOUT, ToySet
+from dvcray.training.splits import load_splits
+from tests.toy_set import NO_DROPOUT, SENTENCES, ToySet
 
 
 @pytest.fixture(scope="module")
@@ -138,3 +141,15 @@ def test_workers_that_cannot_fit_are_refused_at_once(toy, ray_cluster):
     changes = {"name": "crowd", "trainer.workers": 5000, "trainer.batch_size": 5000}
     with pytest.raises(InputError, match="5000 workers cannot fit"):
         dvcray.train("small/pdvc", settings(toy, changes))
+
+
+def test_a_tuner_trains_on_two_workers_and_embeds_each_sentence_once(toy, ray_cluster):
+    changes = {"name": "toy-tuner", "trainer.workers": 2, "storage": toy.folder / "tuners"}
+    result = dvcray.train("small/tuner", toy.tuner_overrides(changes))
+    cache = pyarrow.parquet.read_table(next((toy.folder / "tuners").glob("sentences-v1/*")))
+    assert sorted(cache["sentence"].to_pylist()) == sorted(SENTENCES)
+    assert {"val/loss", "val/event_recall_at_1"} <= connect().get_run(
+        result.run_id
+    ).data.metrics.keys()
+    config = toy.config({"tuner": result.model_uri})
+    assert load_inputs(config, load_splits(config.data)).tuner.card.scores == result.scores

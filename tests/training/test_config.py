@@ -2,6 +2,7 @@ import pytest
 
 from dvcray import InputError
 from dvcray.config_files import read_config, shipped_configs
+from dvcray.sweeps.space import Space
 from dvcray.training.config import RunConfig
 from dvcray.validation import validate
 
@@ -12,7 +13,16 @@ def load(config, *overrides):
 
 @pytest.mark.parametrize("name", shipped_configs())
 def test_shipped_configs_are_valid_and_named_apart(name):
-    assert load(name).name not in [load(other).name for other in shipped_configs() if other != name]
+    values = read_config(name)
+    config = Space.of(values, name).probes[0].model if "sweep" in values else load(name)
+    others = [read_config(other)["name"] for other in shipped_configs() if other != name]
+    assert config.name not in others
+
+
+def test_of_several_parents_the_later_wins():
+    values = read_config("activitynet/sweep-losses")
+    assert values["sweep"] == read_config("youcook2/sweep-losses")["sweep"]
+    assert values["model"] == read_config("activitynet/pdvc")["model"]
 
 
 @pytest.mark.parametrize(
@@ -82,10 +92,11 @@ def test_a_bad_override_is_named(override, message):
         (b"trainer:\n\tepochs: 1", "line 2: not valid YAML"),
         (b"- seed", "a config is a YAML mapping"),
         (b"extends: bad.yaml", "it extends itself"),
+        (b"extends: {a: b}", "extends takes a config's name or path"),
         (b"name: caf\xe9", "not UTF-8"),
         (b"seed: " + b"[" * 5000, "nested far deeper"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_a_bad_file_is_named(tmp_path, text, message):
     (tmp_path / "bad.yaml").write_bytes(text)

@@ -11,6 +11,7 @@ from dvcray.storage import Location
 from dvcray.training.assembly import assemble_loop
 from dvcray.training.checkpoints import Checkpoints
 from dvcray.training.history import EpochRecord, Verdict, best_epoch
+from dvcray.training.inputs import RunInputs
 from dvcray.training.meter import NonFiniteLossError
 from dvcray.training.splits import load_splits
 from tests.toy_set import NO_DROPOUT
@@ -25,7 +26,9 @@ def make_loop(toy, name, changes=None, report=lambda report: None):
     splits = load_splits(config.data)
     checkpoints = Checkpoints(Location.of(toy.folder / name))
     hardware = Hardware.choose(config.trainer.device, config.trainer.precision)
-    return assemble_loop(config, splits, splits.table.read, checkpoints, hardware, report)
+    return assemble_loop(
+        RunInputs(config, splits), splits.table.read, checkpoints, hardware, report
+    )
 
 
 def last_weights(loop):
@@ -151,7 +154,9 @@ class NearTwo:
         return results
 
     def verdict(self, statistics):
-        return Verdict(dict(statistics), "near two", -abs(statistics["val0"] - 2))
+        return Verdict(
+            {"value": statistics["val0"], "loss": abs(statistics["val0"] - 2)}, "near two"
+        )
 
     def save(self, results, file):
         file.write_bytes(b"{}")
@@ -161,7 +166,9 @@ def two_phases(toy, report=lambda report: None):
     model = torch.nn.ParameterDict({"first": torch.zeros(()), "second": torch.zeros(())})
     phases = [Climb(model, "first"), Climb(model, "second")]
     loop = make_loop(toy, "run", {"trainer.batch_size": 9}, report)
-    return replace(loop, model=model, phases=phases, validation=NearTwo(), test=NearTwo())
+    return replace(
+        loop, model=model, phases=phases, validation=NearTwo(), test=NearTwo(), select_by=["loss"]
+    )
 
 
 @pytest.mark.parametrize("cut", [None, (1, "second"), (4, "second"), (4, "first")])
@@ -175,7 +182,7 @@ def test_a_phase_starts_from_the_best_of_the_one_before_and_freezes_the_rest(toy
         "first": 2,
         "second": 4,
     }
-    assert loop.checkpoints.state().test.scores == {"val0": pytest.approx(2)}
+    assert loop.checkpoints.state().test.scores["value"] == pytest.approx(2)
 
 
 def test_only_the_best_and_the_last_checkpoints_are_kept(toy):

@@ -5,12 +5,13 @@ from typing import Any, cast
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from dvcray.errors import InputError
 from dvcray.events import Event
-from dvcray.features.record import VideoFeatures
+from dvcray.features.record import VideoFeatures, nearest_rows
 from dvcray.models.interface import Captioner, Example, Phase
+from dvcray.models.layers import Frozen
 from dvcray.models.optimizer import OptimizerConfig
 from dvcray.models.pdvc.batch import Segments, Videos, to_device
 from dvcray.models.pdvc.caption_head import CaptionHead, Writer
@@ -23,17 +24,28 @@ from dvcray.models.pdvc.phase import PDVCPhase
 from dvcray.models.pdvc.ranking import Chosen, choose_events, count_events
 from dvcray.models.pdvc.sentences import GreedyDecoder, Sentences
 from dvcray.models.pdvc.spans import start_and_end
+from dvcray.models.tuner.network import TunerNetwork
 from dvcray.text.vocabulary import Vocabulary
 
 
 class PDVC(Captioner):
-    def __init__(self, config: PDVCConfig, feature_width: int, vocabulary: Vocabulary) -> None:
+    def __init__(
+        self,
+        config: PDVCConfig,
+        feature_width: int,
+        vocabulary: Vocabulary,
+        tuner: TunerNetwork | None = None,
+    ) -> None:
         super().__init__()
         if not vocabulary.words:
             raise InputError("the vocabulary is empty: no training word is frequent enough")
         self.config = config
         self.feature_width = feature_width
         self.vocabulary = vocabulary
+        self.tuner = Frozen(tuner) if tuner else None
+        self.num_input_frames = (tuner.config if tuner else config).num_frames
+        rows = torch.from_numpy(nearest_rows(self.num_input_frames, config.num_frames))
+        self.tuned_rows = nn.Buffer(rows, persistent=False)
         self.encoder = Encoder(config, feature_width)
         self.decoder = SegmentDecoder(config) if config.given_segments else Decoder(config)
         self.caption_head = CaptionHead(config, len(vocabulary))
@@ -52,7 +64,10 @@ class PDVC(Captioner):
 
     def encode(self, videos: Videos) -> Tensor:
         """The (videos, cells, width) memory."""
-        memory: Tensor = self.encoder(videos.features, videos.durations_seconds)
+        features = (
+            self.tuner(videos.features)[:, self.tuned_rows] if self.tuner else videos.features
+        )
+        memory: Tensor = self.encoder(features, videos.durations_seconds)
         return memory
 
     def decode(self, memory: Tensor, segments: Segments | None = None) -> Decoded:
@@ -132,7 +147,7 @@ class PDVC(Captioner):
         return GreedyDecoder(Writer(self.caption_head, memory), self.config.caption.max_words)
 
     def _remember(self, videos: Sequence[VideoFeatures]) -> Tensor:
-        return self.encode(Videos.collate(videos, self.config.num_frames).to(self.device))
+        return self.encode(Videos.collate(videos, self.num_input_frames).to(self.device))
 
 
 def _clip(event: Event, video: VideoFeatures) -> tuple[float, float]:

@@ -43,7 +43,10 @@ class PDVCPhase(Phase[TrainingBatch]):
             for example, random in zip(examples, randoms, strict=True)
         ]
         return TrainingBatch.collate(
-            examples, config.num_frames, self.model.vocabulary, config.caption.max_training_words
+            examples,
+            self.model.num_input_frames,
+            self.model.vocabulary,
+            config.caption.max_training_words,
         )
 
     def count_targets(self, batch: TrainingBatch) -> dict[str, float]:

@@ -1,0 +1,34 @@
+"""The videos whose labels shaped a model, so that nobody mistakes them for held-out ones."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Self
+
+from dvcray.json_files import read_json, write_json
+from dvcray.settings import Settings
+from dvcray.storage import Location
+from dvcray.validation import validate
+
+_FILE = "videos.json"
+
+
+@dataclass(frozen=True)
+class SeenVideos(Settings):
+    """Ids, those of a tuner inside the model included. The card's format version covers them."""
+
+    trained_on: tuple[str, ...] = ()
+    selected_on: tuple[str, ...] = ()
+    """Their scores chose the checkpoint."""
+
+    @classmethod
+    def read(cls, folder: Location) -> Self:
+        return validate(cls, read_json(folder / _FILE), str(folder / _FILE))
+
+    def write(self, folder: Location) -> None:
+        write_json(folder / _FILE, dataclasses.asdict(self))
+
+    def __or__(self, other: Self) -> Self:
+        return type(self)(
+            tuple(sorted({*self.trained_on, *other.trained_on})),
+            tuple(sorted({*self.selected_on, *other.selected_on})),
+        )

@@ -1,0 +1,96 @@
+"""The tuner's one phase of training."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import numpy.typing as npt
+from torch import Tensor, nn
+
+from dvcray.models.interface import Example, Phase
+from dvcray.models.optimizer import OptimizerConfig
+from dvcray.models.tuner.batch import Embeddings, TunerBatch, text_width
+from dvcray.models.tuner.config import Level, TunerConfig
+from dvcray.models.tuner.head import AlignmentHead
+from dvcray.models.tuner.losses import contrastive_loss, cosine_loss
+from dvcray.models.tuner.network import TunerNetwork
+
+
+@dataclass(frozen=True)
+class Aligned:
+    """One video's targets at one level."""
+
+    videos: npt.NDArray[np.float32]
+    texts: npt.NDArray[np.float32]
+    """(targets, width) unit vectors, each."""
+    keys: npt.NDArray[np.int64]
+    losses: npt.NDArray[np.float32]
+    """(targets,) each."""
+
+
+class Tuner(nn.Module):
+    def __init__(self, config: TunerConfig, feature_width: int, text_width: int) -> None:
+        super().__init__()
+        self.network = TunerNetwork(config, feature_width)
+        self.head = AlignmentHead(config, feature_width, text_width)
+
+
+class TunerPhase(Phase[TunerBatch]):
+    def __init__(
+        self,
+        config: TunerConfig,
+        feature_width: int,
+        embeddings: Embeddings,
+        num_epochs: int,
+        optimizer: OptimizerConfig,
+    ) -> None:
+        super().__init__("tuner", num_epochs, optimizer, dict.fromkeys(config.levels, 1.0))
+        self.model = Tuner(config, feature_width, text_width(embeddings))
+        self._config, self._embeddings = config, embeddings
+
+    def collate(
+        self, examples: Sequence[Example], randoms: Sequence[np.random.Generator] = ()
+    ) -> TunerBatch:
+        return TunerBatch.collate(examples, self._config.num_frames, self._embeddings)
+
+    def stand_in(self, batch: TunerBatch) -> TunerBatch:
+        """With no videos at all, it adds nothing to the statistics or to the negatives."""
+        return batch.map(lambda tensor: tensor[:0])
+
+    def count_targets(self, batch: TunerBatch) -> dict[str, float]:
+        return {level: len(batch.targets(level).keys) for level in self._config.levels}
+
+    def forward(self, batch: TunerBatch) -> dict[str, Tensor]:
+        tuned = self.model.network(batch.features)
+        return {level: self._align(tuned, batch, level)[-1].sum() for level in self._config.levels}
+
+    def validate(self, examples: Sequence[Example]) -> list[dict[Level, Aligned]]:
+        """Both levels, whichever were trained. Negatives come from this batch alone."""
+        batch = self.collate(examples).to(next(self.parameters()).device)
+        tuned = self.model.network(batch.features)
+        num_events = np.array([len(example.events) for example in examples])
+        counts: dict[Level, npt.NDArray[np.int64]] = {
+            "video": num_events.clip(max=1),
+            "event": num_events,
+        }
+        results: list[dict[Level, Aligned]] = [{} for _ in examples]
+        for level, count in counts.items():
+            columns = [
+                np.split(column.cpu().numpy(), count.cumsum()[:-1])
+                for column in self._align(tuned, batch, level)
+            ]
+            for result, *parts in zip(results, *columns, strict=True):
+                result[level] = Aligned(*parts)
+        return results
+
+    def _align(self, tuned: Tensor, batch: TunerBatch, level: Level) -> tuple[Tensor, ...]:
+        """The fields of `Aligned`, for the whole batch."""
+        config, targets = self._config, batch.targets(level)
+        videos, texts = self.model.head(tuned, targets)
+        if config.loss == "cosine":
+            losses = cosine_loss(videos, texts)
+        else:
+            losses = contrastive_loss(
+                videos, texts, targets.keys, config.temperature, self.training
+            )
+        return videos, texts, targets.keys, losses

@@ -1,0 +1,198 @@
+"""`sweep`: from a search space to a ranking and one registered model."""
+
+import dataclasses
+import json
+import logging
+import os
+import tempfile
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from dvcray.config_files import Overrides, read_config
+from dvcray.errors import DvcrayError
+from dvcray.metrics import scorer
+from dvcray.outputs.scores import headline_names
+from dvcray.progress import Progress
+from dvcray.stages.publish import publish
+from dvcray.stages.sweep_log import SweepLog
+from dvcray.stages.train_inputs import load_inputs, warn_of_limits
+from dvcray.stages.train_log import record_outcome
+from dvcray.storage import PathLike
+from dvcray.sweeps.agenda import Agenda
+from dvcray.sweeps.folder import SweepFolder
+from dvcray.sweeps.ledger import Ledger, Trial
+from dvcray.sweeps.ranking import Ranked, rank_settings, ranking_table
+from dvcray.sweeps.space import Space
+from dvcray.tracking.registry import registered_version
+from dvcray.tracking.run import TrackedRun
+from dvcray.training.config import DataConfig, RunConfig
+from dvcray.training.inputs import RunInputs
+from dvcray.training.splits import Splits, load_splits
+
+log = logging.getLogger(__name__)
+
+_BEST_CONFIG, _PLOT, _RANKING = "best.yaml", "plot.png", "ranking.md"
+
+
+@dataclass(frozen=True)
+class SweepResult:
+    run_id: str
+    """Of the parent run."""
+    model_uri: str
+    version: int
+    scores: dict[str, float]
+    """Of the registered model, which is the best seed of the best setting."""
+    best_config: str
+    plot: str
+    rank_by: list[str]
+    ranking: list[Ranked]
+
+    def table(self, scores: Sequence[str] | None = None) -> str:
+        """The ranking in Markdown, with these scores or else the headline ones."""
+        return ranking_table(self.ranking, self.rank_by, scores or headline_names(self.scores))
+
+    def to_json(self) -> dict[str, Any]:
+        return dataclasses.asdict(self)
+
+
+def sweep(config: PathLike, overrides: Overrides = (), *, fresh: bool = False) -> SweepResult:
+    """Search the space in a config's `sweep` section, or go on from where that search stopped.
+
+    The arguments mean what they mean to `train`. Only the winner is registered.
+    """
+    space = Space.of(read_config(config, overrides), os.fspath(config))
+    inputs = _check_inputs(space)
+    first = space.probes[0].model
+    fingerprints = sorted({each.fingerprint for each in inputs.values()})
+    folder = SweepFolder.find(first, f"{space.identity()} {fingerprints}", fresh)
+    parent = TrackedRun.reopen(folder.mlflow_run_id()) or _new_parent(space, folder)
+    ledger = Ledger.read(folder.location)
+
+    with parent.running(), closing(SweepLog(space, folder, ledger, parent)) as journal:
+        if ledger.finished:
+            log.info("This sweep has already finished; --fresh would run it again")
+        else:
+            _search(space, folder, ledger, journal, inputs)
+        ranking = rank_settings(ledger, space.rank_by)
+        finished = [trial for trial in ranking[0].trials if trial.status == "finished"]
+        if not finished:
+            failed = next(trial for trial in ledger.trials if trial.error)
+            raise DvcrayError(f"no trial finished. Trial {failed.number}: {failed.error}")
+        winner = max(finished, key=lambda trial: trial.curve[-1][1])
+        version = _register(space, folder, winner, journal.run_of(winner))
+        result = SweepResult(
+            run_id=parent.id,
+            model_uri=f"models:/{first.name}/{version}",
+            version=version,
+            scores=winner.scores,
+            best_config=str(folder.location / _BEST_CONFIG),
+            plot=str(folder.location / _PLOT),
+            rank_by=space.rank_by,
+            ranking=ranking,
+        )
+        _write_outputs(space, folder, winner, result, parent)
+        ledger.finished = True
+        ledger.write(folder.location)
+    return result
+
+
+def _check_inputs(space: Space) -> dict[RunConfig, RunInputs]:
+    """Opens each table, label file, text encoder and trained tuner that the space names, once."""
+    splits: dict[DataConfig, Splits] = {}
+    distinct: dict[object, RunConfig] = {}
+    for config in (config for chain in space.probes for config in chain.runs):
+        encoder = getattr(config.model, "text_encoder", None)
+        distinct.setdefault((config.data, config.tuner, encoder), config)
+        if config.data not in splits:
+            splits[config.data] = load_splits(config.data)
+    return {config: load_inputs(config, splits[config.data]) for config in distinct.values()}
+
+
+def _new_parent(space: Space, folder: SweepFolder) -> TrackedRun:
+    first, tags = space.probes[0].model, {"dvcray.storage": str(folder.location)}
+    params = space.base | {"sweep": dataclasses.asdict(space.config)}
+    run = TrackedRun.create(first.experiment, first.name, params, tags, as_params=False)
+    folder.remember(run.id)
+    return run
+
+
+def _search(
+    space: Space,
+    folder: SweepFolder,
+    ledger: Ledger,
+    journal: SweepLog,
+    inputs: Mapping[RunConfig, RunInputs],
+) -> None:
+    from dvcray.stages.embed import embed_sentences
+    from dvcray.stages.reading import video_sources
+    from dvcray.stages.resources import plan_trials, plan_workers
+    from dvcray.stages.session import ray_session
+    from dvcray.stages.sweep_trial import Shared
+    from dvcray.stages.sweep_tune import run_trials
+
+    first = space.probes[0].model
+    for trial in ledger.trials:
+        # What failed it may have been what cut the sweep off.
+        trial.status = "unfinished" if trial.status == "failed" else trial.status
+    if num_ended := sum(trial.status != "unfinished" for trial in ledger.trials):
+        log.info(f"Resuming the sweep, in which {num_ended} trials have ended")
+    warn_of_limits(next(each for each in inputs.values() if each.config == first))
+    if not first.trains_tuner:
+        scorer.prepare()
+    with ray_session():
+        most_workers = max(run.trainer.workers or 1 for chain in space.probes for run in chain.runs)
+        concurrency, plan = plan_trials(
+            first.trainer.device,
+            most_workers,
+            space.config.trials_per_gpu,
+            most=min(space.most_trials, space.config.concurrency or space.most_trials),
+        )
+        log.info(f"Device: {plan.device}; {concurrency} trials at a time, each with {plan}")
+        for each in inputs.values():
+            if each.sentence_table:
+                everything = plan_workers(first.trainer.device, None)
+                embed_sentences(each.sentence_table, each.sentences_by_split(), everything)
+        splits = {config.data: each.splits for config, each in inputs.items()}
+        readers = video_sources(list(splits.values()), first.data.cache_gib)
+        data = dict(zip(splits, zip(splits.values(), readers, strict=True), strict=True))
+        agenda = Agenda(space, ledger, concurrency)
+        with Progress("Sweeping", space.most_trials, "trials", done=num_ended) as progress:
+            run_trials(Shared(space, folder, plan, data), ledger, agenda, journal, progress)
+    if any(trial.status == "unfinished" for trial in ledger.trials):
+        raise DvcrayError("Ray Tune ended before its trials did; the same command resumes")
+
+
+def _register(space: Space, folder: SweepFolder, winner: Trial, run: TrackedRun) -> int:
+    config = folder.last_of(space.chain(winner.setting, winner.seed))
+    if (version := registered_version(run, config.name)) is not None:
+        return version
+    checkpoints = folder.of_trial(winner.number).checkpoints
+    record_outcome(run, checkpoints.state())
+    version = publish(load_inputs(config, load_splits(config.data)), checkpoints, run)
+    run.set_status("FINISHED")
+    return version
+
+
+def _write_outputs(
+    space: Space, folder: SweepFolder, winner: Trial, result: SweepResult, parent: TrackedRun
+) -> None:
+    from dvcray.sweeps.plot import draw_sweep
+
+    config = dataclasses.asdict(folder.last_of(space.chain(winner.setting, winner.seed)))
+    files = {
+        _BEST_CONFIG: yaml.safe_dump(config, sort_keys=False, allow_unicode=True).encode(),
+        _RANKING: f"{result.table()}\n".encode(),
+        _PLOT: draw_sweep(space, result.ranking),
+    }
+    with tempfile.TemporaryDirectory(prefix="dvcray-") as scratch:
+        for name, content in files.items():
+            (folder.location / name).write_bytes(content)
+            (Path(scratch) / name).write_bytes(content)
+        parent.log_folder(Path(scratch))
+    parent.log_metrics({f"best/{name}": score for name, score in result.scores.items()}, step=0)
+    parent.set_tag("dvcray.winner", json.dumps({"trial": winner.number, "model": result.model_uri}))

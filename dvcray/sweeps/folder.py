@@ -1,0 +1,27 @@
+"""Where a sweep keeps its trials' and its tuners' runs."""
+
+from dataclasses import dataclass, replace
+
+from dvcray.storage import Location
+from dvcray.sweeps.chains import Chain
+from dvcray.training.config import RunConfig
+from dvcray.training.runs import RunFolder, run_key
+
+
+@dataclass(frozen=True)
+class SweepFolder(RunFolder):
+    def of_trial(self, number: int) -> RunFolder:
+        return RunFolder(self.location / "trials" / f"{number:03}")
+
+    def of_tuner(self, config: RunConfig) -> RunFolder:
+        """Trials that need the same tuner find it here. The data is part of the sweep's key."""
+        return RunFolder(self.location / "tuners" / run_key(config, ""))
+
+    def tuner_model(self, config: RunConfig) -> Location:
+        return self.of_tuner(config).location / "model"
+
+    def last_of(self, chain: Chain) -> RunConfig:
+        """The config of the run that is judged, as `train` takes it once the tuner is trained."""
+        if chain.tuner is None:
+            return chain.model
+        return replace(chain.model, tuner=str(self.tuner_model(chain.tuner)))

@@ -1,0 +1,164 @@
+"""A search space over a base config, checked before any trial starts."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import product
+from typing import Any, Self
+
+from dvcray.config_files import apply_overrides
+from dvcray.errors import InputError
+from dvcray.sweeps.chains import Chain
+from dvcray.sweeps.config import Dimension, SweepConfig, SweepSection
+from dvcray.training.selection import TRAINING_LOSS, parse_sum
+from dvcray.validation import validate
+
+VARIANT = "variant"
+_MAX_GRID_POINTS = 1_000
+_FIXED_KEYS = {
+    "seed": "list seeds under sweep.seeds",
+    "data.val": "scores on other videos cannot be ranked together",
+    "name": "a sweep registers one model",
+    "experiment": "a sweep is one MLflow run",
+    "storage": "a sweep is kept in one place",
+    "trainer.device": "a sweep is planned for one kind of device",
+}
+
+Setting = dict[str, Any]
+"""One point of the space: values by config key, and the variant's name if there are variants."""
+
+
+@dataclass(frozen=True)
+class Space:
+    source: str
+    base: dict[str, Any]
+    config: SweepConfig
+
+    @classmethod
+    def of(cls, values: dict[str, Any], source: str) -> Self:
+        if values.get("sweep") is None:
+            raise InputError(f"{source}: it has no `sweep` section; `dvcray train` runs it")
+        config = validate(SweepSection, {"sweep": values["sweep"]}, source).sweep
+        space = cls(source, {key: values[key] for key in values if key != "sweep"}, config)
+        space._check_keys()
+        _ = space.rank_by
+        return space
+
+    @cached_property
+    def dimensions(self) -> dict[str, Dimension]:
+        variants = {VARIANT: Dimension(tuple(self.config.variants))} if self.config.variants else {}
+        return variants | self.config.space
+
+    @cached_property
+    def grid(self) -> list[Setting]:
+        """Every combination of the grid's keys. `setting` drops those that do not apply."""
+        axes = {key: each.grid for key, each in self.dimensions.items() if each.grid}
+        if (size := math.prod(map(len, axes.values()))) > _MAX_GRID_POINTS:
+            raise InputError(
+                f"{self.source}: the grid has {size:,} points, and the limit is "
+                f"{_MAX_GRID_POINTS:,}; turn some of its keys into choices"
+            )
+        return [dict(zip(axes, values, strict=True)) for values in product(*axes.values())]
+
+    @cached_property
+    def probes(self) -> list[Chain]:
+        """Chains that between them have each point of the grid, listed value and end of a range."""
+        settings = [self._example(point) for point in self.grid]
+        settings += [self._example(values) for values in self._single_values()]
+        return list(dict.fromkeys(map(self.chain, settings)))
+
+    @property
+    def seeds(self) -> tuple[int, ...]:
+        return self.config.seeds or (self.probes[0].model.seed,)
+
+    @cached_property
+    def most_trials(self) -> int:
+        """Early stopping, and choices that run out, make for fewer."""
+        is_sampled = any(not dimension.grid for dimension in self.dimensions.values())
+        return len(self.grid) * (self.config.samples if is_sampled else 1) * len(self.seeds)
+
+    @cached_property
+    def rank_by(self) -> list[str]:
+        first = self.probes[0].model
+        if any(chain.model.trains_tuner != first.trains_tuner for chain in self.probes):
+            raise InputError(f"{self.source}: tuners and captioners cannot be ranked together")
+        default = "video_recall_at_10" if first.trains_tuner else "meteor+soda_c"
+        if not first.trains_tuner and TRAINING_LOSS not in first.selection:
+            default = "+".join(first.selection)
+        try:
+            return parse_sum(self.config.rank_by or default, first.score_names, "sweep.rank_by")
+        except ValueError as error:
+            raise InputError(f"{self.source}: {error}") from None
+
+    def setting(self, pick: Callable[[str, Dimension], Any]) -> Setting:
+        """Asks `pick` for the value of each key that applies, given those picked before it."""
+        setting: Setting = {}
+        for key, dimension in self.dimensions.items():
+            met = all(
+                other in setting and setting[other] in values
+                for other, values in dimension.when.items()
+            )
+            if met and (not key.startswith("tuner.") or self._trains_a_tuner(setting)):
+                setting[key] = pick(key, dimension)
+        return setting
+
+    def chain(self, setting: Setting, seed: int | None = None) -> Chain:
+        values = self._values(setting) | ({} if seed is None else {"seed": seed})
+        return Chain.of(values, self.source)
+
+    def takes_whole_numbers(self, key: str) -> bool:
+        return any(isinstance(chain.value_of(key), int) for chain in self.probes)
+
+    def identity(self) -> str:
+        """All that decides which trials are run. How many run at once does not."""
+        return repr((replace(self.config, concurrency=None, trials_per_gpu=1), self.probes))
+
+    def _values(self, setting: Setting) -> dict[str, Any]:
+        variant = self.config.variants.get(setting.get(VARIANT, "")) or {}
+        own = {key: value for key, value in setting.items() if key != VARIANT}
+        return apply_overrides(apply_overrides(self.base, variant), own)
+
+    def _trains_a_tuner(self, setting: Setting) -> bool:
+        return isinstance(self._values(setting).get("tuner"), dict)
+
+    def _example(self, values: Setting) -> Setting:
+        return self.setting(lambda key, dimension: values.get(key, dimension.examples[0]))
+
+    def _single_values(self) -> Iterator[Setting]:
+        """Each value of each key, with what it takes for the key to apply."""
+        for key, dimension in self.dimensions.items():
+            options = (point | self._conditions(key) for point in self.grid)
+            around = next((each for each in options if key in self._example(each)), None)
+            if around is None:
+                advice = "; give tuner: {extends: CONFIG}" if key.startswith("tuner.") else ""
+                raise InputError(f"{self.source}: sweep.space: {key} applies to no trial{advice}")
+            yield from (around | {key: value} for value in dimension.examples)
+
+    def _conditions(self, key: str) -> Setting:
+        conditions: Setting = {}
+        for other, values in self.dimensions[key].when.items():
+            conditions |= self._conditions(other) | {other: values[0]}
+        return conditions
+
+    def _check_keys(self) -> None:
+        place = f"{self.source}: sweep.space"
+        if not self.dimensions and len(self.config.seeds) < 2:
+            raise InputError(f"{place}: it is empty, so there is nothing to compare")
+        variant_keys = [key for values in self.config.variants.values() for key in values or ()]
+        for key in (*self.config.space, *variant_keys):
+            for fixed, reason in _FIXED_KEYS.items():
+                if fixed == key or fixed.startswith(f"{key}."):
+                    raise InputError(f"{self.source}: {fixed} cannot be swept: {reason}")
+        earlier: dict[str, Dimension] = {}
+        for key, dimension in self.dimensions.items():
+            for other, values in dimension.when.items():
+                if other not in earlier or earlier[other].bounds:
+                    raise InputError(
+                        f"{place}: {key} depends on {other}, which must be a grid or a choice "
+                        "that is listed before it"
+                    )
+                if not values or not all(value in earlier[other].examples for value in values):
+                    known = ", ".join(map(str, earlier[other].examples))
+                    raise InputError(f"{place}: {key}: `when` must list some of {known}")
+            earlier[key] = dimension

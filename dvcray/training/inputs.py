@@ -1,0 +1,53 @@
+"""All that a run learns from, checked and ready to be sent to its workers."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from dvcray.annotations.mending import mend_events
+from dvcray.events import Event
+from dvcray.models.folder import TrainedTuner
+from dvcray.models.seen import SeenVideos
+from dvcray.text.embeddings import SentenceTable
+from dvcray.training.config import RunConfig
+from dvcray.training.splits import Splits, Videos, events_in, ids_in
+
+
+@dataclass(frozen=True)
+class RunInputs:
+    config: RunConfig
+    splits: Splits
+    tuner: TrainedTuner | None = None
+    """What stands, frozen, ahead of the captioner."""
+    sentence_table: SentenceTable | None = None
+    """Where the targets are, if the run trains a tuner."""
+
+    @property
+    def fingerprint(self) -> str:
+        """Of the data, and of weights that a name in the config may stand for only for now."""
+        weights = self.tuner.digest if self.tuner else None
+        weights = self.sentence_table.revision if self.sentence_table else weights
+        if weights is None:
+            return self.splits.fingerprint
+        return hashlib.sha256(f"{self.splits.fingerprint} {weights}".encode()).hexdigest()[:16]
+
+    @property
+    def seen(self) -> SeenVideos:
+        judges = () if self.config.selects_by_training_loss else ids_in(self.splits.val)
+        own = SeenVideos(tuple(self.splits.train), tuple(judges))
+        return own | self.tuner.seen if self.tuner else own
+
+    def mended(self, references: Sequence[Videos]) -> dict[str, tuple[Event, ...]]:
+        """Held-out events made fit to pool frames over, as the training events are."""
+        durations = self.splits.table.durations
+        return {
+            video_id: mend_events(events, durations[video_id], Counter())
+            for video_id, events in events_in(references).items()
+        }
+
+    def sentences_by_split(self) -> list[set[str]]:
+        splits = self.splits
+        by_split: list[Mapping[str, tuple[Event, ...]]] = [splits.train]
+        by_split += map(self.mended, (splits.val, splits.test))
+        return [{e.sentence for events in split.values() for e in events} for split in by_split]

@@ -1,0 +1,86 @@
+import json
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import pytest
+
+import dvcray
+from dvcray import InputError
+from dvcray.tracking.store import connect
+from tests.toy_set import TINY_TUNER
+
+
+def children_of(parent_id):
+    client = connect()
+    experiment = client.get_run(parent_id).info.experiment_id
+    runs = client.search_runs([experiment], f"tags.mlflow.parentRunId = '{parent_id}'")
+    return sorted(runs, key=lambda run: run.info.run_name)
+
+
+def test_chains_share_a_tuner_survive_a_failure_and_register_only_the_winner(toy, ray_cluster):
+    tuner = {f"tuner.{key}": value for key, value in TINY_TUNER.items()}
+    tuner |= {"tuner.extends": "small/tuner", "tuner.model.text_encoder": toy.text_encoder}
+    search = {
+        "name": "chained",
+        "storage": toy.folder / "runs",
+        "sweep.early_stopping": None,
+        "sweep.space.optimizer.learning_rate": {"grid": [1e-3, 1e30, 1e-2]},
+    }
+    result = dvcray.sweep("small/pdvc", toy.overrides(tuner | search))
+
+    assert [row.status for row in result.ranking] == ["finished", "finished", "failed"]
+    assert "not finite" in result.ranking[-1].trials[0].error
+    assert len(list((toy.folder / "runs").glob("*/1/tuners/*/ray/*"))) == 1
+    children = children_of(result.run_id)
+    assert [run.info.status for run in children] == ["FINISHED", "FAILED", "FINISHED"]
+    assert {"tuner/val/video_recall_at_1", "val/soda_c"} <= children[0].data.metrics.keys()
+    [version] = connect().search_model_versions("name = 'chained'")
+    assert version.run_id == result.ranking[0].trials[0].run_id
+    assert Path(result.plot).read_bytes().startswith(b"\x89PNG")
+    assert dvcray.sweep("small/pdvc", toy.overrides(tuner | search)) == result
+    assert dvcray.train(result.best_config).scores == pytest.approx(result.scores)
+
+
+def test_trials_that_cannot_fit_are_refused_before_any_starts(toy, ray_cluster):
+    search = {"name": "crowded", "trainer.batch_size": 5000}
+    search["sweep.space.trainer.workers"] = {"grid": [1, 5000]}
+    with pytest.raises(InputError, match="5000 workers cannot fit"):
+        dvcray.sweep("small/pdvc", toy.overrides(search))
+    experiment = connect().get_experiment_by_name("dvcray").experiment_id
+    assert not connect().search_runs([experiment], "run_name LIKE 'crowded-%'")
+
+
+def trials_in(storage):
+    ledgers = list(storage.glob("*/1/sweep.json"))
+    return json.loads(ledgers[0].read_text())["state"]["trials"] if ledgers else []
+
+
+@pytest.mark.ray
+def test_a_killed_sweep_repeats_no_finished_trial_and_asha_remembers_it(toy, run_cli):
+    storage = toy.folder / "runs"
+    search = {"name": "killed", "storage": storage, "trainer.epochs": 20}
+    search |= {"trainer.validate_every": 10, "sweep.concurrency": 1}
+    search["sweep.space.optimizer.learning_rate"] = "{grid: [1e-2, 1e-9]}"
+    arguments = ["sweep", "small/pdvc", "--json", *toy.arguments(search)]
+    with subprocess.Popen([sys.executable, "-m", "dvcray", *arguments]) as job:
+        while not (first := trials_in(storage)[:1]) or first[0]["status"] == "unfinished":
+            assert job.poll() is None
+            time.sleep(0.2)
+        for process in [psutil.Process(job.pid), *psutil.Process(job.pid).children(True)]:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+    files = {file: file.stat().st_mtime_ns for file in storage.glob("*/1/trials/001/**/*")}
+
+    done = run_cli(*arguments)
+    assert done.returncode == 0, done.stderr
+    assert "Trial 1 starts" not in done.stderr
+    assert {file: file.stat().st_mtime_ns for file in files} == files != {}
+    assert trials_in(storage)[0] == first[0]
+    assert [trial["status"] for trial in trials_in(storage)] == ["finished", "stopped"]
+    assert [run.info.status for run in children_of(json.loads(done.stdout)["run_id"])] == [
+        "FINISHED"
+    ] * 2

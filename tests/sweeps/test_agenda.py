@@ -1,0 +1,106 @@
+import math
+import statistics
+from collections import Counter
+
+from dvcray.config_files import read_config
+from dvcray.storage import Location
+from dvcray.sweeps.agenda import Agenda
+from dvcray.sweeps.ledger import Ledger, Trial
+from dvcray.sweeps.plot import draw_sweep
+from dvcray.sweeps.ranking import rank_settings, ranking_table
+from dvcray.sweeps.space import Space
+
+
+def space(*overrides, config="small/pdvc"):
+    return Space.of(read_config(config, overrides), config)
+
+
+def play(space, merit=lambda trial: 0.0, status=lambda trial: "finished", ledger=None, most=10**6):
+    ledger = ledger or Ledger()
+    agenda = Agenda(space, ledger, concurrency=1)
+    while most and (trial := agenda.start_next()):
+        trial.curve, trial.scores = [(100, merit(trial))], {"meteor": merit(trial), "soda_c": 0}
+        agenda.end(trial, status(trial))
+        most -= 1
+    return ledger
+
+
+def test_a_grid_is_tried_once_with_each_seed():
+    grids = "{model.width: {grid: [64, 128]}, model.dropout: {grid: [0, 0.1, 0.2]}}"
+    trials = play(space(f"sweep.space={grids}", "sweep.seeds=[1, 2]")).trials
+    assert len(trials) == len({(repr(trial.setting), trial.seed) for trial in trials}) == 12
+
+
+def test_a_key_is_set_only_for_its_architecture():
+    trials = play(space(config="small/sweep-tuners")).trials
+    assert set(Counter(t.setting["tuner.model.architecture"] for t in trials).values()) == {2}
+    for setting in (trial.setting for trial in trials):
+        architecture = setting["tuner.model.architecture"]
+        assert ("tuner.model.kernel_size" in setting) == architecture.startswith("conv")
+        assert ("tuner.model.transformer.num_layers" in setting) == (architecture == "transformer")
+
+
+def test_choices_that_run_out_are_not_repeated():
+    trials = play(space("sweep.space={model.width: {choice: [64, 128, 192]}}")).trials
+    assert sorted(trial.setting["model.width"] for trial in trials) == ["128", "192", "64"]
+
+
+def test_whole_number_keys_get_whole_numbers():
+    trials = play(space("sweep.space={model.max_count: {uniform: [3, 40]}}")).trials
+    assert {type(trial.setting["model.max_count"]) for trial in trials} == {int}
+
+
+def test_later_draws_gather_round_the_best_value():
+    def distance(trial):
+        return abs(math.log10(trial.setting["optimizer.learning_rate"]) + 3)
+
+    rates = "sweep.space={optimizer.learning_rate: {log_uniform: [1e-9, 1]}}"
+    trials = play(space(rates, "sweep.samples=30"), lambda trial: -distance(trial)).trials
+    # Blind draws would lie 2.25 decades away at the median.
+    assert statistics.median(map(distance, trials[15:])) < 1
+
+
+def test_a_resumed_sweep_draws_what_an_unbroken_one_does(tmp_path):
+    def merit(trial):
+        return trial.setting["model.loss_weights.giou"]
+
+    losses = space(config="small/sweep-losses")
+    play(losses, merit, most=5).write(Location.of(tmp_path))
+    assert play(losses, merit, ledger=Ledger.read(Location.of(tmp_path))) == play(losses, merit)
+
+
+def test_only_a_setting_that_survives_gets_its_other_seeds():
+    grid = space("sweep.space={model.width: {grid: [64, 128]}}", "sweep.seeds=[1, 2, 3]")
+    ledger = play(grid, status=lambda t: "stopped" if "64" in t.setting.values() else "finished")
+    assert [(t.setting["model.width"], t.seed, t.may_stop) for t in ledger.trials] == [
+        ("64", 1, True),
+        ("128", 1, True),
+        ("128", 2, False),
+        ("128", 3, False),
+    ]
+
+
+def test_a_trial_waits_while_another_trains_its_tuner():
+    widths = "sweep.space={model.width: {grid: [64, 128]}}"
+    agenda = Agenda(space(widths, "tuner={extends: small/tuner}"), Ledger(), concurrency=2)
+    first = agenda.start_next()
+    assert agenda.start_next() is None
+    agenda.tuner_is_ready(first)
+    assert agenda.start_next().number == 2
+
+
+def test_the_ranking_gives_mean_and_spread_and_puts_unfinished_settings_last():
+    def trial(width, meteor, status="finished"):
+        curve, scores = [(100 if status == "finished" else 25, meteor)], {"meteor": meteor}
+        return Trial(0, {"model.width": width}, 0, False, status, None, curve, scores)
+
+    trials = [trial("32", 0, "failed"), trial("64", 9, "stopped"), trial("96", 4)]
+    rows = rank_settings(Ledger([*trials, trial("128", 4), trial("128", 6)]), ["meteor"])
+    assert ranking_table(rows, ["meteor"], []).splitlines()[2:] == [
+        "| 1   | 128   | 5.00 ± 1.41 | finished       |",
+        "| 2   | 96    | 4.00        | finished       |",
+        "| 3   | 64    | 9.00        | stopped at 25% |",
+        "| 4   | 32    |             | failed         |",
+    ]
+    widths = space("sweep.space={model.width: {grid: [32, 64, 96, 128]}}")
+    assert draw_sweep(widths, rows).startswith(b"\x89PNG")

@@ -1,0 +1,48 @@
+"""Does a text-aligned tuner help PDVC? The semantic-alignment paper's Table 2, over three seeds.
+
+    python workflows/semantic_alignment.py youcook2/sweep-tuners \\
+        data.features=TABLE data.train=train.json data.val=val.json
+
+The config supplies the captioner and the tuner's settings; its own search is set aside. Further
+`key=value` arguments work as they do for `dvcray sweep`, and the same command resumes.
+"""
+
+import argparse
+import logging
+
+import dvcray
+
+VARIANTS = {
+    "no tuner": "{tuner: null}",
+    "linear": "{tuner.model.architecture: linear}",
+    "conv1": "{tuner.model.architecture: conv1}",
+    "conv1 with linear": "{tuner.model.architecture: conv1_linear}",
+    "conv2": "{tuner.model.architecture: conv2}",
+    # Not in the paper: the best of the new tuners in `small/sweep-tuners`.
+    "new": (
+        "{tuner.model.architecture: transformer, tuner.model.residual: true,"
+        " tuner.model.align: event, tuner.model.loss: contrastive}"
+    ),
+}
+EXPERIMENT = [
+    "name=semantic-alignment",
+    "sweep.space=null",
+    "sweep.early_stopping=null",
+    "sweep.seeds=[1, 2, 3]",
+    *(f"sweep.variants.{name}={values}" for name, values in VARIANTS.items()),
+]
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("config", help="a captioner's config with a tuner's under `tuner`")
+    parser.add_argument("overrides", nargs="*", metavar="key=value")
+    arguments = parser.parse_args()
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("dvcray").setLevel(logging.INFO)
+    try:
+        result = dvcray.sweep(arguments.config, [*EXPERIMENT, *arguments.overrides])
+    except dvcray.DvcrayError as error:
+        parser.exit(2, f"error: {error}\n")
+    print(result.table(["bleu_4", "meteor", "cider", "soda_c"]))
