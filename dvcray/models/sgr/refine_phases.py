@@ -1,0 +1,154 @@
+"""The second and third phases, in which only the refining decoder learns."""
+
+import dataclasses
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from dvcray import ranks
+from dvcray.models.interface import Batch, Example, Findings, Phase, Reward
+from dvcray.models.optimizer import OptimizerConfig
+from dvcray.models.sgr.advantages import Goal, Rewards, advantages
+from dvcray.models.sgr.decoder import SENTENCE, VIDEO, Cache, Decoder
+from dvcray.models.sgr.pairs import Draft, pair_up
+from dvcray.models.sgr.paragraphs import Paragraphs, Texts
+from dvcray.models.sgr.refining import log_probabilities, sample_and_greedy
+from dvcray.models.sgr.placed import refiner_sources
+from dvcray.models.sgr.snippets import Snippets
+
+if TYPE_CHECKING:
+    from dvcray.models.sgr.model import SGR
+
+_VIDEOS_SKETCHED_AT_ONCE = 32
+
+
+@dataclass(frozen=True)
+class RefineBatch(Batch):
+    snippets: Snippets
+    sketches: Paragraphs
+    spans: Tensor
+    """(sentences, 2) first and last snippets."""
+    references: Texts
+    draws: Tensor
+    """(sentences, max_words + 1) in [0, 1), which decide the sampled words."""
+    sketched: tuple[str, ...]
+    goals: tuple[Goal, ...]
+
+
+class _RefinerPhase(Phase[RefineBatch]):
+    def __init__(self, name: str, model: "SGR", refiner: Decoder, optimizer: OptimizerConfig):
+        own = getattr(model.config, name)
+        optimizer = dataclasses.replace(optimizer, learning_rate=own.learning_rate)
+        super().__init__(name, own.epochs, optimizer, {name: 1.0})
+        self.model, self.refiner = model, refiner
+        self.drafts: dict[str, Draft] = {}
+
+    def trainable_parameters(self) -> list[nn.Parameter]:
+        return list(self.refiner.parameters())
+
+    def train(self, mode: bool = True) -> Self:
+        """What is frozen has no dropout."""
+        return super().train(False)
+
+    def prepare(self, examples: Iterable[Example]) -> None:
+        """What sketches and grounds is frozen, so each video needs it once."""
+        model, own = self.model, {}
+        for group in ranks.own_groups(examples, _VIDEOS_SKETCHED_AT_ONCE):
+            sketches = model.sketch([example.video for example in group])
+            for example, (sentences, spans, grid) in zip(group, sketches.by_video(), strict=True):
+                shift_below = model.config.refine.shift_below_iou
+                own[example.video.id] = pair_up(sentences, spans, grid, example.events, shift_below)
+        self.drafts = {key: draft for shard in ranks.gather(own) for key, draft in shard.items()}
+
+    def collate(
+        self, examples: Sequence[Example], randoms: Sequence[np.random.Generator]
+    ) -> RefineBatch:
+        model = self.model
+        drafts = [self.drafts[example.video.id] for example in examples]
+        draws = [
+            random.random((len(draft.sentences), model.config.max_words + 1), np.float32)
+            for draft, random in zip(drafts, randoms, strict=True)
+        ]
+        references = [model.words_of(text) for draft in drafts for text in draft.references]
+        return RefineBatch(
+            snippets=model.snippets([example.video for example in examples]),
+            sketches=Paragraphs.collate([draft.sentences for draft in drafts], model.end_token),
+            spans=torch.tensor(np.concatenate([draft.spans for draft in drafts])),
+            references=Texts.of_sentences(references),
+            draws=torch.tensor(np.concatenate(draws)),
+            sketched=tuple(model.vocabulary.decode(s) for each in drafts for s in each.sentences),
+            goals=tuple(
+                Goal(draft.references, " ".join(event.sentence for event in example.events))
+                for draft, example in zip(drafts, examples, strict=True)
+            ),
+        )
+
+    def validate(self, examples: Sequence[Example]) -> list[Findings]:
+        return self.model.findings(examples, self.model.config.stop_after)
+
+    def _cache(self, batch: RefineBatch) -> Cache:
+        with torch.no_grad():
+            encoded = self.model.encode(batch.snippets)
+            sentences = self.model.read(encoded, batch.sketches)
+        sources = refiner_sources(encoded, sentences, batch.sketches.videos, batch.spans)
+        return self.refiner.remember(sources)
+
+
+class RefinePhase(_RefinerPhase):
+    """Teacher forcing."""
+
+    def __init__(self, model: "SGR", refiner: Decoder, optimizer: OptimizerConfig) -> None:
+        super().__init__("refine", model, refiner, optimizer)
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        self.refiner.train(mode)
+        return self
+
+    def begin(self) -> None:
+        if self.model.config.refine.warm_start:
+            learnt = self.model.sketcher.state_dict()
+            keys = self.refiner.state_dict()
+            self.refiner.load_state_dict({key: learnt[key.replace(SENTENCE, VIDEO)] for key in keys})
+
+    def count_targets(self, batch: RefineBatch) -> dict[str, float]:
+        return {self.name: float(batch.references.mask.sum())}
+
+    def forward(self, batch: RefineBatch) -> dict[str, Tensor]:
+        states = self.refiner.read(batch.references.inputs, self._cache(batch))
+        smoothing = self.model.config.label_smoothing
+        return {self.name: batch.references.loss(self.refiner, states, smoothing)}
+
+
+class ReinforcePhase(_RefinerPhase):
+    """Policy gradient (equation 11). With dropout, it would sample one policy and train another."""
+
+    measures = ("sampled_reward", "greedy_reward", "sketch_reward")
+
+    def __init__(
+        self, model: "SGR", refiner: Decoder, optimizer: OptimizerConfig, reward: Reward
+    ) -> None:
+        super().__init__("reinforce", model, refiner, optimizer)
+        self.reward = reward
+
+    def count_targets(self, batch: RefineBatch) -> dict[str, float]:
+        return dict.fromkeys((self.name, *self.measures), float(len(batch.spans)))
+
+    def forward(self, batch: RefineBatch) -> dict[str, Tensor]:
+        config, device, cache = self.model.config, batch.spans.device, self._cache(batch)
+        with torch.no_grad():
+            sampled, greedy = sample_and_greedy(self.refiner, cache, config.max_words, batch.draws)
+        # Autocast would hand the next pass the casts of this one, which carry no gradient.
+        torch.clear_autocast_cache()
+        texts = Texts.of_sentences(sampled).to(device)
+        likelihoods = log_probabilities(self.refiner, cache, texts, config.max_words)
+        written = [list(map(self.model.vocabulary.decode, each)) for each in (sampled, greedy)]
+        rewards = Rewards.of([*written, batch.sketched], batch.goals, self.reward)
+        gains = advantages(*rewards, kind=config.reinforce.advantage)
+        sums = likelihoods.new_tensor([each.sentences.sum() for each in rewards])
+        loss = -(likelihoods.new_tensor(gains) * likelihoods).sum()
+        return {self.name: loss, **dict(zip(self.measures, sums, strict=True))}
