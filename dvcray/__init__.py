@@ -16,6 +16,7 @@ __all__ = [
     "demo",
     "evaluate",
     "extract",
+    "ground",
     "import_features",
     "inspect",
     "predict",
@@ -32,6 +33,7 @@ _HOMES = {
     "demo": "stages.demo",
     "evaluate": "metrics.evaluation",
     "extract": "stages.extract",
+    "ground": "grounding",
     "import_features": "features.importing",
     "inspect": "inspection",
     "predict": "stages.predict",
@@ -44,6 +46,7 @@ if TYPE_CHECKING:
     from dvcray.captioning import caption
     from dvcray.events import Event
     from dvcray.features.importing import import_features
+    from dvcray.grounding import ground
     from dvcray.inspection import inspect
     from dvcray.metrics.evaluation import compare, evaluate
     from dvcray.stages.demo import demo

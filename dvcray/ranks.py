@@ -1,9 +1,13 @@
 """This process's place among the workers. With no process group, it is the only one."""
 
+from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import Any, TypeVar
 
 import torch.distributed as dist
 from torch import Tensor
+
+from dvcray.groups import in_groups
 
 T = TypeVar("T")
 
@@ -14,6 +18,11 @@ def rank() -> int:
 
 def num_ranks() -> int:
     return dist.get_world_size() if dist.is_initialized() else 1
+
+
+def own_groups(items: Iterable[T], size: int) -> Iterator[list[T]]:
+    """Ranks take whole groups in turn, so an item has the same company with any number of ranks."""
+    return islice(in_groups(items, size), rank(), None, num_ranks())
 
 
 def sum_over_ranks(tensor: Tensor) -> Tensor:

@@ -42,6 +42,22 @@ TINY_TUNER = {
     "data.min_word_count": 1,
     "optimizer.learning_rate": 1e-2,
 }
+TINY_SGR = {
+    "model.width": 32,
+    "model.num_heads": 2,
+    "model.feedforward_width": 32,
+    "model.max_words": 6,
+    "model.max_sentences": 4,
+    "model.localiser.width": 16,
+    "model.refine.epochs": 2,
+    "model.reinforce.epochs": 2,
+    "trainer.precision": "float32",
+    "trainer.device": "cpu",
+    "trainer.epochs": 6,
+    "trainer.batch_size": 4,
+    "data.min_word_count": 1,
+    "optimizer.learning_rate": 5e-3,
+}
 NO_DROPOUT = {"model.dropout": 0, "model.caption.dropout": 0}
 
 
@@ -100,6 +116,9 @@ class ToySet:
 
     def tuner_overrides(self, changes=None):
         return TINY_TUNER | self.data | {"model.text_encoder": self.text_encoder} | (changes or {})
+
+    def sgr_overrides(self, changes=None):
+        return TINY_SGR | self.data | (changes or {})
 
     def arguments(self, changes=None):
         return [f"{key}={value}" for key, value in self.overrides(changes).items()]

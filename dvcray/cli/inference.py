@@ -1,5 +1,6 @@
-"""`predict` and `caption`."""
+"""`predict`, `caption` and `ground`."""
 
+import dataclasses
 import logging
 from typing import Annotated
 
@@ -87,3 +88,26 @@ def caption(
         log.error(f"{path}: {reason}")
     if result.failed:
         raise typer.Exit(3)
+
+
+def ground(
+    model: ModelArgument,
+    video: Annotated[str, typer.Argument(help="A video file.")],
+    sentences: Annotated[list[str], typer.Argument(help="Each in quotes.")],
+    paragraph: Annotated[
+        bool, typer.Option("--paragraph", help="The sentences tell the whole video, in order.")
+    ] = False,
+    device: DeviceOption = "auto",
+    precision: PrecisionOption = "auto",
+    as_json: JsonOption = False,
+) -> None:
+    """Find sentences in a video, with an SGR model."""
+    from dvcray.outputs.captions import timeline
+
+    events = dvcray.ground(
+        model, video, sentences, paragraph=paragraph, device=device, precision=precision
+    )
+    if as_json:
+        print_json({"events": [dataclasses.asdict(event) for event in events]})
+    else:
+        print("\n".join(timeline(events)))

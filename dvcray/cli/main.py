@@ -50,6 +50,7 @@ app.command()(inference.predict)
 app.command(cls=_SeveralFilesCommand)(scoring.evaluate)
 app.command(cls=_SeveralFilesCommand)(scoring.compare)
 app.command()(inference.caption)
+app.command()(inference.ground)
 app.command()(training.ui)
 
 

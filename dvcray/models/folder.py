@@ -27,6 +27,8 @@ class TrainedModel:
     card: ModelCard
     captioner: Captioner
     bundled_backbone: Path | None
+    digest: str
+    """Of its weights."""
 
 
 @dataclass(frozen=True)
@@ -59,9 +61,10 @@ def load_model(folder: PathLike) -> TrainedModel:
         )
     tuner = TunerNetwork(card.tuner, card.features.width) if card.tuner else None
     captioner = build_captioner(card.model, card.features.width, Vocabulary(card.vocabulary), tuner)
-    _load_weights(captioner, location / _WEIGHTS_FILE)
+    digest = _load_weights(captioner, location / _WEIGHTS_FILE)
     backbone = location / BACKBONE_FOLDER
-    return TrainedModel(card, captioner.eval(), Path(backbone) if backbone.is_folder() else None)
+    bundled = Path(backbone) if backbone.is_folder() else None
+    return TrainedModel(card, captioner.eval(), bundled, digest)
 
 
 def load_tuner(folder: PathLike) -> TrainedTuner:
@@ -70,11 +73,12 @@ def load_tuner(folder: PathLike) -> TrainedTuner:
     if not isinstance(card.model, TunerConfig):
         raise InputError(f"tuner: the model {card.name!r} is a captioner, and a tuner is needed")
     network = TunerNetwork(card.model, card.features.width)
-    digest = hashlib.sha256(_load_weights(network, location / _WEIGHTS_FILE)).hexdigest()[:16]
+    digest = _load_weights(network, location / _WEIGHTS_FILE)
     return TrainedTuner(card, network.eval(), SeenVideos.read(location), digest)
 
 
-def _load_weights(model: nn.Module, file: Location) -> bytes:
+def _load_weights(model: nn.Module, file: Location) -> str:
+    """Returns their digest."""
     content = file.read_bytes()
     try:
         model.load_state_dict(safetensors.torch.load(content))
@@ -83,4 +87,4 @@ def _load_weights(model: nn.Module, file: Location) -> bytes:
     except RuntimeError as error:
         cause = str(error).splitlines()[1].strip()[:200]
         raise InputError(f"{file}: the weights do not fit the model's config: {cause}") from None
-    return content
+    return hashlib.sha256(content).hexdigest()[:16]

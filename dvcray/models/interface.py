@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
+import numpy.typing as npt
 import torch
 from torch import Tensor, nn
 
@@ -21,6 +22,26 @@ class Example:
     video: VideoFeatures
     events: tuple[Event, ...] = ()
     """In order of start, within `video.duration_seconds`. There may be none."""
+
+    def span_of(self, event: Event) -> tuple[float, float]:
+        """Its start and end, kept within the video."""
+        start = min(max(event.start_seconds, 0.0), self.video.duration_seconds)
+        return start, min(max(event.end_seconds, start), self.video.duration_seconds)
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What a model that works in stages, and can ground sentences, makes of a held-out video."""
+
+    events: Sequence[Event]
+    earlier: Mapping[str, Sequence[Event]]
+    """Its events had it stopped sooner, by the name of the stop."""
+    grounded: Sequence[Event]
+    """Where it puts the sentences of the example's own events."""
+
+
+Reward = Callable[[Sequence[str], Sequence[str]], npt.NDArray[np.float64]]
+"""How well each text matches the reference in the same place."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +72,9 @@ class Phase(nn.Module, ABC, Generic[B]):
     parameter takes part in every `forward`, even for a batch with no events.
     """
 
+    measures: tuple[str, ...] = ()
+    """Figures that `forward` sums and `count_targets` counts like losses, only to be logged."""
+
     def __init__(
         self,
         name: str,
@@ -63,12 +87,17 @@ class Phase(nn.Module, ABC, Generic[B]):
         self.num_epochs = num_epochs
         self.optimizer = optimizer
         self.loss_weights = loss_weights
+        self.progress = 0.0
+        """The share of the phase's steps that are done. The loop keeps it."""
 
     def trainable_parameters(self) -> list[nn.Parameter]:
         """The loop freezes all others for the length of the phase."""
         frozen = [module for module in self.modules() if isinstance(module, Frozen)]
         fixed = {parameter for module in frozen for parameter in module.parameters()}
         return [parameter for parameter in self.parameters() if parameter not in fixed]
+
+    def begin(self) -> None:
+        """Sets weights before the first epoch. A run that resumes later does not call it."""
 
     def prepare(self, examples: Iterable[Example]) -> None:
         """One-off work on the training examples, which are read only if this iterates them."""
@@ -103,7 +132,9 @@ class Captioner(nn.Module, ABC):
         """Whether it can only describe segments that it is given."""
 
     @abstractmethod
-    def phases(self, num_epochs: int, optimizer: OptimizerConfig) -> list[Phase[Any]]: ...
+    def phases(
+        self, num_epochs: int, optimizer: OptimizerConfig, reward: Reward
+    ) -> list[Phase[Any]]: ...
 
     @abstractmethod
     def caption(self, videos: Sequence[VideoFeatures]) -> list[list[Event]]:

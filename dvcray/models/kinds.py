@@ -5,9 +5,10 @@ from typing import Annotated, Any
 from pydantic import Discriminator, Tag
 
 from dvcray.models.pdvc.config import PDVCConfig
+from dvcray.models.sgr.config import SGRConfig
 from dvcray.models.tuner.config import TunerConfig
 
-CaptionerConfig = PDVCConfig
+CaptionerConfig = PDVCConfig | SGRConfig
 
 
 def _tag(config: Any) -> str:
@@ -16,10 +17,12 @@ def _tag(config: Any) -> str:
 
 
 ModelConfig = Annotated[
-    Annotated[PDVCConfig, Tag("<pdvc>")] | Annotated[TunerConfig, Tag("<tuner>")],
+    Annotated[PDVCConfig, Tag("<pdvc>")]
+    | Annotated[SGRConfig, Tag("<sgr>")]
+    | Annotated[TunerConfig, Tag("<tuner>")],
     Discriminator(
         _tag,
         custom_error_type="unknown_kind",
-        custom_error_message="Input should be a mapping whose kind is pdvc or tuner",
+        custom_error_message="Input should be a mapping whose kind is pdvc, sgr or tuner",
     ),
 ]

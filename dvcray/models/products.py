@@ -21,7 +21,7 @@ _MIN_ROWS_IF_TRANSPOSED = 64
 @cache
 def prefers_onednn() -> bool:
     is_amd = "AMD" in str(torch.cpu.get_capabilities().get("cpu_name"))
-    return is_amd and torch.backends.mkldnn.is_available()  # type: ignore[no-untyped-call]
+    return is_amd and torch.backends.mkldnn.is_available()
 
 
 def multiply(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:

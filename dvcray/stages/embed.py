@@ -10,12 +10,12 @@ import numpy as np
 import pyarrow as pa
 import ray.data
 
+from dvcray.groups import in_groups
 from dvcray.hardware import claim_cores
 from dvcray.progress import Progress
 from dvcray.stages.resources import WorkerPlan
 from dvcray.stages.session import user_errors_unwrapped
 from dvcray.text.embeddings import SentenceTable
-from dvcray.training.batches import in_groups
 
 if TYPE_CHECKING:
     from dvcray.text.encoder import TextEncoder

@@ -16,6 +16,7 @@ import torch
 from dvcray.errors import InputError
 from dvcray.events import Event
 from dvcray.features.table import FeatureTable, videos_in
+from dvcray.groups import in_groups
 from dvcray.hardware import Hardware, claim_cores, require_choices
 from dvcray.model_source import model_folder
 from dvcray.models.folder import TrainedModel, load_model
@@ -26,7 +27,6 @@ from dvcray.stages.reading import read_table
 from dvcray.stages.resources import WorkerPlan, plan_workers
 from dvcray.stages.session import ray_session, user_errors_unwrapped
 from dvcray.storage import Location, PathLike
-from dvcray.training.batches import in_groups
 from dvcray.training.splits import with_features
 
 log = logging.getLogger(__name__)

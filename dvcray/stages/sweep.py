@@ -102,12 +102,13 @@ def sweep(config: PathLike, overrides: Overrides = (), *, fresh: bool = False) -
 
 
 def _check_inputs(space: Space) -> dict[RunConfig, RunInputs]:
-    """Opens each table, label file, text encoder and trained tuner that the space names, once."""
+    """Opens each table, label file, text encoder and trained model that the space names, once."""
     splits: dict[DataConfig, Splits] = {}
     distinct: dict[object, RunConfig] = {}
     for config in (config for chain in space.probes for config in chain.runs):
         encoder = getattr(config.model, "text_encoder", None)
-        distinct.setdefault((config.data, config.tuner, encoder), config)
+        taken = (config.start_from, config.model) if config.start_from else None
+        distinct.setdefault((config.data, config.tuner, encoder, taken), config)
         if config.data not in splits:
             splits[config.data] = load_splits(config.data)
     return {config: load_inputs(config, splits[config.data]) for config in distinct.values()}

@@ -68,7 +68,7 @@ def _reports(trial: Trial, shared: Shared) -> Iterator[dict[str, Any]]:
         if record.verdict:
             scores = RunState(history).best()[1].scores
             merit = merit_of(scores, shared.space.rank_by)
-            progress = 100 * len(history) / chain.model.num_epochs
+            progress = 100 * len(history) / sum(inputs.epochs.values())
             for_asha = {STOPPING_MERIT: merit} if trial.may_stop and progress < 100 else {}
             yield {PROGRESS: progress, "merit": merit, "scores": scores, **for_asha}
 

@@ -95,7 +95,7 @@ def _train_to_the_end(inputs: RunInputs, folder: RunFolder, run: TrackedRun) -> 
 
     trainer = inputs.config.trainer
     if history := folder.checkpoints.state().history:
-        log.info(f"Resuming run {run.id} after epoch {history[-1].epoch}")
+        log.info(f"Resuming run {run.id} after epoch {history[-1].epoch} of {history[-1].phase}")
     warn_of_limits(inputs)
     if not inputs.config.trains_tuner:
         scorer.prepare()

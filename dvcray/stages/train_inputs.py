@@ -1,16 +1,21 @@
 """Gathers and checks what a run learns from, before Ray starts."""
 
 import logging
+from collections.abc import Iterable, Mapping, Sequence
 
 from dvcray.errors import InputError
 from dvcray.events import match_ids
 from dvcray.model_source import model_folder
-from dvcray.models.folder import TrainedTuner, load_tuner
+from dvcray.models.folder import TrainedTuner, load_model, load_tuner
+from dvcray.models.pdvc import limits as pdvc_limits
 from dvcray.models.pdvc.config import PDVCConfig
-from dvcray.models.pdvc.limits import limits_reached
+from dvcray.models.seen import SeenVideos
+from dvcray.models.sgr import limits as sgr_limits
+from dvcray.models.sgr.config import SGRConfig
 from dvcray.models.tuner.config import TunerConfig
 from dvcray.text.embeddings import SentenceTable
 from dvcray.training.config import RunConfig
+from dvcray.training.head_start import HeadStart
 from dvcray.training.inputs import RunInputs
 from dvcray.training.splits import Splits, ids_in
 
@@ -23,13 +28,25 @@ def load_inputs(config: RunConfig, splits: Splits) -> RunInputs:
     if isinstance(config.model, TunerConfig):
         table = SentenceTable.of(config.model.text_encoder, config.storage_location)
         return RunInputs(config, splits, sentence_table=table)
-    return RunInputs(config, splits, _tuner(config.tuner, splits) if config.tuner else None)
+    tuner = _tuner(config.tuner, splits) if config.tuner else None
+    head_start = None
+    if config.start_from and isinstance(config.model, SGRConfig):
+        with model_folder(config.start_from) as folder:
+            trained, seen = load_model(folder), SeenVideos.read(folder)
+        head_start = HeadStart.of(trained, seen, config.model, splits, tuner)
+        _warn_of_leaks(config.start_from, {"was trained on": seen.trained_on}, splits)
+    return RunInputs(config, splits, tuner, head_start=head_start)
 
 
 def warn_of_limits(inputs: RunInputs) -> None:
-    if isinstance(inputs.config.model, PDVCConfig):
-        for note in limits_reached(inputs.config.model, inputs.splits.train.values()):
-            log.warning(note)
+    model, videos = inputs.config.model, inputs.splits.train.values()
+    notes: Iterable[str] = ()
+    if isinstance(model, PDVCConfig):
+        notes = pdvc_limits.limits_reached(model, videos)
+    elif isinstance(model, SGRConfig):
+        notes = sgr_limits.limits_reached(model, videos)
+    for note in notes:
+        log.warning(note)
 
 
 def _tuner(model: str, splits: Splits) -> TrainedTuner:
@@ -37,12 +54,16 @@ def _tuner(model: str, splits: Splits) -> TrainedTuner:
         tuner = load_tuner(folder)
     tuner.card.features.require_match(splits.table.spec, f"{splits.table.location}, for {model}")
     uses = {"was trained on": tuner.seen.trained_on, "was selected on": tuner.seen.selected_on}
+    _warn_of_leaks(f"the tuner {model}", uses, splits)
+    return tuner
+
+
+def _warn_of_leaks(model: str, uses: Mapping[str, Sequence[str]], splits: Splits) -> None:
     for name, references in {"validation": splits.val, "test": splits.test}.items():
         held_out = ids_in(references)
         for use, ids in uses.items():
             if shared := match_ids(held_out, ids):
                 log.warning(
-                    f"the tuner {model} {use} {len(shared):,} of the {len(held_out):,} {name} "
+                    f"{model} {use} {len(shared):,} of the {len(held_out):,} {name} "
                     f"videos, such as {min(shared)!r}, so {name} scores will be too high"
                 )
-    return tuner

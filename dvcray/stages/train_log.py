@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 
 import dvcray
+from dvcray.models.sgr.config import PHASES as SGR_PHASES
 from dvcray.outputs.scores import headline
 from dvcray.progress import Progress
 from dvcray.tracking.run import TrackedRun
@@ -33,6 +34,10 @@ def record_epochs(run: TrackedRun, history: Sequence[EpochRecord], prefix: str =
         metrics = {f"{prefix}train/{name}": value for name, value in figures.items()}
         if record.verdict:
             metrics |= {f"{prefix}val/{name}": v for name, v in record.verdict.scores.items()}
+        if record.phase in SGR_PHASES:
+            # MLflow groups its charts by prefix, so each phase gets a section of its own.
+            scores = record.verdict.scores if record.verdict else {}
+            metrics |= {f"{prefix}{record.phase}/{k}": v for k, v in (figures | scores).items()}
         run.log_metrics(metrics, step)
 
 
@@ -67,7 +72,7 @@ class TrainingLog:
         self._progress = None
 
     def _advance(self, report: EpochProgress) -> None:
-        """One bar for the whole phase, so that the time left is that of the run."""
+        """One bar for the whole phase, so that the time left is more than an epoch's."""
         done = (report.epoch - 1) * report.num_videos + report.num_videos_done
         if self._progress is None:
             total = report.num_epochs * report.num_videos
@@ -78,11 +83,14 @@ class TrainingLog:
 
 
 def _summary(record: EpochRecord) -> str:
+    title = f"{record.phase.title()} epoch" if record.phase in SGR_PHASES else "Epoch"
     parts = [
-        f"Epoch {record.epoch:>{len(str(record.num_epochs))}}/{record.num_epochs}",
+        f"{title} {record.epoch:>{len(str(record.num_epochs))}}/{record.num_epochs}",
         f"loss {record.figures['loss_total']:6.3f}",
         f"{record.figures['videos_per_second']:5.1f} videos/s",
     ]
+    if "greedy_reward" in record.figures:
+        parts.append(f"reward {record.figures['greedy_reward']:.4f}")
     if record.verdict:
         parts.append(headline(record.verdict.scores))
     return "  ".join(parts + ["best"] * record.is_best)

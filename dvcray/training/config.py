@@ -11,10 +11,11 @@ from dvcray.metrics.scorer import SCORE_NAMES
 from dvcray.models.kinds import ModelConfig
 from dvcray.models.optimizer import OptimizerConfig
 from dvcray.models.pdvc.config import PDVCConfig
+from dvcray.models.sgr.config import SGRConfig
 from dvcray.models.tuner.config import TunerConfig
 from dvcray.settings import Settings, non_negative, positive
 from dvcray.storage import Location, is_mlflow_uri
-from dvcray.training.selection import RETRIEVAL_SCORES, TRAINING_LOSS, parse_sum
+from dvcray.training.selection import GROUNDING_SCORES, RETRIEVAL_SCORES, TRAINING_LOSS, parse_sum
 from dvcray.workspace import workspace
 
 
@@ -48,6 +49,7 @@ class DataConfig(Settings):
 @dataclass(frozen=True)
 class TrainerConfig(Settings):
     epochs: int = positive(30)
+    """For SGR, those of the first phase."""
     batch_size: int = positive(1)
     """Videos in one optimiser step, over all workers."""
     accumulation: int = positive(1)
@@ -86,6 +88,8 @@ class RunConfig(Settings):
     """Copy the backbone into the model, so that captioning downloads nothing."""
     tuner: Model | None = None
     """A trained tuner, to stand frozen ahead of the captioner."""
+    start_from: Model | None = None
+    """A trained SGR model. The phases that it has in common with this run are not trained again."""
     data: DataConfig = field(default_factory=DataConfig)
     trainer: TrainerConfig = field(default_factory=TrainerConfig)
     optimizer: OptimizerConfig = field(default_factory=OptimizerConfig)
@@ -100,6 +104,8 @@ class RunConfig(Settings):
         _ = self.selection
         if self.trains_tuner and self.tuner:
             raise ValueError("tuner: it goes ahead of a captioner, and this run trains a tuner")
+        if self.start_from and not isinstance(self.model, SGRConfig):
+            raise ValueError("start_from: only SGR has phases to take over")
         if self.trains_tuner and self.trainer.accumulation > 1:
             raise ValueError(
                 "trainer.accumulation must be 1 for a tuner, whose batch statistics and "
@@ -111,13 +117,17 @@ class RunConfig(Settings):
         return isinstance(self.model, TunerConfig)
 
     @property
-    def num_epochs(self) -> int:
-        """Of all its phases."""
-        return self.trainer.epochs
+    def epochs(self) -> dict[str, int]:
+        """By phase."""
+        if isinstance(self.model, SGRConfig):
+            return {"sketch": self.trainer.epochs} | self.model.later_epochs
+        return {self.model.kind: self.trainer.epochs}
 
     @property
     def score_names(self) -> tuple[str, ...]:
         """What validation measures."""
+        if isinstance(self.model, SGRConfig):
+            return (*SCORE_NAMES, *GROUNDING_SCORES)
         return RETRIEVAL_SCORES if self.trains_tuner else tuple(SCORE_NAMES)
 
     @property

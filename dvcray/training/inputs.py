@@ -11,6 +11,7 @@ from dvcray.models.folder import TrainedTuner
 from dvcray.models.seen import SeenVideos
 from dvcray.text.embeddings import SentenceTable
 from dvcray.training.config import RunConfig
+from dvcray.training.head_start import HeadStart
 from dvcray.training.splits import Splits, Videos, events_in, ids_in
 
 
@@ -22,12 +23,20 @@ class RunInputs:
     """What stands, frozen, ahead of the captioner."""
     sentence_table: SentenceTable | None = None
     """Where the targets are, if the run trains a tuner."""
+    head_start: HeadStart | None = None
+
+    @property
+    def epochs(self) -> dict[str, int]:
+        """Of each phase that is left to train."""
+        taken = self.head_start.phases if self.head_start else ()
+        return {name: n for name, n in self.config.epochs.items() if n and name not in taken}
 
     @property
     def fingerprint(self) -> str:
         """Of the data, and of weights that a name in the config may stand for only for now."""
         weights = self.tuner.digest if self.tuner else None
         weights = self.sentence_table.revision if self.sentence_table else weights
+        weights = self.head_start.digest if self.head_start else weights
         if weights is None:
             return self.splits.fingerprint
         return hashlib.sha256(f"{self.splits.fingerprint} {weights}".encode()).hexdigest()[:16]
@@ -36,6 +45,8 @@ class RunInputs:
     def seen(self) -> SeenVideos:
         judges = () if self.config.selects_by_training_loss else ids_in(self.splits.val)
         own = SeenVideos(tuple(self.splits.train), tuple(judges))
+        if self.head_start:
+            own |= self.head_start.seen
         return own | self.tuner.seen if self.tuner else own
 
     def mended(self, references: Sequence[Videos]) -> dict[str, tuple[Event, ...]]:

@@ -11,11 +11,11 @@ from torch import nn
 
 from dvcray import ranks
 from dvcray.events import Event
+from dvcray.groups import in_groups
 from dvcray.hardware import Hardware
 from dvcray.models.interface import Phase
 from dvcray.training.batches import (
     ReadVideos,
-    in_groups,
     make_batches,
     plan_epoch,
     prefetched,
@@ -70,7 +70,10 @@ class TrainingLoop:
             self.checkpoints.restore(done[-1], self.model, step.optimizer)
         else:
             self._load_best(history)
-        phase.prepare(read_examples(self.read, list(self.events), self.events))
+            phase.begin()
+        phase.eval()
+        with torch.no_grad(), self.hardware.autocast():
+            phase.prepare(read_examples(self.read, list(self.events), self.events))
 
         for epoch in range(len(done) + 1, phase.num_epochs + 1):
             figures = self._train_epoch(phase, step, epoch, seeds=(self.seed, number, epoch))
@@ -112,6 +115,7 @@ class TrainingLoop:
             waiting_seconds += time.perf_counter() - step_ended
             steps_before = (epoch - 1) * len(shares) + index
             rate = phase.optimizer.rate_at(steps_before, len(shares), phase.num_epochs)
+            phase.progress = steps_before / (len(shares) * phase.num_epochs)
             meter.add(step(batches, rate, share.idle), share.ids)
             if ranks.rank() == 0:
                 num_done = min((index + 1) * batch_size, num_videos)
@@ -122,7 +126,7 @@ class TrainingLoop:
         means = meter.means()
         seconds = time.perf_counter() - started
         return {
-            "gradient_norm": means.pop("gradient_norm"),
+            **{name: means.pop(name) for name in ("gradient_norm", *phase.measures)},
             **{f"loss_{name}": mean for name, mean in means.items()},
             "learning_rate": rate,
             "videos_per_second": num_videos / seconds,
@@ -130,9 +134,8 @@ class TrainingLoop:
         }
 
     def _judge(self, phase: Phase[Any], judge: Judge) -> tuple[Verdict, dict[str, Any]]:
-        """Ranks take whole batches in turn, so each video is scored once, in the same company."""
         size = self.config.validation_batch_size
-        groups = list(in_groups(sorted(judge.events), size))[ranks.rank() :: ranks.num_ranks()]
+        groups = ranks.own_groups(sorted(judge.events), size)
         examples = read_examples(self.read, [i for group in groups for i in group], judge.events)
         phase.eval()
         own: dict[str, Any] = {}

@@ -9,6 +9,8 @@ RETRIEVAL_SCORES = (
     "loss",
     *(f"{level}_recall_at_{rank}" for level in ("video", "event") for rank in RECALL_RANKS),
 )
+GROUNDING_SCORES = {f"grounding_at_{iou}": iou / 100 for iou in (30, 50, 70)}
+"""Recall of the true sentences, with each name's IoU."""
 _LOWER_IS_BETTER = ("loss", TRAINING_LOSS)
 
 

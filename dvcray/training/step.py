@@ -25,9 +25,11 @@ class TrainingStep:
         for parameter in self._parameters:
             parameter.requires_grad_(True)
         self.optimizer = phase.optimizer.build(self._parameters)
-        self.names = (*phase.loss_weights, "total", "gradient_norm")
+        weights = {**phase.loss_weights, **dict.fromkeys(phase.measures, 0.0)}
+        self._summed = tuple(weights)
+        self.names = (*weights, "total", "gradient_norm")
         """Of the figures that a step returns."""
-        self._weights = torch.tensor([*phase.loss_weights.values()], device=hardware.device)
+        self._weights = torch.tensor([*weights.values()], device=hardware.device)
         self._ddp = None
         if ranks.num_ranks() > 1:
             self._ddp = DistributedDataParallel(phase, gradient_as_bucket_view=True)
@@ -50,7 +52,7 @@ class TrainingStep:
             with self._ddp.no_sync() if self._ddp and wait_for_more else nullcontext():
                 with self._hardware.autocast():
                     sums = (self._ddp or self._phase)(batch.to(self._hardware.device))
-                losses = torch.stack([sums[name] for name in self._phase.loss_weights]) * scales
+                losses = torch.stack([sums[name] for name in self._summed]) * scales
                 # DDP averages gradients, and the scales already hold the count over all ranks.
                 ((losses * self._weights).sum() * ranks.num_ranks()).backward()
             shares += losses.detach()
@@ -72,7 +74,7 @@ class TrainingStep:
             own.update(self._phase.count_targets(batch))
         device = self._hardware.device
         counts = torch.tensor(
-            [float(own[name]) for name in self._phase.loss_weights],
+            [float(own[name]) for name in self._summed],
             pin_memory=device.type == "cuda",
         )
         totals = ranks.sum_over_ranks(counts.to(device, non_blocking=True))

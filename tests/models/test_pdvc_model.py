@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from dvcray.errors import InputError
+from dvcray.models.catalog import build_captioner
 from dvcray.models.pdvc.config import CaptionConfig, PDVCConfig
 from dvcray.models.pdvc.model import PDVC
 from dvcray.text.vocabulary import Vocabulary
@@ -88,7 +89,7 @@ def test_clashing_values_are_refused(changes, culprit):
 
 def test_an_empty_vocabulary_is_refused():
     with pytest.raises(InputError, match="vocabulary is empty"):
-        PDVC(PDVCConfig(), FEATURE_WIDTH, Vocabulary([]))
+        build_captioner(PDVCConfig(), FEATURE_WIDTH, Vocabulary([]))
 
 
 def test_the_config_imports_no_torch():

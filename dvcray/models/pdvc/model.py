@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from dvcray.errors import InputError
 from dvcray.events import Event
 from dvcray.features.record import VideoFeatures, nearest_rows
-from dvcray.models.interface import Captioner, Example, Phase
+from dvcray.models.interface import Captioner, Example, Phase, Reward
 from dvcray.models.layers import Frozen
 from dvcray.models.optimizer import OptimizerConfig
 from dvcray.models.pdvc.batch import Segments, Videos, to_device
@@ -37,8 +37,6 @@ class PDVC(Captioner):
         tuner: TunerNetwork | None = None,
     ) -> None:
         super().__init__()
-        if not vocabulary.words:
-            raise InputError("the vocabulary is empty: no training word is frequent enough")
         self.config = config
         self.feature_width = feature_width
         self.vocabulary = vocabulary
@@ -59,7 +57,9 @@ class PDVC(Captioner):
     def device(self) -> torch.device:
         return self.caption_head.output.weight.device
 
-    def phases(self, num_epochs: int, optimizer: OptimizerConfig) -> list[Phase[Any]]:
+    def phases(
+        self, num_epochs: int, optimizer: OptimizerConfig, reward: Reward | None = None
+    ) -> list[Phase[Any]]:
         return [PDVCPhase(self, num_epochs, optimizer)]
 
     def encode(self, videos: Videos) -> Tensor:
@@ -137,7 +137,7 @@ class PDVC(Captioner):
         confidences = iter((sentences.log_probabilities / sentences.lengths).exp().tolist())
         return [
             [
-                Event(*_clip(event, example.video), next(texts), next(confidences))
+                Event(*example.span_of(event), next(texts), next(confidences))
                 for event in example.events
             ]
             for example in examples
@@ -148,8 +148,3 @@ class PDVC(Captioner):
 
     def _remember(self, videos: Sequence[VideoFeatures]) -> Tensor:
         return self.encode(Videos.collate(videos, self.num_input_frames).to(self.device))
-
-
-def _clip(event: Event, video: VideoFeatures) -> tuple[float, float]:
-    start = min(max(event.start_seconds, 0.0), video.duration_seconds)
-    return start, min(max(event.end_seconds, start), video.duration_seconds)

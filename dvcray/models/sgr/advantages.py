@@ -29,7 +29,9 @@ class Rewards:
     """(sentences,): that of the paragraph which each is in."""
 
     @classmethod
-    def of(cls, versions: Sequence[Sequence[str]], goals: Sequence[Goal], reward: Reward) -> list[Self]:
+    def of(
+        cls, versions: Sequence[Sequence[str]], goals: Sequence[Goal], reward: Reward
+    ) -> list[Self]:
         """For each version of all the videos' sentences. Pairs that recur are scored once."""
         counts = [len(goal.sentences) for goal in goals]
         references = [sentence for goal in goals for sentence in goal.sentences]
@@ -45,7 +47,7 @@ class Rewards:
         return [cls(*both) for both in table.reshape(len(versions), 2, len(references))]
 
 
-def advantages(sampled: Rewards, greedy: Rewards, sketched: Rewards, kind: Advantage) -> Floats:
+def advantages(kind: Advantage, sampled: Rewards, greedy: Rewards, sketched: Rewards) -> Floats:
     """(sentences,)"""
     if kind == "self_critical":
         return sampled.sentences - greedy.sentences

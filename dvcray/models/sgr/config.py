@@ -5,6 +5,7 @@ from typing import Literal, Self
 
 from dvcray.settings import Settings, fraction, non_negative, positive
 
+PHASES = ("sketch", "refine", "reinforce")
 Stop = Literal["ground", "refine", "full"]
 Advantage = Literal["both", "sentence", "paragraph", "self_critical"]
 

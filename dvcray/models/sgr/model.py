@@ -166,7 +166,9 @@ class SGR(Captioner):
         if last == "full":
             remaining = iter(refined)
             paragraphs = [list(islice(remaining, len(each))) for each in sketches.paragraphs]
-            stops["full"] = events(self.place(sketches.encoded, sketches.grids, paragraphs), refined)
+            stops["full"] = events(
+                self.place(sketches.encoded, sketches.grids, paragraphs), refined
+            )
         return stops
 
     def _refine(self, placed: Placed, rows: torch.Tensor, spans: torch.Tensor) -> list[Sentence]:

@@ -7,7 +7,6 @@ from torch.nn import functional
 
 from dvcray.events import Event
 from dvcray.features.record import VideoFeatures
-from dvcray.models.sgr.decoder import VIDEO
 from dvcray.models.sgr.model import SGR
 from dvcray.models.sgr.paragraphs import Paragraphs
 
@@ -28,7 +27,6 @@ def ground_apart(model: SGR, video: VideoFeatures, sentences: Sequence[str]) -> 
     """
     sketch = model.sketch([video], min_sentences=1)
     story = sketch.paragraphs[0]
-    cache = model.sketcher.remember({VIDEO: sketch.encoded})
     last_sentences = torch.arange(1, len(story) + 1, device=model.device).cumsum(0) - 1
     events = []
     for sentence in sentences:

@@ -16,8 +16,8 @@ from dvcray.models.sgr.advantages import Goal, Rewards, advantages
 from dvcray.models.sgr.decoder import SENTENCE, VIDEO, Cache, Decoder
 from dvcray.models.sgr.pairs import Draft, pair_up
 from dvcray.models.sgr.paragraphs import Paragraphs, Texts
-from dvcray.models.sgr.refining import log_probabilities, sample_and_greedy
 from dvcray.models.sgr.placed import refiner_sources
+from dvcray.models.sgr.refining import log_probabilities, sample_and_greedy
 from dvcray.models.sgr.snippets import Snippets
 
 if TYPE_CHECKING:
@@ -113,7 +113,9 @@ class RefinePhase(_RefinerPhase):
         if self.model.config.refine.warm_start:
             learnt = self.model.sketcher.state_dict()
             keys = self.refiner.state_dict()
-            self.refiner.load_state_dict({key: learnt[key.replace(SENTENCE, VIDEO)] for key in keys})
+            self.refiner.load_state_dict(
+                {key: learnt[key.replace(SENTENCE, VIDEO)] for key in keys}
+            )
 
     def count_targets(self, batch: RefineBatch) -> dict[str, float]:
         return {self.name: float(batch.references.mask.sum())}
@@ -148,7 +150,7 @@ class ReinforcePhase(_RefinerPhase):
         likelihoods = log_probabilities(self.refiner, cache, texts, config.max_words)
         written = [list(map(self.model.vocabulary.decode, each)) for each in (sampled, greedy)]
         rewards = Rewards.of([*written, batch.sketched], batch.goals, self.reward)
-        gains = advantages(*rewards, kind=config.reinforce.advantage)
+        gains = advantages(config.reinforce.advantage, *rewards)
         sums = likelihoods.new_tensor([each.sentences.sum() for each in rewards])
         loss = -(likelihoods.new_tensor(gains) * likelihoods).sum()
         return {self.name: loss, **dict(zip(self.measures, sums, strict=True))}

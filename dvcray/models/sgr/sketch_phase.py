@@ -58,7 +58,9 @@ class SketchPhase(Phase[SketchBatch]):
             labels.append(np.pad(rows, ((0, 0), (0, 0), (0, missing))))
         lengths = paragraphs.texts.mask.sum(dim=1).tolist()
         draws = [random.random(n, np.float32) for random, n in zip(randoms, lengths, strict=True)]
-        return SketchBatch(snippets, paragraphs, torch.tensor(np.concatenate(labels)), padded(draws))
+        return SketchBatch(
+            snippets, paragraphs, torch.tensor(np.concatenate(labels)), padded(draws)
+        )
 
     def count_targets(self, batch: SketchBatch) -> dict[str, float]:
         num_tokens = float(batch.paragraphs.texts.mask.sum())

@@ -1,0 +1,9 @@
+# The weight of SGR's grounding loss, around the published 1. It acts only in the first phase.
+extends: activitynet/sgr
+name: activitynet-sgr-losses
+model:
+  stop_after: ground
+sweep:
+  samples: 8
+  space:
+    model.loss_weights.grounding: {log_uniform: [0.125, 8]}

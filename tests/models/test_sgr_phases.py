@@ -1,0 +1,108 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from dvcray.models.optimizer import OptimizerConfig
+from dvcray.models.sgr.advantages import Goal, Rewards, advantages
+from dvcray.models.sgr.config import RefineConfig
+from dvcray.models.sgr.pairs import Draft
+from dvcray.text.vocabulary import BOUNDARY
+from tests.models.tiny_sgr import EXAMPLES, collate, make_model
+
+
+def shared_words(texts, references):
+    words = lambda text: set(text.replace(".", "").split())  # noqa: E731
+    return np.array(
+        [len(words(a) & words(b)) for a, b in zip(texts, references, strict=True)], float
+    )
+
+
+def make_phase(number, **changes):
+    phase = make_model(**changes).phases(1, OptimizerConfig(), shared_words)[number]
+    phase.progress = 1.0
+    if number:
+        for example in EXAMPLES:
+            texts = tuple(event.sentence for event in example.events)
+            spans = np.array([[index, 3 * index + 1] for index in range(len(texts))], np.int64)
+            sentences = [(2, 3, 4)[: index + 1] for index in range(len(texts))]
+            phase.drafts[example.video.id] = Draft(sentences, spans.reshape(-1, 2), texts)
+    return phase.train()
+
+
+@pytest.mark.parametrize(
+    ("kind", "expected"),
+    [
+        # Sentences: sampled 2, 1, 0; greedy 1, 2, 1; sketched 0, 1, 1.
+        ("self_critical", [1, -1, -1]),
+        ("sentence", [3, -1, -2]),
+        # Paragraphs: sampled 4, 0; greedy 3, 1; sketched 1, 2.
+        ("paragraph", [4, 4, -3]),
+        ("both", [7, 3, -5]),
+    ],
+)
+def test_advantages_are_equations_12_and_13(kind, expected):
+    goals = [Goal(["a b", "c d"], "a b c d e"), Goal([], "z"), Goal(["f"], "f g")]
+    versions = [["a b", "c e", "x"], ["a", "c d", "f"], ["x", "d", "f g"]]
+    assert advantages(kind, *Rewards.of(versions, goals, shared_words)).tolist() == expected
+
+
+@pytest.mark.parametrize("number", range(3))
+def test_a_batch_has_the_losses_and_counts_of_its_videos(number):
+    phase = make_phase(number)
+    whole, singles = collate(phase, EXAMPLES), [collate(phase, [e]) for e in EXAMPLES]
+    for name, loss in phase(whole).items():
+        assert loss != 0
+        torch.testing.assert_close(
+            loss, sum(phase(one)[name] for one in singles), rtol=1e-4, atol=0
+        )
+        assert phase.count_targets(whole)[name] == sum(
+            phase.count_targets(b)[name] for b in singles
+        )
+
+
+@pytest.mark.parametrize("number", range(3))
+@pytest.mark.parametrize("examples", [EXAMPLES, EXAMPLES[2:3]], ids=["events", "none"])
+@pytest.mark.parametrize("autocast", [False, True])
+def test_exactly_the_trainable_parameters_get_gradients(number, examples, autocast):
+    phase = make_phase(number)
+    with torch.autocast("cpu", enabled=autocast):
+        losses = phase(collate(phase, examples))
+    sum(losses[name] for name in phase.loss_weights).backward()
+    reached = {parameter for parameter in phase.parameters() if parameter.grad is not None}
+    assert reached == set(phase.trainable_parameters())
+    assert all(parameter.grad.isfinite().all() for parameter in reached)
+
+
+def test_only_the_refiner_has_dropout_in_teacher_forcing_and_nothing_in_policy_gradient():
+    training = [{n for n, m in make_phase(i).model.named_children() if m.training} for i in (1, 2)]
+    assert training == [{"refiner"}, set()]
+
+
+def test_scheduled_sampling_rises_to_its_rate_and_spares_boundaries():
+    phase = make_phase(0, label_smoothing=0)
+    batch = collate(phase, EXAMPLES[:1] * 400)
+    batch = replace(batch, draws=torch.rand(batch.draws.shape))
+    # It now predicts "sleeps" everywhere, which these paragraphs do not hold.
+    torch.nn.init.zeros_(phase.model.sketcher.layers[-1].feedforward.finish.norm.weight)
+    torch.nn.init.ones_(phase.model.sketcher.layers[-1].feedforward.finish.norm.bias)
+    phase.model.sketcher.embedding.weight.data[6] = 9
+    read = []
+    phase.model.sketcher.register_forward_pre_hook(lambda _, inputs: read.append(inputs[0]))
+    is_word = batch.paragraphs.texts.inputs != BOUNDARY
+    for phase.progress, rate in [(0, 0), (0.5, 0.15), (1, 0.3)]:
+        phase(batch)
+        assert (read[-1][is_word] == 6).float().mean() == pytest.approx(rate, abs=0.03)
+        assert (read[-1][~is_word] == BOUNDARY).all()
+
+
+@pytest.mark.parametrize("paths", ["both", "sentence", "segment"])
+def test_the_refiner_reads_only_its_paths(paths):
+    phase = make_phase(1, refine=RefineConfig(paths=paths))
+    batch = collate(phase, EXAMPLES[:1])
+    texts = batch.sketches.texts
+    reworded = replace(batch.sketches, texts=replace(texts, inputs=texts.inputs.flip(1)))
+    changes = {"segment": {"spans": batch.spans + 1}, "sentence": {"sketches": reworded}}
+    for path, change in changes.items():
+        assert (phase(replace(batch, **change)) != phase(batch)) == (paths in (path, "both"))

@@ -1,0 +1,155 @@
+from dataclasses import replace
+
+import pytest
+import torch
+
+from dvcray import InputError
+from dvcray.config_files import read_config
+from dvcray.hardware import Hardware
+from dvcray.models.folder import load_model
+from dvcray.models.sgr.queries import ground_apart
+from dvcray.stages.publish import write_model
+from dvcray.stages.train_inputs import load_inputs
+from dvcray.storage import Location
+from dvcray.training.assembly import assemble_loop
+from dvcray.training.checkpoints import Checkpoints, under
+from dvcray.training.config import RunConfig
+from dvcray.training.history import EpochRecord
+from dvcray.training.splits import load_splits
+from dvcray.validation import validate
+from tests.toy_set import ToySet
+from tests.training.test_loop import CutOffError, cut_off_in, last_weights
+from tests.two_ranks import on_two_ranks
+
+
+def prepare(toy, name, changes=None, report=lambda report: None):
+    config = validate(RunConfig, read_config("small/sgr", toy.sgr_overrides(changes)), "toy")
+    inputs = load_inputs(config, load_splits(config.data))
+    checkpoints = Checkpoints(Location.of(toy.folder / name))
+    hardware = Hardware.choose("cpu", "float32")
+    return inputs, assemble_loop(inputs, inputs.splits.table.read, checkpoints, hardware, report)
+
+
+def train(toy, name, changes=None):
+    inputs, loop = prepare(toy, name, changes)
+    loop.run()
+    write_model(inputs, loop.checkpoints, Location.of(toy.folder / f"{name}-model"))
+    return loop
+
+
+def assert_identical(first, second):
+    torch.testing.assert_close(first, second, rtol=0, atol=0)
+
+
+@pytest.fixture(scope="module")
+def toy(tmp_path_factory):
+    return ToySet.make(tmp_path_factory.mktemp("toy"))
+
+
+@pytest.fixture(scope="module")
+def full(toy):
+    return train(toy, "full")
+
+
+@pytest.fixture(scope="module")
+def sketched(toy):
+    return train(toy, "sketched", {"model.stop_after": "ground"})
+
+
+def test_later_phases_move_the_refiner_and_nothing_else(full, sketched):
+    weights, before = last_weights(full), sketched.model.state_dict()
+    assert_identical({name: weights[name] for name in before}, before)
+    assert {name.split(".")[0] for name in weights.keys() - before.keys()} == {"refiner"}
+    assert not under("refiner.", weights)["embedding.weight"].equal(
+        before["sketcher.embedding.weight"]
+    )
+    assert full.checkpoints.state().history[-1].figures["gradient_norm"] > 0
+
+
+def test_validation_has_grounding_recall_and_the_scores_of_earlier_stops(full, sketched):
+    scores, alone = (loop.checkpoints.state().best()[1].scores for loop in (full, sketched))
+    assert scores["cider_after_ground"] == alone["cider"] > 0
+    assert scores["f1_after_refine"] == alone["f1"] > 0
+    assert scores["grounding_at_30"] == alone["grounding_at_30"] > 0
+
+
+@pytest.mark.parametrize(
+    ("phase", "epoch"), [("sketch", 4), ("refine", 1), ("refine", 2), ("reinforce", 2)]
+)
+def test_a_run_resumes_in_any_phase(toy, full, phase, epoch):
+    def report(report):
+        if not isinstance(report, EpochRecord):
+            cut_off_in(epoch, phase)(report)
+
+    with pytest.raises(CutOffError):
+        prepare(toy, f"{phase}{epoch}", report=report)[1].run()
+    assert_identical(last_weights(train(toy, f"{phase}{epoch}")), last_weights(full))
+
+
+def test_phases_that_are_taken_over_give_the_weights_of_one_run(toy, full, sketched):
+    changes = {"start_from": toy.folder / "sketched-model", "model.reinforce.epochs": 0}
+    taught = train(toy, "taught", changes)
+    reinforced = train(toy, "reinforced", {"start_from": toy.folder / "taught-model"})
+    for loop, phase in ((taught, "refine"), (reinforced, "reinforce")):
+        assert {record.phase for record in loop.checkpoints.state().history} == {phase}
+    assert_identical(last_weights(reinforced), last_weights(full))
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"model.localiser.width": 8}, "has model.localiser.width=16, and this run has 8"),
+        ({"data.min_word_count": 5}, "another vocabulary"),
+        ({"model.stop_after": "ground"}, "already had every phase"),
+    ],
+)
+def test_a_model_that_cannot_be_started_from_is_refused(toy, sketched, changes, cause):
+    with pytest.raises(InputError, match=cause):
+        prepare(toy, "refused", changes | {"start_from": toy.folder / "sketched-model"})
+
+
+def test_a_reloaded_model_writes_the_same(toy, full):
+    videos = list(full.read(sorted(full.events)))
+    events = full.model.eval().caption(videos)
+    assert any(events)
+    assert load_model(toy.folder / "full-model").captioner.caption(videos) == events
+
+
+def figures_and_weights(folder, name):
+    # A large epsilon keeps Adam from blowing up the rounding error of gradients near zero.
+    changes = {"model.dropout": 0, "optimizer.epsilon": 1e-3, "trainer.validation_batch_size": 2}
+    loop = prepare(ToySet(folder), name, changes)[1]
+    loop.run()
+    losses = [record.figures["loss_total"] for record in loop.checkpoints.state().history]
+    return losses, loop.model.state_dict()
+
+
+def test_two_workers_equal_one_in_every_phase(toy):
+    losses, weights = figures_and_weights(toy.folder, "one")
+    assert all(losses)
+    for rank_losses, rank_weights in on_two_ranks(figures_and_weights, toy.folder, "two"):
+        assert rank_losses == pytest.approx(losses, abs=1e-4)
+        torch.testing.assert_close(rank_weights, weights, rtol=0, atol=1e-4)
+
+
+def test_a_tiny_set_is_overfitted_and_its_sentences_are_found(toy):
+    changes = {"model.dropout": 0, "trainer.epochs": 80, "trainer.validate_every": 80}
+    changes |= {"model.refine.epochs": 20, "model.refine.learning_rate": 3e-3}
+    loop = prepare(toy, "overfitted", changes | {"model.refine.warm_start": False})[1]
+    loop.run()
+    for video in loop.read(sorted(loop.events)):
+        truths = loop.events[video.id]
+        [events] = loop.model.eval().caption([video])
+        found = ground_apart(loop.model, video, [event.sentence for event in truths])
+        for each in (events, found):
+            assert tuple(replace(event, confidence=None) for event in each) == truths
+
+
+def test_policy_gradient_raises_the_reward(toy, sketched):
+    changes = {"start_from": toy.folder / "sketched-model", "trainer.validate_every": 99}
+    changes |= {"model.reinforce.epochs": 20, "model.reinforce.learning_rate": 2e-3}
+    history = train(toy, "rewarded", changes).checkpoints.state().history
+    rewards = [
+        record.figures["sampled_reward"] for record in history if record.phase == "reinforce"
+    ]
+    assert sum(rewards[-4:]) > 1.5 * sum(rewards[:4])

@@ -1,0 +1,58 @@
+"""What does each part of SGR add? The paper's ablations, on any data set.
+
+    python workflows/sgr_ablation.py small/sgr \\
+        data.features=TABLE data.train=train.json data.val=val.json
+
+The first phase is trained once for all rows, and the second once for all advantages. Further
+`key=value` arguments work as they do for `dvcray train`, and the same command resumes.
+"""
+
+import argparse
+import logging
+from collections.abc import Iterator, Sequence
+
+import dvcray
+
+SCORES = {"bleu_4": "BLEU-4", "meteor": "METEOR", "cider": "CIDEr", "soda_c": "SODA_c", "f1": "F1"}
+
+
+def ablate(config: str, overrides: Sequence[str]) -> Iterator[tuple[str, list[float]]]:
+    def train(name: str, *changes: str) -> tuple[str, dict[str, float]]:
+        result = dvcray.train(config, [*overrides, f"name=sgr-{name}", *changes])
+        return f"start_from={result.model_uri}", result.scores
+
+    def row(scores: dict[str, float], suffix: str = "") -> list[float]:
+        return [scores[name + suffix] for name in SCORES]
+
+    from_sketch, _ = train("sketch", "model.stop_after=ground")
+    from_taught, taught = train("taught", from_sketch, "model.reinforce.epochs=0")
+    _, full = train("full", from_taught)
+    yield "stop after grounding", row(full, "_after_ground")
+    yield "stop after refining the captions", row(full, "_after_refine")
+    yield "in full", row(full)
+    yield "no policy gradient", row(taught)
+    for kind in ("sentence", "paragraph", "self_critical"):
+        _, scores = train(f"{kind}-advantage", from_taught, f"model.reinforce.advantage={kind}")
+        yield f"{kind.replace('_', '-')} advantage alone", row(scores)
+    for path in ("sentence", "segment"):
+        _, scores = train(f"{path}-path", from_sketch, f"model.refine.paths={path}")
+        yield f"{path} path alone", row(scores)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("config", help="an SGR config that runs in full")
+    parser.add_argument("overrides", nargs="*", metavar="key=value")
+    arguments = parser.parse_args()
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("dvcray").setLevel(logging.INFO)
+    try:
+        rows = list(ablate(arguments.config, arguments.overrides))
+    except dvcray.DvcrayError as error:
+        parser.exit(2, f"error: {error}\n")
+    print(f"| {'':32} |", *(f"{label:>6} |" for label in SCORES.values()))
+    print(f"| {'-' * 32} |", *["-----: |"] * len(SCORES))
+    for title, values in rows:
+        print(f"| {title:32} |", *(f"{value:6.2f} |" for value in values))
