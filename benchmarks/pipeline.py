@@ -18,6 +18,7 @@ from dvcray.hardware import Hardware, claim_cores
 from dvcray.models.catalog import build_captioner
 from dvcray.stages.session import ray_session
 from dvcray.tracking.store import connect
+from dvcray.training.assembly import meteor_reward
 from dvcray.training.batches import make_batches, plan_epoch, read_examples
 from dvcray.training.config import RunConfig
 from dvcray.training.splits import load_splits
@@ -54,7 +55,7 @@ def bare_rate(name: str, overrides: list[str]) -> float:
     config = validate(RunConfig, read_config(name, overrides), name)
     splits = load_splits(config.data)
     model = build_captioner(config.model, splits.table.spec.width, splits.vocabulary)
-    [phase] = model.phases(1, config.optimizer)
+    [phase] = model.phases(1, config.optimizer, meteor_reward)
     step = TrainingStep(phase, Hardware.choose("cpu"))
     shares = plan_epoch(list(splits.train), config.trainer.batch_size, [0], 0, 1)
     ids = [video_id for share in shares for video_id in share.ids]

@@ -13,7 +13,9 @@ from tests.models.tiny_sgr import EXAMPLES, collate, make_model
 
 
 def shared_words(texts, references):
-    words = lambda text: set(text.replace(".", "").split())  # noqa: E731
+    def words(text):
+        return set(text.replace(".", "").split())
+
     return np.array(
         [len(words(a) & words(b)) for a, b in zip(texts, references, strict=True)], float
     )

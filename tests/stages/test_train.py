@@ -153,3 +153,16 @@ def test_a_tuner_trains_on_two_workers_and_embeds_each_sentence_once(toy, ray_cl
     ).data.metrics.keys()
     config = toy.config({"tuner": result.model_uri})
     assert load_inputs(config, load_splits(config.data)).tuner.card.scores == result.scores
+
+
+def test_sgr_shows_each_phase_in_mlflow_and_predicts_what_it_validated(toy, ray_cluster, tmp_path):
+    result = dvcray.train("small/sgr", toy.sgr_overrides({"name": "sgr", "trainer.workers": 2}))
+    steps = {
+        name: [point.step for point in connect().get_metric_history(result.run_id, name)]
+        for name in ("sketch/grounding_at_50", "refine/loss_refine", "reinforce/greedy_reward")
+    }
+    assert list(steps.values()) == [[12, 24], [25, 26], [27, 28]]
+    out, val = tmp_path / "predictions.json", toy.folder / "val.json"
+    dvcray.predict(result.model_uri, toy.table, out, videos_in=val, precision="float32")
+    scores = dvcray.evaluate(out, [val]).scores
+    assert scores == pytest.approx({name: result.scores[name] for name in scores})

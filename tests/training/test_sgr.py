@@ -110,7 +110,8 @@ def test_a_model_that_cannot_be_started_from_is_refused(toy, sketched, changes, 
 
 def test_a_reloaded_model_writes_the_same(toy, full):
     videos = list(full.read(sorted(full.events)))
-    events = full.model.eval().caption(videos)
+    # Torch picks its kernels by whether weights are frozen, which moves the last bit.
+    events = full.model.eval().requires_grad_().caption(videos)
     assert any(events)
     assert load_model(toy.folder / "full-model").captioner.caption(videos) == events
 
@@ -148,6 +149,7 @@ def test_a_tiny_set_is_overfitted_and_its_sentences_are_found(toy):
 def test_policy_gradient_raises_the_reward(toy, sketched):
     changes = {"start_from": toy.folder / "sketched-model", "trainer.validate_every": 99}
     changes |= {"model.reinforce.epochs": 20, "model.reinforce.learning_rate": 2e-3}
+    changes |= {"model.refine.warm_start": False, "model.refine.learning_rate": 5e-3}
     history = train(toy, "rewarded", changes).checkpoints.state().history
     rewards = [
         record.figures["sampled_reward"] for record in history if record.phase == "reinforce"
