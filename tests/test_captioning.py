@@ -11,7 +11,7 @@ from dvcray.annotations.activitynet import as_activitynet
 from dvcray.outputs.predictions import read_predictions
 from dvcray.tracking.store import connect
 from dvcray.video.shapes import render_shapes_video
-from tests.toy_set import TINY_MODEL
+from tests.toy_set import TINY_MODEL, TINY_SGR
 
 
 @pytest.fixture(scope="module")
@@ -80,3 +80,40 @@ def test_mlflow_captions_with_the_registered_model(folder, trained):
     [text] = model.predict(pandas.DataFrame({"video": [str(video)]}))["events"]
     expected = dvcray.caption(folder / "model", video).events["clip1"]
     assert [event["sentence"] for event in json.loads(text)] == [e.sentence for e in expected]
+
+
+@pytest.fixture(scope="module")
+def sgr(folder, trained):
+    data = {"data.features": folder / "table", "data.train": folder / "labels.json"}
+    settings = TINY_SGR | data | {"name": "pixels-sgr", "model.stop_after": "ground"}
+    dvcray.train("small/sgr", settings | {"trainer.epochs": 2}, out=folder / "sgr")
+    return folder / "sgr"
+
+
+def test_ground_gives_each_sentence_a_span_and_names_unknown_words(folder, sgr, run_cli):
+    sentences = ["A circle grows!", "a zebra square"]
+    done = run_cli("ground", sgr, folder / "videos" / "clip0.mp4", *sentences, "--json")
+    events = json.loads(done.stdout)["events"]
+    duration = dvcray.inspect(folder / "table")["durations"]["clip0"]
+    assert [event["sentence"] for event in events] == sentences
+    assert all(0 <= e["start_seconds"] < e["end_seconds"] <= duration + 0.01 for e in events)
+    assert "does not know zebra" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("video", "sentences", "cause"),
+    [
+        ("videos/clip0.mp4", ["a circle", "?"], r"sentence 2 \('\?'\) has no word"),
+        ("videos/clip0.mp4", "a " * 7, "has 7 words, and this model reads 6"),
+        ("videos/clip0.mp4", ["a"] * 5, "give from 1 to 4"),
+        ("videos", "a circle", "holds 6 videos"),
+    ],
+)
+def test_ground_refuses_what_it_cannot_place(folder, sgr, video, sentences, cause):
+    with pytest.raises(dvcray.InputError, match=cause):
+        dvcray.ground(sgr, folder / video, sentences, paragraph=True)
+
+
+def test_ground_needs_sgr(folder, trained):
+    with pytest.raises(dvcray.InputError, match="only SGR grounds"):
+        dvcray.ground(folder / "model", folder / "videos" / "clip0.mp4", "a circle")
