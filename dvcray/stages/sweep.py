@@ -153,7 +153,7 @@ def _search(
             space.config.trials_per_gpu,
             most=min(space.most_trials, space.config.concurrency or space.most_trials),
         )
-        log.info(f"Device: {plan.device}; {concurrency} trials at a time, each with {plan}")
+        log.info(f"Device: {plan.device}; trials run {concurrency} at a time, each with {plan}")
         for each in inputs.values():
             if each.sentence_table:
                 everything = plan_workers(first.trainer.device, None)

@@ -4,11 +4,13 @@ import numpy as np
 import pytest
 import torch
 
+from dvcray.hardware import Hardware
 from dvcray.models.optimizer import OptimizerConfig
 from dvcray.models.sgr.advantages import Goal, Rewards, advantages
-from dvcray.models.sgr.config import RefineConfig
+from dvcray.models.sgr.config import RefineConfig, ReinforceConfig
 from dvcray.models.sgr.pairs import Draft
 from dvcray.text.vocabulary import BOUNDARY
+from dvcray.training.step import TrainingStep
 from tests.models.tiny_sgr import EXAMPLES, collate, make_model
 
 
@@ -108,3 +110,14 @@ def test_the_refiner_reads_only_its_paths(paths):
     changes = {"segment": {"spans": batch.spans + 1}, "sentence": {"sketches": reworded}}
     for path, change in changes.items():
         assert (phase(replace(batch, **change)) != phase(batch)) == (paths in (path, "both"))
+
+
+@pytest.mark.parametrize("advantage", ["both", "sentence", "paragraph", "self_critical"])
+def test_policy_gradient_learns_what_is_rewarded(advantage):
+    phase = make_phase(2, reinforce=ReinforceConfig(advantage=advantage))
+    phase.reward = lambda texts, _: np.array([text.count("sleeps") / 5 for text in texts])
+    step, random = TrainingStep(phase, Hardware.choose("cpu", "float32")), np.random.default_rng(0)
+    figures = [step([phase.collate(EXAMPLES, [random] * 4)], 0.01) for _ in range(40)]
+    rewards = torch.stack(figures)[:, step.names.index("sampled_reward")]
+    assert rewards[:3].mean() < 0.4
+    assert rewards[-3:].mean() > 0.9

@@ -144,14 +144,3 @@ def test_a_tiny_set_is_overfitted_and_its_sentences_are_found(toy):
         found = ground_apart(loop.model, video, [event.sentence for event in truths])
         for each in (events, found):
             assert tuple(replace(event, confidence=None) for event in each) == truths
-
-
-def test_policy_gradient_raises_the_reward(toy, sketched):
-    changes = {"start_from": toy.folder / "sketched-model", "trainer.validate_every": 99}
-    changes |= {"model.reinforce.epochs": 20, "model.reinforce.learning_rate": 2e-3}
-    changes |= {"model.refine.warm_start": False, "model.refine.learning_rate": 5e-3}
-    history = train(toy, "rewarded", changes).checkpoints.state().history
-    rewards = [
-        record.figures["sampled_reward"] for record in history if record.phase == "reinforce"
-    ]
-    assert sum(rewards[-4:]) > 1.5 * sum(rewards[:4])
