@@ -1,7 +1,9 @@
 PYTHON ?= python3
+CONDA ?= micromamba
 BIN := .venv/bin
+WEED := .venv/seaweedfs/bin/weed
 
-.PHONY: install demo test test-quick lint benchmarks pins
+.PHONY: install demo test test-quick test-cluster cluster lint benchmarks pins
 
 install: .venv/installed
 
@@ -18,7 +20,17 @@ test: install
 	$(BIN)/pytest
 
 test-quick: install
-	$(BIN)/pytest -m 'not ray'
+	$(BIN)/pytest -m 'not ray and not cluster'
+
+test-cluster: install $(WEED)
+	$(BIN)/pytest -m cluster
+
+cluster: install $(WEED)
+	$(BIN)/python infra/local_cluster.py dvcray-cluster
+
+$(WEED): | .venv/installed
+	@command -v $(CONDA) >/dev/null || { echo "SeaweedFS comes from conda-forge: install micromamba, or pass CONDA=conda"; exit 1; }
+	$(CONDA) create --quiet --yes --prefix $(CURDIR)/.venv/seaweedfs --override-channels --channel conda-forge seaweedfs=4.18
 
 lint: install
 	$(BIN)/ruff check .

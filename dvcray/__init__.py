@@ -20,6 +20,9 @@ __all__ = [
     "import_features",
     "inspect",
     "predict",
+    "program",
+    "promote",
+    "rollback",
     "sweep",
     "train",
     "ui",
@@ -37,6 +40,9 @@ _HOMES = {
     "import_features": "features.importing",
     "inspect": "inspection",
     "predict": "stages.predict",
+    "program": "scripts",
+    "promote": "stages.promote",
+    "rollback": "stages.promote",
     "sweep": "stages.sweep",
     "train": "stages.train",
     "ui": "tracking.ui",
@@ -49,9 +55,11 @@ if TYPE_CHECKING:
     from dvcray.grounding import ground
     from dvcray.inspection import inspect
     from dvcray.metrics.evaluation import compare, evaluate
+    from dvcray.scripts import program
     from dvcray.stages.demo import demo
     from dvcray.stages.extract import extract
     from dvcray.stages.predict import predict
+    from dvcray.stages.promote import promote, rollback
     from dvcray.stages.sweep import sweep
     from dvcray.stages.train import train
     from dvcray.tracking.ui import ui

@@ -1,6 +1,7 @@
 """A file or folder that may be local or on `s3://`."""
 
 import os
+import re
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -36,10 +37,17 @@ class Location:
     @classmethod
     def of(cls, where: PathLike) -> Self:
         text = os.fspath(where)
+        if re.match(r"\w+://[^/]*(:.*@|@)", text):
+            raise InputError(
+                "a URI holds credentials, which would be logged and stored; take them out, and "
+                "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
+            )
         if text.startswith(_S3):
             return cls(text.rstrip("/"))
         if "://" in text:
-            raise InputError(f"{text}: only local paths and s3:// URIs can be used")
+            raise InputError(
+                f"{text.partition('?')[0]}: only local paths and s3:// URIs can be used"
+            )
         return cls(os.path.abspath(os.path.expanduser(text)))
 
     def __fspath__(self) -> str:
@@ -115,6 +123,9 @@ class Location:
             try:
                 with draft.open("wb") as file:
                     yield file
+                    # Or a power cut could leave the new name on bytes that were never written.
+                    file.flush()
+                    os.fsync(file.fileno())
                 if self.is_local:
                     draft.replace(Path(self.path))
                 else:

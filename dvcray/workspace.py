@@ -11,6 +11,11 @@ def workspace() -> Path:
     return Path(os.environ.get("DVCRAY_WORKSPACE") or "dvcray-runs").expanduser().absolute()
 
 
+def is_thrown_away() -> bool:
+    """Whether it lies in a Ray job's working directory, which Ray deletes after the job."""
+    return "working_dir_files" in workspace().parts
+
+
 def make_workspace() -> Path:
     try:
         (workspace() / "logs").mkdir(parents=True, exist_ok=True)

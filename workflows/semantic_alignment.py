@@ -8,7 +8,6 @@ The config supplies the captioner and the tuner's settings; its own search is se
 """
 
 import argparse
-import logging
 
 import dvcray
 
@@ -39,10 +38,6 @@ if __name__ == "__main__":
     parser.add_argument("config", help="a captioner's config with a tuner's under `tuner`")
     parser.add_argument("overrides", nargs="*", metavar="key=value")
     arguments = parser.parse_args()
-    logging.basicConfig(format="%(message)s")
-    logging.getLogger("dvcray").setLevel(logging.INFO)
-    try:
+    with dvcray.program():
         result = dvcray.sweep(arguments.config, [*EXPERIMENT, *arguments.overrides])
-    except dvcray.DvcrayError as error:
-        parser.exit(2, f"error: {error}\n")
     print(result.table(["bleu_4", "meteor", "cider", "soda_c"]))

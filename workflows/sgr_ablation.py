@@ -8,7 +8,6 @@ The first phase is trained once for all rows, and the second once for all advant
 """
 
 import argparse
-import logging
 from collections.abc import Iterator, Sequence
 
 import dvcray
@@ -46,12 +45,8 @@ if __name__ == "__main__":
     parser.add_argument("config", help="an SGR config that runs in full")
     parser.add_argument("overrides", nargs="*", metavar="key=value")
     arguments = parser.parse_args()
-    logging.basicConfig(format="%(message)s")
-    logging.getLogger("dvcray").setLevel(logging.INFO)
-    try:
+    with dvcray.program():
         rows = list(ablate(arguments.config, arguments.overrides))
-    except dvcray.DvcrayError as error:
-        parser.exit(2, f"error: {error}\n")
     print(f"| {'':32} |", *(f"{label:>6} |" for label in SCORES.values()))
     print(f"| {'-' * 32} |", *["-----: |"] * len(SCORES))
     for title, values in rows:

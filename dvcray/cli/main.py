@@ -1,17 +1,12 @@
-"""The `dvcray` command: its subcommands, its log and its exit statuses."""
+"""The `dvcray` command and its subcommands."""
 
-import logging
-import signal
-import sys
 from typing import Any
 
 import typer
-from tqdm.contrib.logging import logging_redirect_tqdm
 from typer.core import TyperCommand
 
-from dvcray.cli import features, inference, inspection, scoring, training
-from dvcray.errors import DvcrayError
-from dvcray.terminal import reserve_stderr
+from dvcray.cli import features, inference, inspection, registry, scoring, training
+from dvcray.scripts import program
 
 
 class _SeveralFilesCommand(TyperCommand):
@@ -51,28 +46,11 @@ app.command(cls=_SeveralFilesCommand)(scoring.evaluate)
 app.command(cls=_SeveralFilesCommand)(scoring.compare)
 app.command()(inference.caption)
 app.command()(inference.ground)
+app.command(cls=_SeveralFilesCommand)(registry.promote)
+app.command()(registry.rollback)
 app.command()(training.ui)
 
 
-class _Formatter(logging.Formatter):
-    def format(self, record: logging.LogRecord) -> str:
-        prefix = f"{record.levelname.lower()}: " if record.levelno >= logging.WARNING else ""
-        return prefix + record.getMessage()
-
-
 def main() -> None:
-    reserve_stderr()
-    logging.captureWarnings(True)
-    handler = logging.StreamHandler()
-    handler.setFormatter(_Formatter())
-    log = logging.getLogger("dvcray")
-    log.addHandler(handler)
-    log.setLevel(logging.INFO)
-    log.propagate = False
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        with logging_redirect_tqdm([log]):
-            app(prog_name="dvcray")
-    except DvcrayError as error:
-        log.error(error)
-        sys.exit(2)
+    with program():
+        app(prog_name="dvcray")

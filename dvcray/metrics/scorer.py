@@ -19,6 +19,7 @@ from dvcray.metrics.references import in_fixed_order, scored_content, with_share
 from dvcray.metrics.results import (
     DEFAULT_RESAMPLES,
     Comparison,
+    Difference,
     Evaluation,
     Interval,
     Signature,
@@ -127,6 +128,16 @@ class Scorer:
             self._table(a), self._table(b), num_resamples, seed
         )
         return Comparison(self.aggregate(a), self.aggregate(b), differences, num_resamples)
+
+    def compare_sum(
+        self,
+        a: Mapping[str, VideoStatistics],
+        b: Mapping[str, VideoStatistics],
+        names: Sequence[str],
+    ) -> Difference:
+        """The same for the sum of these scores."""
+        tables = self._table(a), self._table(b)
+        return significance.paired_bootstrap_of_sum(*tables, names, DEFAULT_RESAMPLES, seed=0)
 
     def _table(self, statistics: Mapping[str, VideoStatistics]) -> Floats:
         """(videos, values), in order of id so that rounding is the same every time."""

@@ -1,5 +1,7 @@
 """Bootstrap intervals: how far scores would move on another sample of as many videos."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from dvcray.errors import InputError
@@ -30,14 +32,30 @@ def bootstrap(table: Floats, num_resamples: int, seed: int) -> dict[str, Interva
 
 def paired_bootstrap(a: Floats, b: Floats, num_resamples: int, seed: int) -> dict[str, Difference]:
     """B minus A, from two tables with the same videos in the same order."""
+    differences = _differences(a, b, np.eye(len(SCORE_NAMES)), num_resamples, seed)
+    return dict(zip(SCORE_NAMES, differences, strict=True))
+
+
+def paired_bootstrap_of_sum(
+    a: Floats, b: Floats, names: Sequence[str], num_resamples: int, seed: int
+) -> Difference:
+    weights = np.array([[names.count(name)] for name in SCORE_NAMES], dtype=np.float64)
+    return _differences(a, b, weights, num_resamples, seed)[0]
+
+
+def _differences(
+    a: Floats, b: Floats, weights: Floats, num_resamples: int, seed: int
+) -> list[Difference]:
+    """One for each column of the (scores, sums) weights."""
     # One seed draws the same videos for both, which cancels how hard each video is.
     samples = _resampled_scores(b, num_resamples, seed) - _resampled_scores(a, num_resamples, seed)
-    observed = np.subtract(_scores(b.sum(axis=0)), _scores(a.sum(axis=0)))
+    samples = samples @ weights
+    observed = np.subtract(_scores(b.sum(axis=0)), _scores(a.sum(axis=0))) @ weights
     low, high = np.percentile(samples, _PERCENTILES, axis=0)
     rarer_side = np.minimum((samples <= 0).sum(axis=0), (samples >= 0).sum(axis=0))
     p_values = np.minimum(1.0, 2 * (rarer_side + 1) / (num_resamples + 1))
     rows = np.column_stack((observed, low, high, p_values)).tolist()
-    return {name: Difference(*row) for name, row in zip(SCORE_NAMES, rows, strict=True)}
+    return [Difference(*row) for row in rows]
 
 
 def _resampled_scores(table: Floats, num_resamples: int, seed: int) -> Floats:

@@ -74,10 +74,13 @@ def extract(
             return TableUpdate(0, skipped, (), max_failed)
 
         from dvcray.stages.extract_pipeline import extracted_videos, plan_backbones
+        from dvcray.stages.nodes import require_shared
         from dvcray.stages.session import ray_session, user_errors_unwrapped
 
         failed = []
         with ray_session(), user_errors_unwrapped():
+            folders = [Location.of(name)] if Path(name).is_dir() else []
+            require_shared({"the videos": due.values(), "the backbone": folders}, {})
             plan = plan_backbones(device, workers, gpus_per_worker)
             log.info(f"Extracting {len(due):,} videos: {stream}")
             started, num_frames = time.monotonic(), 0

@@ -4,7 +4,7 @@ import dataclasses
 import json
 import logging
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,6 +23,7 @@ from dvcray.models.folder import TrainedModel, load_model
 from dvcray.models.interface import Example
 from dvcray.outputs.predictions import write_predictions_stream
 from dvcray.progress import Progress
+from dvcray.stages.nodes import require_shared
 from dvcray.stages.reading import read_table
 from dvcray.stages.resources import WorkerPlan, plan_workers
 from dvcray.stages.session import ray_session, user_errors_unwrapped
@@ -73,19 +74,38 @@ def predict(
         raise InputError(f"{model}: this model only describes given segments; pass --segments")
     ids, spans = _choose_videos(features, videos_in, segments)
 
-    with ray_session(), user_errors_unwrapped():
-        plan = plan_workers(device, workers, most=math.ceil(len(ids) / batch_size))
-        dataset = read_table(features, ids, batch_size, plan.num_workers).map_batches(
-            _Predictor,
-            fn_constructor_args=(ray.put((trained, spans)), plan, precision, batch_size),
-            batch_size=None,
-            batch_format="pyarrow",
-            compute=ray.data.ActorPoolStrategy(size=plan.num_workers),
-            num_cpus=plan.cpus_per_worker,
-            num_gpus=plan.gpus_per_worker,
+    with ray_session():
+        events = predicted_events(
+            trained, features, ids, spans, device, workers, precision, batch_size
         )
-        write_predictions_stream(out, _collect(dataset, plan, len(ids)))
+        write_predictions_stream(out, events)
     return PredictResult(str(Location.of(out)), len(ids))
+
+
+def predicted_events(
+    trained: TrainedModel,
+    table: FeatureTable,
+    ids: Sequence[str],
+    spans: Segments | None,
+    device: str,
+    workers: int | None,
+    precision: str = "auto",
+    batch_size: int = 16,
+) -> Iterator[tuple[str, list[Event]]]:
+    """Needs a running Ray."""
+    require_shared({"the table": [table.location]}, {})
+    plan = plan_workers(device, workers, most=math.ceil(len(ids) / batch_size))
+    dataset = read_table(table, ids, batch_size, plan.num_workers).map_batches(
+        _Predictor,
+        fn_constructor_args=(ray.put((trained, spans)), plan, precision, batch_size),
+        batch_size=None,
+        batch_format="pyarrow",
+        compute=ray.data.ActorPoolStrategy(size=plan.num_workers),
+        num_cpus=plan.cpus_per_worker,
+        num_gpus=plan.gpus_per_worker,
+    )
+    with user_errors_unwrapped():
+        yield from _collect(dataset, plan, len(ids))
 
 
 def _choose_videos(

@@ -40,8 +40,10 @@ def write_model(inputs: RunInputs, checkpoints: Checkpoints, folder: Location) -
 
 def publish(inputs: RunInputs, checkpoints: Checkpoints, run: "TrackedRun") -> int:
     """Registers the model last, so a registered run is complete. Returns its version."""
-    from dvcray.tracking.registry import register_model
+    from dvcray.tracking.registry import register_model, registered_version
 
+    if (version := registered_version(run, inputs.config.name)) is not None:
+        return version
     state = checkpoints.state()
     best, _ = state.best()
     files = {

@@ -2,13 +2,13 @@
 
 import math
 import sys
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import get_args
 
-import ray
-
 from dvcray.errors import InputError
 from dvcray.hardware import DeviceChoice, require_choice
+from dvcray.stages.nodes import node_resources
 from dvcray.stages.session import embedded_cores
 
 _THREADS_BESIDE_A_GPU = 2
@@ -38,7 +38,7 @@ def plan_workers(
     require_choice("device", device, get_args(DeviceChoice))
     if num_workers is not None and num_workers < 1:
         raise InputError(f"the number of workers must be at least 1, not {num_workers}")
-    nodes, cores = _nodes(), _cores()
+    nodes, cores = node_resources(), _cores()
     gpu_slots = int(
         sum(node.get("GPU", 0) for node in nodes) * math.floor(1 / gpus_per_worker + 1e-6)
     )
@@ -65,6 +65,18 @@ def plan_workers(
     return WorkerPlan("cpu", num_workers, 1, 0.5 if cores >= 1 else 0.25, 0)
 
 
+def replan(plan: WorkerPlan) -> WorkerPlan:
+    """For a cluster that may have lost nodes. With nothing left to run on, the plan waits."""
+    for num_workers in range(plan.num_workers, 0, -1):
+        with suppress(InputError):
+            smaller = plan_workers(plan.device, num_workers, plan.gpus_per_worker or 1)
+            # A trial of a sweep must not take more than its share.
+            threads = min(plan.num_threads, smaller.num_threads)
+            cpus = min(plan.cpus_per_worker, smaller.cpus_per_worker)
+            return replace(smaller, num_threads=threads, cpus_per_worker=cpus)
+    return plan
+
+
 def plan_trials(
     device: str, num_workers: int, trials_per_gpu: int, most: int
 ) -> tuple[int, WorkerPlan]:
@@ -85,12 +97,8 @@ def plan_trials(
     return concurrency, replace(plan, num_workers=num_workers)
 
 
-def _nodes() -> list[dict[str, float]]:
-    return [node["Resources"] for node in ray.nodes() if node["Alive"]]
-
-
 def _cores() -> float:
-    nodes = _nodes()
+    nodes = node_resources()
     cpus = sum(node.get("CPU", 0) for node in nodes)
     # Ray Data hangs in silence unless some CPUs stay free for its tasks.
     return embedded_cores() or max(cpus - len(nodes), cpus / 2)

@@ -20,7 +20,7 @@ from dvcray.outputs.scores import headline_names
 from dvcray.progress import Progress
 from dvcray.stages.publish import publish
 from dvcray.stages.sweep_log import SweepLog
-from dvcray.stages.train_inputs import load_inputs, warn_of_limits
+from dvcray.stages.train_inputs import load_inputs, require_shared_inputs, warn_of_limits
 from dvcray.stages.train_log import record_outcome
 from dvcray.storage import PathLike
 from dvcray.sweeps.agenda import Agenda
@@ -78,6 +78,7 @@ def sweep(config: PathLike, overrides: Overrides = (), *, fresh: bool = False) -
             log.info("This sweep has already finished; --fresh would run it again")
         else:
             _search(space, folder, ledger, journal, inputs)
+            journal.catch_up()
         ranking = rank_settings(ledger, space.rank_by)
         finished = [trial for trial in ranking[0].trials if trial.status == "finished"]
         if not finished:
@@ -146,6 +147,8 @@ def _search(
     if not first.trains_tuner:
         scorer.prepare()
     with ray_session():
+        for each in inputs.values():
+            require_shared_inputs(each, folder.location)
         most_workers = max(run.trainer.workers or 1 for chain in space.probes for run in chain.runs)
         concurrency, plan = plan_trials(
             first.trainer.device,

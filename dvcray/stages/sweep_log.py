@@ -3,6 +3,7 @@
 import dataclasses
 import logging
 import time
+from contextlib import suppress
 
 from dvcray.errors import InputError
 from dvcray.outputs.scores import headline
@@ -11,7 +12,9 @@ from dvcray.sweeps.folder import SweepFolder
 from dvcray.sweeps.ledger import Ledger, Trial
 from dvcray.sweeps.ranking import short_names, shown
 from dvcray.sweeps.space import Space
+from dvcray.tracking.backlog import Backlog
 from dvcray.tracking.run import TrackedRun
+from dvcray.tracking.store import StoreDownError
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +26,8 @@ class SweepLog:
         self, space: Space, folder: SweepFolder, ledger: Ledger, parent: TrackedRun
     ) -> None:
         self._space, self._folder, self._ledger, self._parent = space, folder, ledger, parent
-        self._open: dict[int, TrackedRun] = {}
+        self._running: set[int] = set()
+        self._backlog = Backlog()
         self._last_line = time.monotonic()
 
     def run_of(self, trial: Trial) -> TrackedRun:
@@ -49,45 +53,69 @@ class SweepLog:
         return run
 
     def started(self, trial: Trial) -> None:
-        self._open[trial.number] = self.run_of(trial)
-        self._open[trial.number].set_status("RUNNING")
+        self._running.add(trial.number)
+        self.changed(trial)
         names = short_names(list(trial.setting))
         values = [f"{n}={shown(v)}" for n, v in zip(names, trial.setting.values(), strict=True)]
         self._say(f"Trial {trial.number} starts: {' '.join([*values, f'seed={trial.seed}'])}")
 
-    def tuner_trained(self, trial: Trial) -> None:
-        if tuner := self._space.chain(trial.setting, trial.seed).tuner:
-            history = self._folder.of_tuner(tuner).checkpoints.state().history
-            self._open[trial.number].log_params({"tuner_config": dataclasses.asdict(tuner)})
-            record_epochs(self._open[trial.number], history, prefix="tuner/")
+    def changed(self, trial: Trial) -> None:
+        self._backlog.put(trial.number, lambda: self._record(trial))
 
     def validated(self, trial: Trial) -> None:
-        history = self._folder.of_trial(trial.number).checkpoints.state().history
-        record_epochs(self._open[trial.number], history)
+        self.changed(trial)
         if time.monotonic() - self._last_line >= _SECONDS_BETWEEN_LINES:
             self._say(
                 f"Trial {trial.number} at {trial.curve[-1][0]:.0f}%: {headline(trial.scores)}"
             )
 
     def ended(self, trial: Trial) -> None:
-        """The ledger is written last, so a trial that it calls ended is whole in MLflow."""
-        run = self._open.pop(trial.number)
-        run.set_tag("dvcray.outcome", trial.status)
+        self._running.remove(trial.number)
+        self._ledger.write(self._folder.location)
         if trial.status == "failed":
-            run.set_tag("dvcray.error", str(trial.error)[:5000])
             log.warning(f"trial {trial.number} failed: {trial.error}")
         elif trial.status == "stopped":
             where = f"at {trial.curve[-1][0]:.0f}%"
             self._say(f"Trial {trial.number} stopped early, {where}: {headline(trial.scores)}")
         else:
-            record_outcome(run, self._folder.of_trial(trial.number).checkpoints.state())
             self._say(f"Trial {trial.number} finished: {headline(trial.scores)}")
-        run.set_status("FAILED" if trial.status == "failed" else "FINISHED")
-        self._ledger.write(self._folder.location)
+        self.changed(trial)
+
+    def catch_up(self) -> None:
+        """Records what MLflow missed while it was down, or while the driver was."""
+        for trial in self._ledger.trials:
+            self.changed(trial)
+        self._backlog.drain()
 
     def close(self) -> None:
-        for run in self._open.values():
-            run.set_status("KILLED")
+        with suppress(StoreDownError):
+            for trial in self._ledger.trials:
+                if trial.number in self._running:
+                    self.run_of(trial).set_status("KILLED")
+
+    def _record(self, trial: Trial) -> None:
+        """Brings the child run up to date with the checkpoints and the ledger."""
+        run = self.run_of(trial)
+        if trial.status != "unfinished" and run.tag("dvcray.outcome") == trial.status != "failed":
+            return
+        tuner = None
+        with suppress(InputError):
+            tuner = self._space.chain(trial.setting, trial.seed).tuner
+        if tuner:
+            run.log_params({"tuner_config": dataclasses.asdict(tuner)})
+            history = self._folder.of_tuner(tuner).checkpoints.state().history
+            record_epochs(run, history, prefix="tuner/")
+        state = self._folder.of_trial(trial.number).checkpoints.state()
+        record_epochs(run, state.history)
+        if trial.status == "unfinished":
+            run.set_status("RUNNING")
+            return
+        if trial.status == "finished":
+            record_outcome(run, state)
+        if trial.error:
+            run.set_tag("dvcray.error", trial.error[:5000])
+        run.set_status("FAILED" if trial.status == "failed" else "FINISHED")
+        run.set_tag("dvcray.outcome", trial.status)
 
     def _say(self, line: str) -> None:
         self._last_line = time.monotonic()

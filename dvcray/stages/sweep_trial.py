@@ -86,6 +86,7 @@ def _epochs(
     inputs: RunInputs, folder: RunFolder, read: ReadVideos, plan: WorkerPlan
 ) -> Iterator[EpochRecord]:
     """Every epoch of the run, once: first those that an earlier attempt left."""
+    folder.checkpoints.step_back_if_damaged()
     state, trainer = folder.checkpoints.state(), inputs.config.trainer
     yield from state.history
     if state.finished:

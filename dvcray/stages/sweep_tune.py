@@ -51,6 +51,8 @@ def run_trials(
             name=uuid.uuid4().hex[:12],
             storage_path=storage.path,
             storage_filesystem=storage.filesystem,
+            # For a trial whose own node is lost. It goes on from its checkpoints.
+            failure_config=ray.tune.FailureConfig(max_failures=1),
             callbacks=[_Reports(steering)],
             verbose=0,
         ),
@@ -112,8 +114,10 @@ class _Steering(Searcher):
         if "problem" in result:
             trial.error = result["problem"]
         elif "tuner_is_ready" in result:
+            # A trial that Tune restarts reports every epoch again.
+            trial.curve = []
             self._agenda.tuner_is_ready(trial)
-            self._journal.tuner_trained(trial)
+            self._journal.changed(trial)
         elif PROGRESS in result:
             trial.curve.append((result[PROGRESS], result["merit"]))
             trial.scores = result["scores"]

@@ -15,9 +15,10 @@ from dvcray.metrics import scorer
 from dvcray.models.card import CARD_FILE, ModelCard
 from dvcray.models.folder import BACKBONE_FOLDER
 from dvcray.stages.publish import publish
-from dvcray.stages.train_inputs import load_inputs, warn_of_limits
+from dvcray.stages.train_inputs import load_inputs, require_shared_inputs, warn_of_limits
 from dvcray.stages.train_log import TrainingLog, record_outcome, run_tags
 from dvcray.storage import Location, PathLike
+from dvcray.tracking.backlog import Backlog
 from dvcray.tracking.registry import download_model, registered_version
 from dvcray.tracking.run import TrackedRun
 from dvcray.training.config import RunConfig
@@ -60,16 +61,20 @@ def train(
     folder = RunFolder.find(settings, inputs.fingerprint, fresh)
     run = TrackedRun.reopen(folder.mlflow_run_id()) or _new_run(inputs, folder)
 
-    version = registered_version(run, settings.name)
-    if version is not None and folder.checkpoints.state().finished:
+    if registered_version(run, settings.name) and folder.checkpoints.state().finished:
         log.info("This run has already finished; --fresh would train it again")
     else:
         with run.running():
+            backlog = Backlog()
+            folder.checkpoints.step_back_if_damaged()
             if not folder.checkpoints.state().finished:
-                _train_to_the_end(inputs, folder, run)
-            record_outcome(run, folder.checkpoints.state())
-            version = publish(inputs, folder.checkpoints, run)
+                _train_to_the_end(inputs, folder, run, backlog)
+            backlog.put("outcome", lambda: record_outcome(run, folder.checkpoints.state()))
+            backlog.put("model", lambda: publish(inputs, folder.checkpoints, run))
+            backlog.drain()
 
+    version = registered_version(run, settings.name)
+    assert version is not None
     uri = f"models:/{settings.name}/{version}"
     if out is not None:
         _export(uri, Location.of(out))
@@ -86,7 +91,9 @@ def _new_run(inputs: RunInputs, folder: RunFolder) -> TrackedRun:
     return run
 
 
-def _train_to_the_end(inputs: RunInputs, folder: RunFolder, run: TrackedRun) -> None:
+def _train_to_the_end(
+    inputs: RunInputs, folder: RunFolder, run: TrackedRun, backlog: Backlog
+) -> None:
     from dvcray.stages.embed import embed_sentences
     from dvcray.stages.reading import video_source
     from dvcray.stages.resources import plan_workers
@@ -99,7 +106,8 @@ def _train_to_the_end(inputs: RunInputs, folder: RunFolder, run: TrackedRun) -> 
     warn_of_limits(inputs)
     if not inputs.config.trains_tuner:
         scorer.prepare()
-    with ray_session(), closing(TrainingLog(run, folder.checkpoints)) as journal:
+    with ray_session(), closing(TrainingLog(run, folder.checkpoints, backlog)) as journal:
+        require_shared_inputs(inputs, folder.location)
         plan = plan_workers(trainer.device, trainer.workers, most=trainer.batch_size)
         if inputs.sentence_table:
             embed_sentences(inputs.sentence_table, inputs.sentences_by_split(), plan)

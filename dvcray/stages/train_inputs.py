@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 
 from dvcray.errors import InputError
 from dvcray.events import match_ids
@@ -13,16 +14,23 @@ from dvcray.models.seen import SeenVideos
 from dvcray.models.sgr import limits as sgr_limits
 from dvcray.models.sgr.config import SGRConfig
 from dvcray.models.tuner.config import TunerConfig
+from dvcray.storage import Location
 from dvcray.text.embeddings import SentenceTable
 from dvcray.training.config import RunConfig
 from dvcray.training.head_start import HeadStart
 from dvcray.training.inputs import RunInputs
 from dvcray.training.splits import Splits, ids_in
+from dvcray.workspace import is_thrown_away
 
 log = logging.getLogger(__name__)
 
 
 def load_inputs(config: RunConfig, splits: Splits) -> RunInputs:
+    if config.storage is None and is_thrown_away():
+        raise InputError(
+            "the checkpoints would be in this job's working directory, which Ray deletes; "
+            "give storage=s3://BUCKET/FOLDER, or a folder that every node mounts"
+        )
     if config.bundle_backbone and not all(s.backbone for s in splits.table.spec.streams):
         raise InputError(f"bundle_backbone: {splits.table.location} names no backbone")
     if isinstance(config.model, TunerConfig):
@@ -36,6 +44,16 @@ def load_inputs(config: RunConfig, splits: Splits) -> RunInputs:
         head_start = HeadStart.of(trained, seen, config.model, splits, tuner)
         _warn_of_leaks(config.start_from, {"was trained on": seen.trained_on}, splits)
     return RunInputs(config, splits, tuner, head_start=head_start)
+
+
+def require_shared_inputs(inputs: RunInputs, folder: Location) -> None:
+    """What workers read and write for themselves. Needs a running Ray."""
+    from dvcray.stages.nodes import require_shared
+
+    read = {"data.features": [inputs.splits.table.location]}
+    if isinstance(model := inputs.config.model, TunerConfig) and Path(model.text_encoder).is_dir():
+        read["model.text_encoder"] = [Location.of(model.text_encoder)]
+    require_shared(read, {"storage": folder})
 
 
 def warn_of_limits(inputs: RunInputs) -> None:

@@ -8,6 +8,7 @@ import dvcray
 from dvcray.models.sgr.config import PHASES as SGR_PHASES
 from dvcray.outputs.scores import headline
 from dvcray.progress import Progress
+from dvcray.tracking.backlog import Backlog
 from dvcray.tracking.run import TrackedRun
 from dvcray.training.checkpoints import Checkpoints, RunState
 from dvcray.training.history import EpochProgress, EpochRecord
@@ -52,8 +53,8 @@ def record_outcome(run: TrackedRun, state: RunState) -> None:
 
 
 class TrainingLog:
-    def __init__(self, run: TrackedRun, checkpoints: Checkpoints) -> None:
-        self._run, self._checkpoints = run, checkpoints
+    def __init__(self, run: TrackedRun, checkpoints: Checkpoints, backlog: Backlog) -> None:
+        self._run, self._checkpoints, self._backlog = run, checkpoints, backlog
         self._open = ExitStack()
         self._progress: Progress | None = None
         self._num_videos_done = 0
@@ -63,7 +64,8 @@ class TrainingLog:
             self._advance(report)
             return
         log.info(_summary(report))
-        record_epochs(self._run, self._checkpoints.state().history)
+        history = self._checkpoints.state().history
+        self._backlog.put("epochs", lambda: record_epochs(self._run, history))
         if report.epoch == report.num_epochs:
             self.close()
 

@@ -13,12 +13,19 @@ from typing import Any
 import ray
 import ray.train
 from ray.train.torch import TorchConfig, TorchTrainer
+from ray.train.v2._internal.exceptions import (
+    WorkerGroupStartupFailedError,
+    WorkerGroupStartupTimeoutError,
+)
+from ray.train.v2.api.config import FailureConfig
+from ray.train.v2.api.exceptions import ControllerError, PreemptionError, WorkerGroupError
 from ray.util.queue import Empty, Queue
 
 from dvcray import ranks
 from dvcray.errors import DvcrayError
 from dvcray.hardware import Hardware, claim_cores
-from dvcray.stages.resources import WorkerPlan
+from dvcray.stages.nodes import on_this_node
+from dvcray.stages.resources import WorkerPlan, replan
 from dvcray.training.assembly import assemble_loop
 from dvcray.training.batches import ReadVideos
 from dvcray.training.history import EpochProgress, EpochRecord
@@ -46,10 +53,40 @@ def run_workers(
     inputs: RunInputs, folder: RunFolder, plan: WorkerPlan, read: ReadVideos
 ) -> Generator[Report]:
     """Trains to the end, yielding reports as they come. Needs a running Ray."""
-    messages = Queue(actor_options={"num_cpus": 0})
     splits = replace(inputs.splits, table=inputs.splits.table.subset(inputs.splits.ids))
-    job = _Job(replace(inputs, splits=splits), folder, plan, read, messages)
-    outcome = _fit_in_a_thread(_trainer(job))
+    inputs, num_deaths = replace(inputs, splits=splits), 0
+    # Ray Train could restart them too, but in silence, and only as many as there were.
+    while not folder.checkpoints.state().finished:
+        try:
+            yield from _attempt(inputs, folder, plan, read)
+            return
+        except ControllerError as error:
+            if isinstance(error.controller_failure, WorkerGroupStartupTimeoutError):
+                log.info(f"Waiting for the cluster to find room for {plan} on {plan.device}")
+            elif isinstance(error.controller_failure, WorkerGroupStartupFailedError):
+                num_deaths = _count_death(error, num_deaths, inputs)
+            else:
+                raise
+        except PreemptionError:
+            log.warning("a node was taken back; going on from the last checkpoint")
+        except WorkerGroupError as error:
+            num_deaths = _count_death(error, num_deaths, inputs)
+        plan = replan(plan)
+
+
+def _count_death(error: Exception, num_before: int, inputs: RunInputs) -> int:
+    most = inputs.config.trainer.max_restarts
+    if num_before == most:
+        raise error
+    log.warning(f"a worker died; restart {num_before + 1} of {most}, from the last checkpoint")
+    return num_before + 1
+
+
+def _attempt(
+    inputs: RunInputs, folder: RunFolder, plan: WorkerPlan, read: ReadVideos
+) -> Generator[Report]:
+    messages = Queue(actor_options={"num_cpus": 0, "scheduling_strategy": on_this_node()})
+    outcome = _fit_in_a_thread(_trainer(_Job(inputs, folder, plan, read, messages)))
     try:
         while not (outcome.done() and messages.empty()):
             try:
@@ -78,6 +115,8 @@ def _trainer(job: _Job) -> TorchTrainer:
         scaling_config=ray.train.ScalingConfig(
             num_workers=plan.num_workers,
             use_gpu=plan.device == "cuda",
+            # GPUs talk fastest within a node, while CPU workers compete for a node's memory.
+            placement_strategy="PACK" if plan.device == "cuda" else "SPREAD",
             resources_per_worker={name: amount for name, amount in resources.items() if amount},
         ),
         run_config=ray.train.RunConfig(
@@ -85,8 +124,8 @@ def _trainer(job: _Job) -> TorchTrainer:
             name=uuid.uuid4().hex[:12],
             storage_path=(job.folder.location / "ray").path,
             storage_filesystem=job.folder.location.filesystem,
-            failure_config=ray.train.FailureConfig(
-                max_failures=job.inputs.config.trainer.max_restarts
+            failure_config=FailureConfig(
+                max_failures=0, controller_failure_limit=0, max_preemption_failures=0
             ),
         ),
     )
@@ -120,8 +159,10 @@ def _work(job: _Job) -> None:
 
     try:
         hardware = Hardware.choose(job.plan.device, job.inputs.config.trainer.precision)
+        nodes = set(ranks.gather(ray.get_runtime_context().get_node_id()))
         if ranks.rank() == 0:
-            job.messages.put(f"Device: {hardware}; {job.plan}")
+            spread = f" on {len(nodes)} nodes" if len(nodes) > 1 else ""
+            job.messages.put(f"Device: {hardware}; {job.plan}{spread}")
         checkpoints = job.folder.checkpoints
         assemble_loop(job.inputs, job.read, checkpoints, hardware, report).run()
     except DvcrayError as error:

@@ -3,7 +3,7 @@
 import json
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -11,7 +11,7 @@ from mlflow import MlflowClient
 from mlflow.entities import Metric, Param
 from mlflow.exceptions import MlflowException
 
-from dvcray.tracking.store import connect, explained, is_own_store
+from dvcray.tracking.store import StoreDownError, connect, explained, is_own_store
 from dvcray.workspace import workspace
 
 
@@ -57,21 +57,20 @@ class TrackedRun:
     def running(self) -> Iterator[None]:
         """Marks the run as finished, killed or failed by how the block ends."""
         self.set_status("RUNNING")
-        status = "FAILED"
         try:
             yield
-            status = "FINISHED"
-        except KeyboardInterrupt:
-            status = "KILLED"
+        except BaseException as error:
+            with suppress(StoreDownError):
+                self.set_status("KILLED" if isinstance(error, KeyboardInterrupt) else "FAILED")
             raise
-        finally:
-            self.set_status(status)
+        self.set_status("FINISHED")
 
     def set_status(self, status: str) -> None:
-        if status == "RUNNING":
-            self.client.update_run(self.id, status=status)
-        else:
-            self.client.set_terminated(self.id, status)
+        with explained(f"run {self.id}"):
+            if status == "RUNNING":
+                self.client.update_run(self.id, status=status)
+            else:
+                self.client.set_terminated(self.id, status)
 
     def log_params(self, values: Mapping[str, Any]) -> None:
         with explained(f"run {self.id}"):
@@ -85,6 +84,10 @@ class TrackedRun:
         now_ms = int(time.time() * 1000)
         points = [Metric(name, value, now_ms, step) for name, value in metrics.items()]
         self.client.log_batch(self.id, metrics=points)
+
+    def tag(self, name: str) -> str | None:
+        value: str | None = self.client.get_run(self.id).data.tags.get(name)
+        return value
 
     def set_tag(self, name: str, value: str) -> None:
         self.client.set_tag(self.id, name, value)

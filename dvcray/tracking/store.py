@@ -8,10 +8,14 @@ from typing import TYPE_CHECKING
 from urllib.parse import quote, urlsplit
 
 from dvcray.errors import InputError
-from dvcray.workspace import make_workspace, workspace
+from dvcray.workspace import is_thrown_away, make_workspace, workspace
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
+
+
+class StoreDownError(InputError):
+    """The store could not be reached, or failed for reasons of its own."""
 
 
 def is_own_store() -> bool:
@@ -35,6 +39,11 @@ def connect(create: bool = False) -> "MlflowClient":
     from mlflow import MlflowClient
 
     if create:
+        if is_own_store() and is_thrown_away():
+            raise InputError(
+                "the runs would be recorded in this job's working directory, which Ray deletes; "
+                "set MLFLOW_TRACKING_URI, or DVCRAY_WORKSPACE to a folder that lasts"
+            )
         make_workspace()
     else:
         _require_store()
@@ -49,8 +58,12 @@ def explained(subject: str) -> Iterator[None]:
     try:
         yield
     except MlflowException as error:
+        is_down = error.error_code in ("INTERNAL_ERROR", "TEMPORARILY_UNAVAILABLE")
         cause = error.message.replace(tracking_uri(), shown_uri())
-        raise InputError(f"{subject}: {cause} (the store is {shown_uri()})") from None
+        if cause.startswith("API request to") and is_down:
+            cause = "the server does not answer"
+        kind = StoreDownError if is_down else InputError
+        raise kind(f"{subject}: {cause} (the store is {shown_uri()})") from None
 
 
 def ui_command(port: int) -> list[str]:

@@ -1,6 +1,7 @@
-"""A run's last and best checkpoints: safetensors files, each replaced whole or not at all."""
+"""A run's latest and best checkpoints: safetensors files, each replaced whole or not at all."""
 
 import dataclasses
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -15,8 +16,14 @@ from dvcray.storage import Location
 from dvcray.training.history import EpochRecord, Verdict, best_epoch
 from dvcray.validation import validate
 
+log = logging.getLogger(__name__)
+
 _FORMAT, _FORMAT_VERSION = "dvcray checkpoint index", 1
 INDEX_FILE = "checkpoints.json"
+
+
+class DamagedCheckpointError(InputError):
+    pass
 
 
 @dataclass(frozen=True)
@@ -63,19 +70,33 @@ class Checkpoints:
     def save(
         self, history: Sequence[EpochRecord], model: nn.Module, optimizer: torch.optim.Optimizer
     ) -> None:
-        """Store the epoch that ends `history`, and drop what is neither last nor best."""
+        """Store the epoch that ends `history`. Keep only what it and the one before need."""
         tensors = {f"model.{name}": tensor for name, tensor in model.state_dict().items()}
         for index, slots in optimizer.state_dict()["state"].items():
             tensors |= {f"optimizer.{index}.{name}": tensor for name, tensor in slots.items()}
         self.file(history[-1]).write_bytes(safetensors.torch.save(tensors))
         self.write_state(RunState(tuple(history)))
 
-        kept = {self.folder / INDEX_FILE, self.file(history[-1])}
-        if best := best_epoch(history):
-            kept |= {self.file(best), self.validation_file(best)}
+        kept = {self.folder / INDEX_FILE}
+        for ending in (history, history[:-1]):
+            kept |= {self.file(record) for record in _needed(ending)}
+            if best := best_epoch(ending):
+                kept.add(self.validation_file(best))
         for file, _ in self.folder.children():
             if file not in kept:
                 file.delete()
+
+    def step_back_if_damaged(self) -> None:
+        """Forgets the last epoch if its file was cut short, so that it is trained again."""
+        history = self.state().history
+        try:
+            for record in history[-1:]:
+                self._read(record)
+        except DamagedCheckpointError:
+            for record in _needed(history[:-1]):
+                self._read(record)
+            log.warning(f"{self.file(history[-1])} is damaged, so that epoch is trained again")
+            self.write_state(RunState(history[:-1]))
 
     def write_state(self, state: RunState) -> None:
         header = {"format": _FORMAT, "format_version": _FORMAT_VERSION}
@@ -98,9 +119,16 @@ class Checkpoints:
     def _read(self, record: EpochRecord) -> dict[str, Tensor]:
         file = self.file(record)
         try:
-            return safetensors.torch.load(file.read_bytes())
+            return safetensors.torch.load(file.read_bytes() if file.is_file() else b"")
         except safetensors.SafetensorError as error:
-            raise InputError(f"{file}: damaged ({error}); start again with --fresh") from None
+            raise DamagedCheckpointError(
+                f"{file}: damaged or gone ({error}); start again with --fresh"
+            ) from None
+
+
+def _needed(history: Sequence[EpochRecord]) -> list[EpochRecord]:
+    """To go on from the end of this history."""
+    return [record for record in (*history[-1:], best_epoch(history)) if record]
 
 
 def under(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:

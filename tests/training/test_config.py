@@ -107,3 +107,13 @@ def test_a_bad_file_is_named(tmp_path, text, message):
 def test_a_mistyped_name_gets_the_nearest_shipped_one():
     with pytest.raises(InputError, match="did you mean 'small/pdvc'"):
         load("small/pvdc")
+
+
+@pytest.mark.parametrize("key", ["storage", "data.features", "data.train", "tuner"])
+@pytest.mark.parametrize(
+    "uri", ["s3://me:se/cret@bucket/x", "https://me:secret@host/x", "https://host/x?key=secret"]
+)
+def test_a_uri_with_credentials_is_refused_without_repeating_them(toy, key, uri):
+    with pytest.raises(InputError) as refusal:
+        toy.config({key: uri})
+    assert "cret" not in str(refusal.value)

@@ -185,12 +185,13 @@ def test_a_phase_starts_from_the_best_of_the_one_before_and_freezes_the_rest(toy
     assert loop.checkpoints.state().test.scores["value"] == pytest.approx(2)
 
 
-def test_only_the_best_and_the_last_checkpoints_are_kept(toy):
+def test_only_the_best_and_the_last_two_checkpoints_are_kept(toy):
     reports = []
     loop = two_phases(toy, reports.append)
     loop.run()
     assert sorted(file.name for file in (toy.folder / "run").glob("*.safetensors")) == [
         "second-0002.safetensors",
+        "second-0003.safetensors",
         "second-0004.safetensors",
     ]
     history = loop.checkpoints.state().history

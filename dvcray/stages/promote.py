@@ -1,0 +1,98 @@
+"""`promote` and `rollback`: moving an alias in the registry, with the evidence on record."""
+
+import logging
+import math
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+from dvcray.errors import InputError
+from dvcray.metrics.scorer import SCORE_NAMES
+from dvcray.storage import PathLike
+from dvcray.tracking.aliases import Alias
+from dvcray.tracking.decisions import Decision, weigh
+from dvcray.tracking.store import StoreDownError
+from dvcray.training.selection import parse_sum
+
+log = logging.getLogger(__name__)
+
+
+def promote(
+    name: str,
+    version: int,
+    *,
+    alias: str = "champion",
+    references: PathLike | Sequence[PathLike] = (),
+    features: PathLike | None = None,
+    metric: str = "meteor+soda_c",
+    minimum: float | None = None,
+    dry_run: bool = False,
+    force: bool = False,
+    device: str = "auto",
+    workers: int | None = None,
+) -> Decision:
+    """Give the alias to a version if it beats the holder on the same videos, beyond chance.
+
+    `metric` is a score or a sum of scores, and the version must also reach any `minimum` in it.
+    Without `references` and `features`, the videos are the test set of the version's own run, or
+    else its validation set. A refusal is a result, not an error.
+    """
+    from dvcray.stages.contest import Contest
+
+    try:
+        names = parse_sum(metric, SCORE_NAMES, "metric")
+    except ValueError as error:
+        raise InputError(str(error)) from None
+    if minimum is not None and not math.isfinite(minimum):
+        raise InputError(f"the minimum must be a number, not {minimum}")
+    files = [references] if isinstance(references, str | os.PathLike) else list(references)
+    target = Alias(name, alias)
+    holders, earlier = target.holders(), target.decisions(version)
+    rival = holders[-1] if holders else None
+    decide = partial(Decision, name, alias, version, rival, minimum=minimum, dry_run=dry_run)
+    if rival == version:
+        return decide("unchanged", "it already holds the alias")
+
+    try:
+        contest = Contest.of(target, version, rival, files, features, names)
+    except InputError as error:
+        if not force or isinstance(error, StoreDownError):
+            raise
+        decision = decide("refused", f"it cannot be scored: {error}")
+    else:
+        for warning in contest.warnings:
+            log.warning(warning)
+        evidence = contest.recall(earlier, rival) or contest.hold(device, workers)
+        earned, reason = weigh(evidence, rival, minimum)
+        decision = decide("promoted" if earned else "refused", reason, evidence)
+    if force and decision.outcome == "refused":
+        reason = f"by force, although {decision.reason}"
+        decision = replace(decision, outcome="promoted", reason=reason, forced=True)
+    if not dry_run:
+        if decision.outcome == "promoted":
+            target.move(holders, [*holders, version])
+        target.record(version, decision.to_json())
+    return decision
+
+
+def rollback(name: str, *, alias: str = "champion", dry_run: bool = False) -> Decision:
+    """Give the alias back to the version that held it before. Again, it goes one further back."""
+    target = Alias(name, alias)
+    if not (holders := target.holders()):
+        raise InputError(f"{target}: no version holds this alias")
+    alive = target.versions()
+    earlier = [version for version in holders[:-1] if version in alive]
+    while earlier[-1:] == holders[-1:]:
+        earlier.pop()
+    if not earlier:
+        raise InputError(f"{target}: no earlier holder is left; version {holders[-1]} keeps it")
+    reason = f"it held the alias before version {holders[-1]}"
+    decision = Decision(
+        name, alias, earlier[-1], holders[-1], "rolled back", reason, dry_run=dry_run
+    )
+    if not dry_run:
+        target.move(holders, earlier)
+        for version in (earlier[-1], holders[-1]):
+            target.record(version, decision.to_json())
+    return decision

@@ -1,0 +1,66 @@
+"""The rule by which an alias moves, and the record of each use of it."""
+
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+from dvcray.metrics.results import Difference
+
+Outcome = Literal["promoted", "refused", "unchanged", "rolled back"]
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """A candidate and its rival, scored by one scorer on the same videos."""
+
+    metric: str
+    signature: str
+    features_fingerprint: str
+    num_videos: int
+    score: float
+    rival_score: float | None
+    gain: Difference | None
+    """Over the rival, with its 95% paired bootstrap interval."""
+    warnings: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Decision:
+    name: str
+    alias: str
+    version: int
+    """The candidate, or the version that a rollback restored."""
+    rival: int | None
+    """The version that held the alias before."""
+    outcome: Outcome
+    reason: str
+    evidence: Evidence | None = None
+    minimum: float | None = None
+    forced: bool = False
+    dry_run: bool = False
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def __str__(self) -> str:
+        outcome = f"would be {self.outcome}" if self.dry_run else self.outcome
+        return f"{self.name}@{self.alias}: version {self.version} {outcome}: {self.reason}"
+
+
+def weigh(evidence: Evidence, rival: int | None, minimum: float | None) -> tuple[bool, str]:
+    """Whether the candidate earns the alias, and why."""
+    found = f"{evidence.metric} is {evidence.score:.2f} on {evidence.num_videos:,} videos"
+    if minimum is not None and not evidence.score >= minimum:
+        return False, f"{found}, below the minimum of {minimum:g}"
+    if (gain := evidence.gain) is None:
+        return True, f"{found}, and it has no rival"
+    verdict = (
+        "better than"
+        if gain.low > 0
+        else "worse than"
+        if gain.high < 0
+        else "not clearly better than"
+    )
+    return gain.low > 0, (
+        f"{found}, {verdict} version {rival}'s {evidence.rival_score:.2f} "
+        f"({gain.difference:+.2f}; 95% interval {gain.low:+.2f} to {gain.high:+.2f})"
+    )

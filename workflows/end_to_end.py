@@ -1,0 +1,70 @@
+"""From raw videos and annotations to a promoted model.
+
+    ray job submit --working-dir workflows -- python end_to_end.py kitchen \\
+        --videos s3://BUCKET/videos --train s3://BUCKET/train.json --val s3://BUCKET/val.json \\
+        --test s3://BUCKET/test.json --out s3://BUCKET/kitchen
+
+It extracts features, trains a tuner, and then PDVC and SGR on that tuner. Both are scored and become
+versions of NAME. The one that is better on the validation videos challenges the champion, on the test
+videos if there are any. Submitted again, it skips what is finished. The exit status is 3 if too many
+videos fail or the promotion is refused.
+"""
+
+import argparse
+import sys
+
+import dvcray
+
+
+def run(options: argparse.Namespace) -> int:
+    table = f"{options.out}/features"
+    update = dvcray.extract(
+        options.videos,
+        table,
+        backbone=options.backbone,
+        image_size=options.image_size,
+        max_failed=options.max_failed,
+    )
+    print(f"features: {update.written} written, {update.skipped} already there", flush=True)
+    for failure in update.failed:
+        print(f"failed: {failure.path}: {failure.reason}", file=sys.stderr)
+    if update.too_many_failed:
+        return 3
+
+    shared = [f"data.features={table}", f"data.train={options.train}", f"data.val={options.val}"]
+    shared += [f"storage={options.out}/runs", *options.overrides]
+    tuner = dvcray.train(options.tuner, [*shared, f"name={options.name}-tuner"])
+    print(f"{options.tuner}: {tuner.model_uri}", flush=True)
+
+    shared += [f"name={options.name}", f"tuner={tuner.model_uri}"]
+    shared += [f"data.test={options.test}"] if options.test else []
+    merits = {}
+    for config in (options.pdvc, options.sgr):
+        result = dvcray.train(config, shared)
+        merit = merits[result.version] = result.scores["meteor"] + result.scores["soda_c"]
+        print(f"{config}: {result.model_uri}, validation METEOR + SODA_c {merit:.2f}", flush=True)
+
+    decision = dvcray.promote(options.name, max(merits, key=merits.__getitem__))
+    print(decision)
+    return 3 if decision.outcome == "refused" else 0
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("name", help="of the registered model")
+    parser.add_argument("overrides", nargs="*", metavar="key=value", help="for all three runs")
+    parser.add_argument("--videos", nargs="+", required=True)
+    parser.add_argument("--train", required=True)
+    parser.add_argument("--val", required=True)
+    parser.add_argument("--test")
+    parser.add_argument("--out", required=True, help="a folder for the table and the checkpoints")
+    parser.add_argument("--backbone", default="google/siglip2-base-patch16-224")
+    parser.add_argument("--image-size", type=int)
+    parser.add_argument("--max-failed", type=int, default=0)
+    for model in ("tuner", "pdvc", "sgr"):
+        parser.add_argument(f"--{model}", default=f"small/{model}", metavar="CONFIG")
+    arguments = parser.parse_intermixed_args()
+    with dvcray.program():
+        sys.exit(run(arguments))
