@@ -38,6 +38,8 @@ def _describe(kind: type, problem: Any) -> str:
 def _suggestion(key: str, valid: list[str]) -> str:
     leaf = key.rpartition(".")[2]
     misplaced = [known for known in valid if leaf in _spellings(known.rpartition(".")[2])]
+    if "." not in key and misplaced:
+        misplaced = [min(misplaced, key=lambda known: known.count("."))]
     nearest = difflib.get_close_matches(key, misplaced or valid, n=1, cutoff=0)
     return f" (did you mean '{nearest[0]}'?)" if nearest else ""
 

@@ -2,9 +2,9 @@
 
     make cluster
 
-It runs until Ctrl-C, and keeps its data in the folder that it is given. Linux only, since the nodes
-take the addresses 127.0.0.2 and 127.0.0.3. Some of Ray's ports listen on every interface when it has
-several nodes, so a fresh token guards them.
+It runs until Ctrl-C, and keeps its data in the folder that it is given. Linux only, since the
+nodes take the addresses 127.0.0.2 and 127.0.0.3. Some of Ray's ports listen on every interface
+when it has several nodes, so a fresh token guards them.
 """
 
 import argparse

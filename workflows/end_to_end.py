@@ -4,10 +4,10 @@
         --videos s3://BUCKET/videos --train s3://BUCKET/train.json --val s3://BUCKET/val.json \\
         --test s3://BUCKET/test.json --out s3://BUCKET/kitchen
 
-It extracts features, trains a tuner, and then PDVC and SGR on that tuner. Both are scored and become
-versions of NAME. The one that is better on the validation videos challenges the champion, on the test
-videos if there are any. Submitted again, it skips what is finished. The exit status is 3 if too many
-videos fail or the promotion is refused.
+It extracts features, trains a tuner, and then PDVC and SGR on that tuner. Both are scored and
+become versions of NAME. The one that is better on the validation videos challenges the champion,
+on the test videos if there are any. Submitted again, it skips what is finished. The exit status
+is 3 if too many videos fail or the promotion is refused.
 """
 
 import argparse

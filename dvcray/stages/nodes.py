@@ -8,6 +8,8 @@ from typing import Any
 
 import ray
 from ray._private.state import state
+from ray.core.generated.gcs_pb2 import PlacementGroupTableData
+from ray.util.placement_group import PlacementGroup
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from dvcray.errors import InputError
@@ -24,6 +26,18 @@ def node_resources() -> list[dict[str, float]]:
 
 def on_this_node() -> NodeAffinitySchedulingStrategy:
     return NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
+
+
+def free_abandoned_reservations() -> None:
+    """Those of this job's dead trainers. Ray Train does it only where the dashboard runs."""
+    job = ray.get_runtime_context().get_job_id()
+    table = state._connect_and_get_accessor().get_placement_group_table()
+    for group in map(PlacementGroupTableData.FromString, table):
+        is_abandoned = group.creator_actor_dead and not ray.ActorID(group.creator_actor_id).is_nil()
+        if is_abandoned and group.creator_job_id.hex() == job and group.state != group.REMOVED:
+            ray.util.remove_placement_group(
+                PlacementGroup(ray.PlacementGroupID(group.placement_group_id))
+            )
 
 
 def require_shared(read: Mapping[str, Iterable[Location]], written: Mapping[str, Location]) -> None:

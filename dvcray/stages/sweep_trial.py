@@ -1,6 +1,6 @@
 """What Ray Tune runs for each trial: one or two Ray Train runs. It never touches MLflow."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any
@@ -44,14 +44,21 @@ class Shared:
 
 
 def run_trial(config: dict[str, Any], shared: Shared) -> None:
+    trial = Trial(**config["trial"])
+    stop_request = shared.folder.stop_request(trial.number)
     try:
-        for report in _reports(Trial(**config["trial"]), shared):
-            ray.tune.report(report)
+        stop_request.delete()
+        with closing(_reports(trial, shared)) as reports:
+            for report in reports:
+                # This returns once the scheduler has seen the report.
+                ray.tune.report(report)
+                if STOPPING_MERIT in report and stop_request.is_file():
+                    break
     except DvcrayError as error:
         ray.tune.report({"problem": str(error)})
 
 
-def _reports(trial: Trial, shared: Shared) -> Iterator[dict[str, Any]]:
+def _reports(trial: Trial, shared: Shared) -> Generator[dict[str, Any]]:
     chain = shared.space.chain(trial.setting, trial.seed)
     if chain.tuner and not (shared.folder.tuner_model(chain.tuner) / CARD_FILE).is_file():
         folder = shared.folder.of_tuner(chain.tuner)

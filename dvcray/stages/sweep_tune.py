@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import time
 import uuid
 from types import SimpleNamespace
 from typing import Any, cast
@@ -12,14 +13,17 @@ from ray.tune.schedulers import ASHAScheduler, FIFOScheduler, TrialScheduler
 from ray.tune.search import Searcher
 
 from dvcray.progress import Progress
+from dvcray.stages.nodes import free_abandoned_reservations
 from dvcray.stages.sweep_log import SweepLog
 from dvcray.stages.sweep_trial import PROGRESS, STOPPING_MERIT, Shared, run_trial
 from dvcray.sweeps.agenda import Agenda
 from dvcray.sweeps.config import EarlyStopping
+from dvcray.sweeps.folder import SweepFolder
 from dvcray.sweeps.ledger import Ledger, Status, Trial
 
 # A trial only waits for its workers, which Ray Train places by themselves.
 _CPUS_OF_A_TRIAL = 0.01
+_SECONDS_BETWEEN_FREEING = 10
 _SWITCHES = {
     # Its handler would end the sweep as if it had finished.
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
@@ -35,14 +39,14 @@ def run_trials(
 ) -> None:
     """Until the agenda is empty. Needs a running Ray."""
     os.environ.update(_SWITCHES)
-    steering = _Steering(agenda, journal, progress)
+    steering = _Steering(agenda, journal, progress, shared.folder)
     trainable = ray.tune.with_parameters(run_trial, shared=shared)
     storage = shared.folder.location / "ray"
     ray.tune.Tuner(
         ray.tune.with_resources(trainable, {"cpu": _CPUS_OF_A_TRIAL}),
         tune_config=ray.tune.TuneConfig(
             search_alg=steering,
-            scheduler=_scheduler(shared.space.config.early_stopping, ledger),
+            scheduler=_scheduler(shared.space.config.early_stopping, ledger, steering),
             num_samples=-1,
             trial_dirname_creator=lambda trial: trial.trial_id,
         ),
@@ -59,10 +63,23 @@ def run_trials(
     ).fit()
 
 
-def _scheduler(stopping: EarlyStopping | None, ledger: Ledger) -> TrialScheduler:
+class _PoliteASHA(ASHAScheduler):
+    """Asks a trial to stop. Tune would kill it, and leave its Ray Train workers' CPUs reserved."""
+
+    steering: "_Steering | None" = None
+
+    def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
+        if super().on_trial_result(tune_controller, trial, result) == self.STOP and self.steering:
+            self.steering.ask_to_stop(trial.trial_id)
+        return self.CONTINUE
+
+
+def _scheduler(
+    stopping: EarlyStopping | None, ledger: Ledger, steering: "_Steering"
+) -> TrialScheduler:
     if stopping is None:
         return FIFOScheduler()
-    asha = ASHAScheduler(
+    asha = _PoliteASHA(
         time_attr=PROGRESS,
         metric=STOPPING_MERIT,
         mode="max",
@@ -80,14 +97,18 @@ def _scheduler(stopping: EarlyStopping | None, ledger: Ledger) -> TrialScheduler
                 if progress < 100:
                     result = {PROGRESS: progress, STOPPING_MERIT: merit}
                     asha.on_trial_result(cast(Any, None), earlier, result)
+    asha.steering = steering
     return asha
 
 
 class _Steering(Searcher):
     """Hands Tune the agenda's trials, and notes what becomes of them."""
 
-    def __init__(self, agenda: Agenda, journal: SweepLog, progress: Progress) -> None:
+    def __init__(
+        self, agenda: Agenda, journal: SweepLog, progress: Progress, folder: SweepFolder
+    ) -> None:
         super().__init__()
+        self._folder = folder
         self._agenda, self._journal, self._progress = agenda, journal, progress
         self._trials: dict[str, Trial] = {}
 
@@ -108,6 +129,9 @@ class _Steering(Searcher):
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
         """`end` hears of it, with the cause of an error."""
+
+    def ask_to_stop(self, trial_id: str) -> None:
+        self._folder.stop_request(self._trials[trial_id].number).write_bytes(b"")
 
     def note(self, trial_id: str, result: dict[str, Any]) -> None:
         trial = self._trials[trial_id]
@@ -135,10 +159,16 @@ class _Steering(Searcher):
 
 
 class _Reports(ray.tune.Callback):
-    """Unlike a searcher, a callback also gets the report on which ASHA stops a trial."""
+    """Unlike a searcher, a callback is told why a trial crashed."""
 
     def __init__(self, steering: _Steering) -> None:
         self._steering = steering
+        self._last_freed = time.monotonic()
+
+    def on_step_end(self, iteration: int, trials: Any, **info: Any) -> None:
+        if time.monotonic() - self._last_freed > _SECONDS_BETWEEN_FREEING:
+            free_abandoned_reservations()
+            self._last_freed = time.monotonic()
 
     def on_trial_result(
         self, iteration: int, trials: Any, trial: TuneTrial, result: dict[str, Any], **info: Any

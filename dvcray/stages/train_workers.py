@@ -6,7 +6,7 @@ import threading
 import time
 import uuid
 from collections.abc import Generator
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -36,6 +36,7 @@ from dvcray.training.runs import RunFolder
 log = logging.getLogger(__name__)
 
 _SECONDS_BETWEEN_PROGRESS = 0.5
+_SECONDS_TO_TIDY_UP = 120
 
 Report = EpochProgress | EpochRecord
 
@@ -87,6 +88,7 @@ def _attempt(
 ) -> Generator[Report]:
     messages = Queue(actor_options={"num_cpus": 0, "scheduling_strategy": on_this_node()})
     outcome = _fit_in_a_thread(_trainer(_Job(inputs, folder, plan, read, messages)))
+    patience_seconds = _SECONDS_TO_TIDY_UP
     try:
         while not (outcome.done() and messages.empty()):
             try:
@@ -100,10 +102,14 @@ def _attempt(
             else:
                 yield message
         outcome.result()
+    except KeyboardInterrupt:
+        patience_seconds = 0
+        raise
     finally:
-        # Workers whose driver has gone stop at their next report.
+        # Workers whose driver has gone stop at their next report. Then Ray Train tidies up.
         with contextlib.suppress(ray.exceptions.RayError):
             messages.shutdown(force=True)
+        wait([outcome], patience_seconds)
 
 
 def _trainer(job: _Job) -> TorchTrainer:

@@ -13,6 +13,10 @@ class SweepFolder(RunFolder):
     def of_trial(self, number: int) -> RunFolder:
         return RunFolder(self.location / "trials" / f"{number:03}")
 
+    def stop_request(self, number: int) -> Location:
+        """A file that asks a trial to end after the report that it has just made."""
+        return self.of_trial(number).location / "stop"
+
     def of_tuner(self, config: RunConfig) -> RunFolder:
         """Trials that need the same tuner find it here. The data is part of the sweep's key."""
         return RunFolder(self.location / "tuners" / run_key(config, ""))

@@ -117,7 +117,7 @@ def test_policy_gradient_learns_what_is_rewarded(advantage):
     phase = make_phase(2, reinforce=ReinforceConfig(advantage=advantage))
     phase.reward = lambda texts, _: np.array([text.count("sleeps") / 5 for text in texts])
     step, random = TrainingStep(phase, Hardware.choose("cpu", "float32")), np.random.default_rng(0)
-    figures = [step([phase.collate(EXAMPLES, [random] * 4)], 0.003) for _ in range(100)]
+    figures = [step([phase.collate(EXAMPLES * 8, [random] * 32)], 0.01) for _ in range(30)]
     rewards = torch.stack(figures)[:, step.names.index("sampled_reward")]
     assert rewards[:3].mean() < 0.4
     assert rewards[-3:].mean() > 0.9

@@ -38,9 +38,9 @@ def gpus_at_zero(ray_cluster):
     config.node_group_configs.add(name="head", max_count=1)
     config.node_group_configs.add(name="gpu", max_count=3, resources={"CPU": 32, "GPU": 4})
     key, space = GCS_AUTOSCALER_CLUSTER_CONFIG_KEY, GCS_AUTOSCALER_STATE_NAMESPACE
-    internal_kv._internal_kv_put(space, config.SerializeToString(), namespace=key)
+    internal_kv._internal_kv_put(key, config.SerializeToString(), namespace=space)
     yield
-    internal_kv._internal_kv_del(space, namespace=key)
+    internal_kv._internal_kv_del(key, namespace=space)
 
 
 def test_an_autoscaling_cluster_is_judged_by_its_maximum(gpus_at_zero):

@@ -7,9 +7,11 @@ from pathlib import Path
 
 import psutil
 import pytest
+import ray
 
 import dvcray
 from dvcray import InputError
+from dvcray.stages.nodes import free_abandoned_reservations
 from dvcray.tracking.store import connect
 from tests.toy_set import TINY_TUNER
 
@@ -52,6 +54,44 @@ def test_trials_that_cannot_fit_are_refused_before_any_starts(toy, ray_cluster):
         dvcray.sweep("small/pdvc", toy.overrides(search))
     experiment = connect().get_experiment_by_name("dvcray").experiment_id
     assert not connect().search_runs([experiment], "run_name LIKE 'crowded-%'")
+
+
+def test_trials_that_asha_stops_give_their_cpus_back(toy, ray_cluster):
+    search = {"name": "stopping", "trainer.epochs": 40, "trainer.validate_every": 10}
+    search |= {
+        "sweep.concurrency": 1,
+        "sweep.space.optimizer.learning_rate": {"grid": [1e-2, 1e-9]},
+    }
+    result = dvcray.sweep("small/pdvc", toy.overrides(search))
+    assert [row.status for row in result.ranking] == ["finished", "stopped"]
+    groups = ray.util.placement_group_table().values()
+    assert not [
+        g for g in groups if g["state"] != "REMOVED" and g["bundles"][0].get("CPU", 0) >= 0.5
+    ]
+
+
+def test_what_a_dead_actor_reserved_is_freed_and_nothing_else(ray_cluster):
+    @ray.remote(num_cpus=0)
+    class Trainer:
+        def reserve(self):
+            return ray.util.placement_group([{"CPU": 0.01}])
+
+    alive, dead = Trainer.remote(), Trainer.remote()
+    groups = [
+        *ray.get([dead.reserve.remote(), alive.reserve.remote()]),
+        ray.util.placement_group([{"CPU": 0.01}]),
+    ]
+    assert all(group.wait(60) for group in groups)
+    ray.kill(dead)
+    for _ in range(100):
+        free_abandoned_reservations()
+        states = [ray.util.placement_group_table(group)["state"] for group in groups]
+        if states[0] == "REMOVED":
+            break
+        time.sleep(0.2)
+    assert states == ["REMOVED", "CREATED", "CREATED"]
+    for group in groups:
+        ray.util.remove_placement_group(group)
 
 
 def trials_in(storage):

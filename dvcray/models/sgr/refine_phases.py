@@ -129,7 +129,11 @@ class RefinePhase(_RefinerPhase):
 class ReinforcePhase(_RefinerPhase):
     """Policy gradient (equation 11). With dropout, it would sample one policy and train another."""
 
-    measures = ("sampled_reward", "greedy_reward", "sketch_reward")
+    measures = tuple(
+        f"{version}_{level}reward"
+        for level in ("", "paragraph_")
+        for version in ("sampled", "greedy", "sketch")
+    )
 
     def __init__(
         self, model: "SGR", refiner: Decoder, optimizer: OptimizerConfig, reward: Reward
@@ -151,6 +155,7 @@ class ReinforcePhase(_RefinerPhase):
         written = [list(map(self.model.vocabulary.decode, each)) for each in (sampled, greedy)]
         rewards = Rewards.of([*written, batch.sketched], batch.goals, self.reward)
         gains = advantages(config.reinforce.advantage, *rewards)
-        sums = likelihoods.new_tensor([each.sentences.sum() for each in rewards])
+        levels = [each.sentences for each in rewards] + [each.paragraphs for each in rewards]
+        sums = likelihoods.new_tensor([level.sum() for level in levels])
         loss = -(likelihoods.new_tensor(gains) * likelihoods).sum()
         return {self.name: loss, **dict(zip(self.measures, sums, strict=True))}
