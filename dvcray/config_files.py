@@ -85,6 +85,8 @@ def _read_with_parents(file: Location, children: tuple[Location, ...]) -> dict[s
         for parent in parents_of(values, str(file))
     ]
     values.pop("extends", None)
+    if isinstance(tuner := values.get("tuner"), dict) and "extends" in tuner:
+        tuner["extends"] = [str(_find(parent, file)) for parent in parents_of(tuner, str(file))]
     return reduce(merge, [*parents, values])
 
 

@@ -43,10 +43,10 @@ def ground(
                 f"the model {trained.card.name!r} is a {trained.card.model.kind.upper()} model, "
                 "and only SGR grounds sentences; train one with `dvcray train small/sgr`"
             )
-        _check_sentences(sgr, sentences, paragraph)
         files = find_videos(video)
         if len(files) > 1:
             raise InputError(f"{video}: this holds {len(files):,} videos, and one is needed")
+        _check_sentences(sgr, sentences, paragraph)
         featurizer = Featurizer(trained.card.features, hardware, trained.bundled_backbone)
     log.info(f"Device: {hardware}")
     features = featurizer.features_of(*files.popitem())

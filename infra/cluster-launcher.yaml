@@ -15,10 +15,12 @@ available_node_types:
     resources: {CPU: 0}
     node_config: {InstanceType: m6i.xlarge}
   gpu:
+    resources: {CPU: 16, GPU: 1}
     min_workers: 0
     max_workers: 4
     node_config: {InstanceType: g6.4xlarge, IamInstanceProfile: {Name: PROFILE}}
   cpu:
+    resources: {CPU: 16}
     min_workers: 0
     max_workers: 4
     node_config: {InstanceType: c6i.4xlarge, IamInstanceProfile: {Name: PROFILE}}

@@ -17,7 +17,9 @@ SCORES = {"bleu_4": "BLEU-4", "meteor": "METEOR", "cider": "CIDEr", "soda_c": "S
 
 def ablate(config: str, overrides: Sequence[str]) -> Iterator[tuple[str, list[float]]]:
     def train(name: str, *changes: str) -> tuple[str, dict[str, float]]:
-        result = dvcray.train(config, [*overrides, f"name=sgr-{name}", *changes])
+        result = dvcray.train(
+            config, [*overrides, "model.stop_after=full", *changes, f"name=sgr-{name}"]
+        )
         return f"start_from={result.model_uri}", result.scores
 
     def row(scores: dict[str, float], suffix: str = "") -> list[float]:
@@ -42,7 +44,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("config", help="an SGR config that runs in full")
+    parser.add_argument("config", help="an SGR config")
     parser.add_argument("overrides", nargs="*", metavar="key=value")
     arguments = parser.parse_args()
     with dvcray.program():

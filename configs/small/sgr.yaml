@@ -23,11 +23,12 @@ model:
   localiser:
     width: 96
   refine:
-    epochs: 8
+    epochs: 4
     learning_rate: 3.0e-4
     # A thousand videos are too few to teach a second decoder the language afresh.
     warm_start: true
     beam_width: 3
   reinforce:
-    epochs: 8
-    learning_rate: 1.0e-4
+    epochs: 6
+    # Ten times this finds that long, repetitive sentences raise a paragraph's METEOR.
+    learning_rate: 1.0e-5

@@ -11,7 +11,9 @@ sweep:
     tuner.model.residual: {choice: [false, true]}
     tuner.model.align: {choice: [video, event, both]}
     tuner.model.loss: {choice: [cosine, contrastive]}
-    tuner.model.project: {choice: [video, text]}
+    tuner.model.project:
+      choice: [video, text]
+      when: {tuner.model.loss: contrastive}
     tuner.model.pooling: {choice: [mean, max, attention]}
     tuner.optimizer.learning_rate: {log_uniform: [2.0e-5, 1.0e-3]}
     tuner.model.temperature:

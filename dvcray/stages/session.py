@@ -130,7 +130,7 @@ def _ray_logs_in_a_file() -> Iterator[None]:
     handler = logging.FileHandler(file, encoding="utf-8")
     handler.setLevel(logging.INFO)
     handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))
-    loggers = map(logging.getLogger, ("ray", "ray.data", "py.warnings"))
+    loggers = map(logging.getLogger, ("ray", "ray.data", "ray.train", "ray.tune", "py.warnings"))
     originals = {logger: logger.handlers for logger in loggers}
     for logger in originals:
         logger.handlers = [handler]

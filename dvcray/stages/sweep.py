@@ -14,7 +14,7 @@ from typing import Any
 import yaml
 
 from dvcray.config_files import Overrides, read_config
-from dvcray.errors import DvcrayError
+from dvcray.errors import DvcrayError, InputError
 from dvcray.metrics import scorer
 from dvcray.outputs.scores import headline_names
 from dvcray.progress import Progress
@@ -32,7 +32,7 @@ from dvcray.tracking.registry import registered_version
 from dvcray.tracking.run import TrackedRun
 from dvcray.training.config import DataConfig, RunConfig
 from dvcray.training.inputs import RunInputs
-from dvcray.training.splits import Splits, load_splits
+from dvcray.training.splits import Splits, ids_in, load_splits
 
 log = logging.getLogger(__name__)
 
@@ -82,8 +82,10 @@ def sweep(config: PathLike, overrides: Overrides = (), *, fresh: bool = False) -
         ranking = rank_settings(ledger, space.rank_by)
         finished = [trial for trial in ranking[0].trials if trial.status == "finished"]
         if not finished:
-            failed = next(trial for trial in ledger.trials if trial.error)
-            raise DvcrayError(f"no trial finished. Trial {failed.number}: {failed.error}")
+            causes = [
+                f". Trial {each.number}: {each.error}" for each in ledger.trials if each.error
+            ]
+            raise DvcrayError("".join(["no trial finished", *causes[:1]]))
         winner = max(finished, key=lambda trial: trial.curve[-1][1])
         version = _register(space, folder, winner, journal.run_of(winner))
         result = SweepResult(
@@ -112,6 +114,11 @@ def _check_inputs(space: Space) -> dict[RunConfig, RunInputs]:
         distinct.setdefault((config.data, config.tuner, encoder, taken), config)
         if config.data not in splits:
             splits[config.data] = load_splits(config.data)
+    if len({tuple(ids_in(splits[chain.model.data].val)) for chain in space.probes}) > 1:
+        raise InputError(
+            f"{space.source}: its trials would be scored on different videos, and cannot be ranked "
+            "together; give a data.val whose videos are in every table"
+        )
     return {config: load_inputs(config, splits[config.data]) for config in distinct.values()}
 
 
@@ -177,7 +184,8 @@ def _register(space: Space, folder: SweepFolder, winner: Trial, run: TrackedRun)
         return version
     checkpoints = folder.of_trial(winner.number).checkpoints
     record_outcome(run, checkpoints.state())
-    version = publish(load_inputs(config, load_splits(config.data)), checkpoints, run)
+    inputs = dataclasses.replace(load_inputs(config, load_splits(config.data)), won_a_sweep=True)
+    version = publish(inputs, checkpoints, run)
     run.set_status("FINISHED")
     return version
 

@@ -1,4 +1,4 @@
-"""What Ray Tune runs for each trial: one or two Ray Train runs. It never touches MLflow."""
+"""What Ray Tune runs for each trial: one or two Ray Train runs. It writes nothing to MLflow."""
 
 from collections.abc import Generator, Iterator, Mapping
 from contextlib import closing
@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import ray.tune
+from ray.train.v2.api.exceptions import TrainingFailedError
 
 from dvcray.errors import DvcrayError
 from dvcray.models.card import CARD_FILE
@@ -28,6 +29,8 @@ from dvcray.training.selection import merit_of
 from dvcray.training.splits import Splits, load_splits
 
 PROGRESS = "percent_done"
+REPLAYED = "replayed"
+"""The epoch is from before a resume. ASHA counts it, but must not judge it a second time."""
 STOPPING_MERIT = "merit_for_asha"
 """Reported only where ASHA may act on it: never for a tuner ahead of a captioner, a later seed, or
 a run's last epoch."""
@@ -56,6 +59,10 @@ def run_trial(config: dict[str, Any], shared: Shared) -> None:
                     break
     except DvcrayError as error:
         ray.tune.report({"problem": str(error)})
+    except TrainingFailedError as error:
+        ray.tune.report(
+            {"problem": f"its workers failed: {str(error).strip().splitlines()[-1]:.500}"}
+        )
 
 
 def _reports(trial: Trial, shared: Shared) -> Generator[dict[str, Any]]:
@@ -70,14 +77,22 @@ def _reports(trial: Trial, shared: Shared) -> Generator[dict[str, Any]]:
 
     inputs, read = _inputs(shared.folder.last_of(chain), shared)
     history: tuple[EpochRecord, ...] = ()
-    for record in _epochs(inputs, shared.folder.of_trial(trial.number), read, shared.plan):
+    folder = shared.folder.of_trial(trial.number)
+    num_earlier = len(folder.checkpoints.state().history)
+    for record in _epochs(inputs, folder, read, shared.plan):
         history += (record,)
         if record.verdict:
             scores = RunState(history).best()[1].scores
             merit = merit_of(scores, shared.space.rank_by)
             progress = 100 * len(history) / sum(inputs.epochs.values())
             for_asha = {STOPPING_MERIT: merit} if trial.may_stop and progress < 100 else {}
-            yield {PROGRESS: progress, "merit": merit, "scores": scores, **for_asha}
+            yield {
+                PROGRESS: progress,
+                "merit": merit,
+                "scores": scores,
+                REPLAYED: len(history) <= num_earlier,
+                **for_asha,
+            }
 
 
 def _inputs(config: RunConfig, shared: Shared) -> tuple[RunInputs, ReadVideos]:

@@ -15,7 +15,7 @@ from ray.tune.search import Searcher
 from dvcray.progress import Progress
 from dvcray.stages.nodes import free_abandoned_reservations
 from dvcray.stages.sweep_log import SweepLog
-from dvcray.stages.sweep_trial import PROGRESS, STOPPING_MERIT, Shared, run_trial
+from dvcray.stages.sweep_trial import PROGRESS, REPLAYED, STOPPING_MERIT, Shared, run_trial
 from dvcray.sweeps.agenda import Agenda
 from dvcray.sweeps.config import EarlyStopping
 from dvcray.sweeps.folder import SweepFolder
@@ -69,7 +69,8 @@ class _PoliteASHA(ASHAScheduler):
     steering: "_Steering | None" = None
 
     def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
-        if super().on_trial_result(tune_controller, trial, result) == self.STOP and self.steering:
+        decision = super().on_trial_result(tune_controller, trial, result)
+        if decision == self.STOP and self.steering and not result.get(REPLAYED):
             self.steering.ask_to_stop(trial.trial_id)
         return self.CONTINUE
 

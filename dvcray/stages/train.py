@@ -54,6 +54,10 @@ def train(
     values = read_config(config, overrides)
     if "sweep" in values:
         raise InputError(f"{config}: this is a sweep; run it with `dvcray sweep`")
+    if isinstance(values.get("tuner"), dict):
+        raise InputError(
+            "tuner: `train` takes a trained tuner's folder or URI; only `sweep` trains one first"
+        )
     settings = validate(RunConfig, values, os.fspath(config))
     if out is not None:
         _require_replaceable(Location.of(out))

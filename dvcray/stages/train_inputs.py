@@ -42,6 +42,7 @@ def load_inputs(config: RunConfig, splits: Splits) -> RunInputs:
         with model_folder(config.start_from) as folder:
             trained, seen = load_model(folder), SeenVideos.read(folder)
         head_start = HeadStart.of(trained, seen, config.model, splits, tuner)
+        log.info(f"Taken from {config.start_from}, and not trained: {', '.join(head_start.phases)}")
         _warn_of_leaks(config.start_from, {"was trained on": seen.trained_on}, splits)
     return RunInputs(config, splits, tuner, head_start=head_start)
 

@@ -68,6 +68,10 @@ def _by_dotted_key(space: Any) -> Any:
             nests = isinstance(value, dict) and value and not value.keys() & {*_FORMS, "when"}
             if nests and all(isinstance(each, dict | None) for each in value.values()):
                 yield from flattened(value, f"{prefix}{key}.")
+            elif isinstance(value, list):
+                raise ValueError(
+                    f"{prefix}{key}: put the list in {{grid: [...]}} or {{choice: [...]}}"
+                )
             else:
                 yield prefix + key, value
 

@@ -45,14 +45,18 @@ def draw_setting(space: Space, ledger: Ledger) -> Setting | None:
             return _rounded(drawn, distribution)
         return dimension.choice[drawn] if dimension.choice else drawn
 
+    clashing = None
     for _ in range(_TRIES_FOR_A_NEW_SETTING):
         if (setting := space.setting(pick)) not in tried:
-            return setting
+            if space.allows(setting):
+                return setting
+            clashing = setting
         if setting.keys() <= point.keys():
             break
         seed = (seed + 1) % 2**32
         study.sampler = optuna.samplers.RandomSampler(seed)
-    return None
+    # As a trial, it will fail and say why.
+    return clashing
 
 
 def _distribution(space: Space, key: str) -> BaseDistribution:

@@ -43,6 +43,7 @@ class Space:
         space = cls(source, {key: values[key] for key in values if key != "sweep"}, config)
         space._check_keys()
         _ = space.rank_by
+        space._check_repeats()
         return space
 
     @cached_property
@@ -65,7 +66,7 @@ class Space:
     def probes(self) -> list[Chain]:
         """Chains that between them have each point of the grid, listed value and end of a range."""
         settings = [self._example(point) for point in self.grid]
-        settings += [self._example(values) for values in self._single_values()]
+        settings += [self._example(values) for _, values in self._single_values()]
         return list(dict.fromkeys(map(self.chain, settings)))
 
     @property
@@ -107,6 +108,13 @@ class Space:
         values = self._values(setting) | ({} if seed is None else {"seed": seed})
         return Chain.of(values, self.source)
 
+    def allows(self, setting: Setting) -> bool:
+        try:
+            self.chain(setting)
+        except InputError:
+            return False
+        return True
+
     def takes_whole_numbers(self, key: str) -> bool:
         return any(isinstance(chain.value_of(key), int) for chain in self.probes)
 
@@ -122,10 +130,14 @@ class Space:
     def _trains_a_tuner(self, setting: Setting) -> bool:
         return isinstance(self._values(setting).get("tuner"), dict)
 
+    def _names_a_tuner(self, variant: str) -> bool:
+        tuner = self._values({VARIANT: variant}).get("tuner")
+        return isinstance(tuner, dict) and ("extends" in tuner or "kind" in tuner.get("model", ()))
+
     def _example(self, values: Setting) -> Setting:
         return self.setting(lambda key, dimension: values.get(key, dimension.examples[0]))
 
-    def _single_values(self) -> Iterator[Setting]:
+    def _single_values(self) -> Iterator[tuple[str, Setting]]:
         """Each value of each key, with what it takes for the key to apply."""
         for key, dimension in self.dimensions.items():
             options = (point | self._conditions(key) for point in self.grid)
@@ -133,7 +145,7 @@ class Space:
             if around is None:
                 advice = "; give tuner: {extends: CONFIG}" if key.startswith("tuner.") else ""
                 raise InputError(f"{self.source}: sweep.space: {key} applies to no trial{advice}")
-            yield from (around | {key: value} for value in dimension.examples)
+            yield from ((key, around | {key: value}) for value in dimension.examples)
 
     def _conditions(self, key: str) -> Setting:
         conditions: Setting = {}
@@ -145,11 +157,21 @@ class Space:
         place = f"{self.source}: sweep.space"
         if not self.dimensions and len(self.config.seeds) < 2:
             raise InputError(f"{place}: it is empty, so there is nothing to compare")
-        variant_keys = [key for values in self.config.variants.values() for key in values or ()]
+        variant_keys = [
+            key for values in self.config.variants.values() for key in _dotted(values or {})
+        ]
         for key in (*self.config.space, *variant_keys):
             for fixed, reason in _FIXED_KEYS.items():
                 if fixed == key or fixed.startswith(f"{key}."):
                     raise InputError(f"{self.source}: {fixed} cannot be swept: {reason}")
+        if VARIANT in self.config.space:
+            raise InputError(f"{place}: {VARIANT} is no config key; list them under sweep.variants")
+        if any(key.startswith("tuner.") for key in variant_keys) and not any(
+            self._names_a_tuner(name) for name in self.config.variants
+        ):
+            raise InputError(
+                f"{self.source}: sweep.variants sets tuner.*; give tuner: {{extends: CONFIG}}"
+            )
         earlier: dict[str, Dimension] = {}
         for key, dimension in self.dimensions.items():
             for other, values in dimension.when.items():
@@ -162,3 +184,21 @@ class Space:
                     known = ", ".join(map(str, earlier[other].examples))
                     raise InputError(f"{place}: {key}: `when` must list some of {known}")
             earlier[key] = dimension
+
+    def _check_repeats(self) -> None:
+        """Values are text until a config reads them, and `1e-3` is `0.001`."""
+        seen: dict[tuple[str, Chain], Any] = {}
+        for key, values in self._single_values():
+            first = seen.setdefault((key, self.chain(self._example(values))), values[key])
+            if key != VARIANT and first != values[key]:
+                raise InputError(
+                    f"{self.source}: sweep.space: {key}: {first} and {values[key]} are the same"
+                )
+
+
+def _dotted(values: dict[str, Any]) -> Iterator[str]:
+    for key, value in values.items():
+        if isinstance(value, dict):
+            yield from (f"{key}.{rest}" for rest in _dotted(value))
+        else:
+            yield key

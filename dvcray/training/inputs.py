@@ -24,6 +24,7 @@ class RunInputs:
     sentence_table: SentenceTable | None = None
     """Where the targets are, if the run trains a tuner."""
     head_start: HeadStart | None = None
+    won_a_sweep: bool = False
 
     @property
     def epochs(self) -> dict[str, int]:
@@ -43,7 +44,8 @@ class RunInputs:
 
     @property
     def seen(self) -> SeenVideos:
-        judges = () if self.config.selects_by_training_loss else ids_in(self.splits.val)
+        is_judged = self.won_a_sweep or not self.config.selects_by_training_loss
+        judges = ids_in(self.splits.val) if is_judged else ()
         own = SeenVideos(tuple(self.splits.train), tuple(judges))
         if self.head_start:
             own |= self.head_start.seen

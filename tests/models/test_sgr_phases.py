@@ -121,3 +121,9 @@ def test_policy_gradient_learns_what_is_rewarded(advantage):
     rewards = torch.stack(figures)[:, step.names.index("sampled_reward")]
     assert rewards[:3].mean() < 0.4
     assert rewards[-3:].mean() > 0.9
+
+
+def test_a_diverged_policy_gives_a_loss_that_is_not_finite():
+    phase = make_phase(2)
+    phase.refiner.embedding.weight.data.fill_(torch.nan)
+    assert phase(collate(phase, EXAMPLES))["reinforce"].isnan()

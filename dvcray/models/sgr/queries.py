@@ -27,10 +27,11 @@ def ground_apart(model: SGR, video: VideoFeatures, sentences: Sequence[str]) -> 
     """
     sketch = model.sketch([video], min_sentences=1)
     story = sketch.paragraphs[0]
-    last_sentences = torch.arange(1, len(story) + 1, device=model.device).cumsum(0) - 1
+    places = range(len(story) + 1)
+    last_sentences = torch.arange(1, len(places) + 1, device=model.device).cumsum(0) - 1
     events = []
     for sentence in sentences:
-        options = [[*story[:place], model.words_of(sentence)] for place in range(len(story))]
+        options = [[*story[:place], model.words_of(sentence)] for place in places]
         tokens = Paragraphs.collate(options, model.end_token).to(model.device)
         states, mask = model.read(sketch.encoded, tokens).take(last_sentences)
         targets = tokens.texts.targets.gather(1, tokens.places[last_sentences])

@@ -58,7 +58,7 @@ class _RefinerPhase(Phase[RefineBatch]):
         """What sketches and grounds is frozen, so each video needs it once."""
         model, own = self.model, {}
         for group in ranks.own_groups(examples, _VIDEOS_SKETCHED_AT_ONCE):
-            sketches = model.sketch([example.video for example in group])
+            sketches = model.sketch([example.video for example in group], min_sentences=1)
             for example, (sentences, spans, grid) in zip(group, sketches.by_video(), strict=True):
                 shift_below = model.config.refine.shift_below_iou
                 own[example.video.id] = pair_up(sentences, spans, grid, example.events, shift_below)

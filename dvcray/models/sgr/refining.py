@@ -38,7 +38,8 @@ def sample_and_greedy(
         cumulative = policy[:, 0].exp().cumsum(dim=1)
         # Above 0 and at most the total, a level cannot fall on a token that has no probability.
         levels = (1 - draws[sources, step, None]) * cumulative[:, -1:]
-        sampled = torch.searchsorted(cumulative, levels)[:, 0].clamp(max=policy.shape[2] - 1)
+        # Only NaN runs past the last word, and the loss that follows will say so.
+        sampled = torch.searchsorted(cumulative, levels)[:, 0].clamp(max=policy.shape[2] - 2)
         tokens = torch.stack([sampled, policy[:, 1].argmax(dim=1)], dim=1)
         return torch.arange(2, device=tokens.device).expand_as(tokens), tokens
 

@@ -53,6 +53,11 @@ class TunerConfig(Settings):
     def __post_init__(self) -> None:
         if self.kernel_size % 2 == 0:
             raise ValueError(f"kernel_size ({self.kernel_size}) must be odd")
+        if self.project == "text" and self.loss == "cosine":
+            raise ValueError(
+                "project=text needs loss=contrastive: with no negatives, the projection learns to "
+                "make all texts alike"
+            )
 
     @property
     def levels(self) -> tuple[Level, ...]:

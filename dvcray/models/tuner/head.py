@@ -36,7 +36,6 @@ class AlignmentHead(nn.Module):
         dropout = Dropout(config.dropout)
         self.text: nn.Module = nn.Identity()
         if config.project == "text":
-            # With a bias, it could match every text by ignoring them all.
             self.video, self.text = nn.Sequential(dropout), nn.Linear(text_width, width, bias=False)
         elif config.architecture in ("linear", "transformer"):
             self.video = nn.Sequential(dropout, nn.Linear(width, text_width))
