@@ -4,6 +4,7 @@ import sys
 import time
 from contextlib import suppress
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -12,6 +13,10 @@ import ray
 import dvcray
 from dvcray import InputError
 from dvcray.stages.nodes import free_abandoned_reservations
+from dvcray.stages.sweep_trial import PROGRESS, REPLAYED, STOPPING_MERIT
+from dvcray.stages.sweep_tune import _scheduler
+from dvcray.sweeps.config import EarlyStopping
+from dvcray.sweeps.ledger import Ledger, Trial
 from dvcray.tracking.store import connect
 from tests.toy_set import TINY_TUNER
 
@@ -92,6 +97,26 @@ def test_what_a_dead_actor_reserved_is_freed_and_nothing_else(ray_cluster):
     assert states == ["REMOVED", "CREATED", "CREATED"]
     for group in groups:
         ray.util.remove_placement_group(group)
+
+
+def test_trials_with_different_validation_videos_are_refused(toy):
+    files = {"grid": [toy.folder / "train.json", toy.folder / "val.json"]}
+    with pytest.raises(InputError, match="scored on different videos"):
+        dvcray.sweep(
+            "small/pdvc", toy.overrides({"data.val": None, "sweep.space.data.train": files})
+        )
+
+
+@pytest.mark.parametrize(("replayed", "asked"), [(True, []), (False, ["resumed"])])
+def test_asha_does_not_judge_an_epoch_again_after_a_resume(replayed, asked):
+    ended = Trial(1, {}, 0, may_stop=True, status="stopped", curve=[(25, 2.0)])
+    requests, trial = [], SimpleNamespace(trial_id="resumed")
+    asha = _scheduler(
+        EarlyStopping(), Ledger([ended]), SimpleNamespace(ask_to_stop=requests.append)
+    )
+    asha.on_trial_add(None, trial)
+    asha.on_trial_result(None, trial, {PROGRESS: 25, STOPPING_MERIT: 1.0, REPLAYED: replayed})
+    assert requests == asked
 
 
 def trials_in(storage):

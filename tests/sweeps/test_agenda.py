@@ -104,3 +104,8 @@ def test_the_ranking_gives_mean_and_spread_and_puts_unfinished_settings_last():
     ]
     widths = space("sweep.space={model.width: {grid: [32, 64, 96, 128]}}")
     assert draw_sweep(widths, rows).startswith(b"\x89PNG")
+
+
+def test_drawn_values_that_the_config_refuses_are_drawn_again():
+    trials = play(space("sweep.space.model.width={uniform: [32, 96]}", "sweep.samples=2")).trials
+    assert {trial.setting["model.width"] % 32 for trial in trials} == {0}

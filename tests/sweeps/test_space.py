@@ -20,7 +20,9 @@ def space(*overrides, config="small/pdvc"):
         ("model.dropout: {choice: [0.1, 0.1]}", "listed twice"),
         ("model.dropout: {grid: [0], choice: [1]}", "exactly one of"),
         ("model.dropout: {unifrom: [0, 1]}", "unknown key .*unifrom"),
-        ("model.dropout: [0.1, 0.2]", "model.dropout: "),
+        ("model.dropout: [0.1, 0.2]", r"model.dropout: put the list in \{grid"),
+        ("model.dropout: {grid: [1e-1, 0.1]}", "1e-1 and 0.1 are the same"),
+        ("variant: {grid: [a, b]}", "list them under sweep.variants"),
         ("model.caption.head: {grid: [light, heavy]}", "'heavy'"),
         ("model.width: {choice: [64, 100]}", "multiple of num_heads"),
         ("trainer.workers: {grid: [1, 99]}", "99 workers cannot share a batch"),
@@ -79,3 +81,18 @@ def test_concurrency_is_no_part_of_a_sweeps_identity():
         for overrides in ([], ["sweep.concurrency=1"], ["trainer.epochs=9"])
     )
     assert plain == limited != longer
+
+
+def test_a_variant_may_be_nested_but_not_over_a_fixed_key():
+    chain = space("sweep.variants.a.trainer.epochs=3").chain({"variant": "a"})
+    assert chain.model.trainer.epochs == 3
+    with pytest.raises(InputError, match=r"trainer\.device cannot be swept"):
+        space("sweep.variants.a.trainer.device=cpu")
+    with pytest.raises(InputError, match="give tuner: "):
+        space("sweep.variants.a={tuner.model.architecture: linear}")
+
+
+def test_a_tuner_extends_a_file_beside_the_sweep(tmp_path):
+    (tmp_path / "own.yaml").write_text("{extends: small/tuner, model: {kernel_size: 9}}")
+    (tmp_path / "sweep.yaml").write_text("{tuner: {extends: own.yaml}, sweep: {seeds: [1, 2]}}")
+    assert space(config=tmp_path / "sweep.yaml").probes[0].tuner.model.kernel_size == 9
