@@ -107,5 +107,6 @@ def test_the_ranking_gives_mean_and_spread_and_puts_unfinished_settings_last():
 
 
 def test_drawn_values_that_the_config_refuses_are_drawn_again():
-    trials = play(space("sweep.space.model.width={uniform: [32, 96]}", "sweep.samples=2")).trials
-    assert {trial.setting["model.width"] % 32 for trial in trials} == {0}
+    widths = space("sweep.space.model.width={uniform: [32, 96]}", "model.num_norm_groups=8")
+    trials = play(widths).trials
+    assert {trial.setting["model.width"] % 8 for trial in trials} == {0}
