@@ -40,13 +40,13 @@ class VideoCaptioner:
                 "use it with `predict --segments`"
             )
         self._featurizer = Featurizer(model.card.features, hardware, model.bundled_backbone)
-        self._captioner = model.captioner.to(hardware.device)
-        self._hardware = hardware
+        self._model, self._hardware = model, hardware
+        model.captioner.to(hardware.device)
 
     def caption(self, video_id: str, file: Location) -> list[Event]:
         features = self._featurizer.features_of(video_id, file)
         with torch.no_grad(), self._hardware.autocast():
-            return self._captioner.caption([features])[0]
+            return self._model.caption([features])[0]
 
 
 def caption(

@@ -1,10 +1,17 @@
 """Events, annotated videos and temporal IoU: the words that every other part uses."""
 
+import re
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 import numpy.typing as npt
+
+VIDEO_SUFFIXES = (
+    *(".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".flv", ".wmv"),
+    *(".3gp", ".ogv", ".mxf", ".mpg", ".mpeg", ".ts", ".mts", ".m2ts"),
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,7 +27,8 @@ class Event:
 @dataclass(frozen=True, slots=True)
 class AnnotatedVideo:
     id: str
-    duration_seconds: float
+    duration_seconds: float | None
+    """Subtitles and most tables do not give one."""
     events: tuple[Event, ...]
 
 
@@ -46,24 +54,43 @@ def temporal_iou(
     return iou
 
 
+def id_of(name: str) -> str:
+    """A video's id, from that id or from its file's name or path."""
+    name = name.strip()
+    if name.lower().endswith(VIDEO_SUFFIXES):
+        return re.split(r"[/\\]", name)[-1].rpartition(".")[0]
+    return name
+
+
 def bare_id(video_id: str) -> str:
     """The id without ActivityNet's `v_` prefix, which some files of one data set lack."""
     return video_id.removeprefix("v_")
 
 
 def match_ids(wanted: Iterable[str], available: Iterable[str]) -> dict[str, str]:
-    """Each wanted id's spelling among the available ones, give or take a `v_` prefix.
+    """Each wanted id's spelling among the available ones.
 
-    An exact match wins, no available id is given out twice, and ids with no match are left out.
+    An exact match wins. Otherwise they may differ by a `v_` prefix, a video file's extension, the
+    encoding of accents, or the leading zeros that a spreadsheet drops, if only one id fits. No
+    available id is given out twice, and ids with no match are left out.
     """
     wanted, unclaimed = list(wanted), set(available)
     exact = unclaimed.intersection(wanted)
-    unclaimed -= exact
+    spellings: dict[str, list[str]] = {}
+    for video_id in unclaimed - exact if len(exact) < len(wanted) else ():
+        spellings.setdefault(_loosely(video_id), []).append(video_id)
     matches = {}
     for video_id in wanted:
         if video_id in exact:
             matches[video_id] = video_id
-        elif spellings := unclaimed.intersection((bare_id(video_id), f"v_{video_id}")):
-            matches[video_id] = min(spellings)
-            unclaimed.remove(matches[video_id])
+        elif options := spellings.get(_loosely(video_id)):
+            fitting = [each for each in options if bare_id(each) == bare_id(video_id)] or options
+            if len(fitting) == 1:
+                matches[video_id] = fitting[0]
+                options.remove(fitting[0])
     return matches
+
+
+def _loosely(video_id: str) -> str:
+    name = unicodedata.normalize("NFC", bare_id(id_of(video_id)))
+    return name.lstrip("0") if name.isdecimal() else name

@@ -1,14 +1,17 @@
 """`inspect`: what a feature table, an annotation file or a model holds."""
 
 import dataclasses
+import math
 import statistics
 from collections import Counter
 from collections.abc import Collection
 from typing import Any
 
 from dvcray.annotations.files import read_annotations
-from dvcray.annotations.mending import mend_events
+from dvcray.annotations.mending import is_in_order, mend_events
+from dvcray.annotations.subtitles import SUFFIXES
 from dvcray.errors import InputError
+from dvcray.events import match_ids
 from dvcray.features.table import FeatureTable
 from dvcray.model_source import model_folder
 from dvcray.models.card import CARD_FILE, ModelCard
@@ -16,17 +19,25 @@ from dvcray.storage import Location, PathLike, is_mlflow_uri
 from dvcray.text.vocabulary import split_words
 
 
-def inspect(source: PathLike) -> dict[str, Any]:
-    """Facts fit for JSON. `kind` is `table`, `annotations` or `model`."""
+def inspect(source: PathLike, *, features: PathLike | None = None) -> dict[str, Any]:
+    """Facts fit for JSON. `kind` is `table`, `annotations` or `model`.
+
+    With `features`, a table, annotations are checked against its videos and their durations.
+    """
     if is_mlflow_uri(source) or (Location.of(source) / CARD_FILE).is_file():
         with model_folder(source) as folder:
             return _describe_model(ModelCard.read(folder))
     location = Location.of(source)
-    if location.is_folder():
+    is_there = location.is_folder() or location.is_file() or "#" in location.name
+    if not is_there:
+        raise InputError(f"{location}: no such table, annotation file or model")
+    if location.is_folder() and not _holds_subtitles(location):
         return _describe_table(FeatureTable.open(location))
-    if location.is_file():
-        return _describe_annotations(location)
-    raise InputError(f"{location}: no such table, annotation file or model")
+    return _describe_annotations(location, FeatureTable.open(features) if features else None)
+
+
+def _holds_subtitles(folder: Location) -> bool:
+    return any(file.name.lower().endswith(SUFFIXES) for file, _ in folder.children(recursive=True))
 
 
 def _describe_table(table: FeatureTable) -> dict[str, Any]:
@@ -43,24 +54,37 @@ def _describe_table(table: FeatureTable) -> dict[str, Any]:
     }
 
 
-def _describe_annotations(file: Location) -> dict[str, Any]:
-    videos = read_annotations(file).values()
+def _describe_annotations(file: Location, table: FeatureTable | None) -> dict[str, Any]:
+    by_id = read_annotations(file)
+    videos = by_id.values()
     events = [event for video in videos for event in video.events]
     sentences = [split_words(event.sentence) for event in events]
+    durations = {video.id: video.duration_seconds for video in videos if video.duration_seconds}
+    coverage = {}
+    if table:
+        matches = match_ids(by_id, table.durations)
+        durations |= {ours: table.durations[theirs] for ours, theirs in matches.items()}
+        coverage = {
+            "videos_with_features": len(matches),
+            "videos_without_features": sorted(by_id.keys() - matches.keys()),
+            "unlabelled_videos_in_table": len(table.durations) - len(matches),
+        }
     dirt: Counter[str] = Counter()
     for video in videos:
-        mend_events(video.events, video.duration_seconds, dirt)
+        mend_events(video.events, durations.get(video.id, math.inf), dirt)
     return {
         "kind": "annotations",
         "videos": len(videos),
         "events": len(events),
-        "hours": sum(video.duration_seconds for video in videos) / 3600,
-        "duration_seconds": _spread([video.duration_seconds for video in videos]),
+        "hours": sum(durations.values()) / 3600 if durations else None,
+        "duration_seconds": _spread(durations.values()),
         "events_per_video": _spread([len(video.events) for video in videos]),
         "event_seconds": _spread([abs(e.end_seconds - e.start_seconds) for e in events]),
         "words_per_sentence": _spread([len(words) for words in sentences]),
         "vocabulary": len({word for words in sentences for word in words}),
         "mended_in_training": dict(dirt.most_common()),
+        "videos_out_of_order": sum(not is_in_order(video.events) for video in videos),
+        **coverage,
     }
 
 

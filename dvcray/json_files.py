@@ -11,6 +11,10 @@ MAX_JSON_BYTES = 2**30
 
 
 def read_json(file: Location) -> Any:
+    return parse_json(file.read_bytes(MAX_JSON_BYTES), str(file))
+
+
+def parse_json(content: str | bytes, file: str) -> Any:
     def refuse_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         mapping = dict(pairs)
         if len(mapping) < len(pairs):
@@ -19,10 +23,14 @@ def read_json(file: Location) -> Any:
         return mapping
 
     try:
-        return json.loads(file.read_bytes(MAX_JSON_BYTES), object_pairs_hook=refuse_repeats)
+        return json.loads(content, object_pairs_hook=refuse_repeats)
     except json.JSONDecodeError as error:
-        place = f"line {error.lineno}, column {error.colno}"
-        raise InputError(f"{file}: {place}: not valid JSON: {error.msg}") from None
+        line = f"line {error.lineno}, " if isinstance(content, bytes) else ""
+        advice = "; if it is JSON Lines, name it .jsonl" * (
+            bool(line) and error.msg == "Extra data"
+        )
+        place = f"{line}column {error.colno}"
+        raise InputError(f"{file}: {place}: not valid JSON: {error.msg}{advice}") from None
     except UnicodeDecodeError as error:
         problem = f"byte {error.start} is not UTF-8 text"
         raise InputError(f"{file}: {problem}; a JSON file is needed, saved as UTF-8") from None

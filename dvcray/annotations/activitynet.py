@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterable
 from typing import Any
 
+from dvcray.annotations.subsets import Gatherer
+from dvcray.annotations.times import parse_time
 from dvcray.errors import InputError
 from dvcray.events import AnnotatedVideo, Event
 
@@ -15,10 +17,11 @@ def parse_activitynet(document: Any, source: str) -> dict[str, AnnotatedVideo]:
         raise InputError(f"{source}: no videos found; annotations look like {_SHAPE}")
     if isinstance(document.get("results"), dict) and "duration" not in document["results"]:
         raise InputError(f"{source}: these are predictions, and annotations are needed here")
-    return {
-        video_id: _parse_video(video_id, entry, f"{source}: video {video_id!r}")
-        for video_id, entry in document.items()
-    }
+    gatherer = Gatherer()
+    for video_id, entry in document.items():
+        place = f"{source}: video {video_id!r}"
+        gatherer.add(place, video_id, *parse_video(entry, place))
+    return gatherer.subsets()[""]
 
 
 def as_activitynet(videos: Iterable[AnnotatedVideo]) -> dict[str, Any]:
@@ -34,6 +37,8 @@ def as_activitynet(videos: Iterable[AnnotatedVideo]) -> dict[str, Any]:
 
 def parse_seconds(value: Any, place: str) -> float:
     """A finite time, written as a number or as a string that holds one."""
+    if isinstance(value, str) and ":" in value:
+        return parse_time(value, place)
     try:
         seconds = math.nan if isinstance(value, bool) else float(value)
     except (TypeError, ValueError, OverflowError):
@@ -50,13 +55,13 @@ def parse_span(value: Any, place: str) -> tuple[float, float]:
     return parse_seconds(value[0], place), parse_seconds(value[1], place)
 
 
-def _parse_video(video_id: str, entry: Any, place: str) -> AnnotatedVideo:
-    for key in ("duration", "timestamps", "sentences"):
+def parse_video(entry: Any, place: str) -> tuple[list[Event], float | None]:
+    """Its events, and its duration in seconds if it has one."""
+    for key in ("timestamps", "sentences"):
         if not isinstance(entry, dict) or key not in entry:
             raise InputError(f"{place} has no '{key}'; annotations look like {_SHAPE}")
-    duration = parse_seconds(entry["duration"], f"{place}, duration")
-    if duration <= 0:
-        raise InputError(f"{place}: the duration is {duration:g}, and must be above 0")
+    duration = entry.get("duration")
+    duration = None if duration is None else parse_seconds(duration, f"{place}, duration")
     spans, sentences = entry["timestamps"], entry["sentences"]
     if not isinstance(spans, list) or not isinstance(sentences, list):
         raise InputError(f"{place}: 'timestamps' and 'sentences' must be lists")
@@ -68,4 +73,4 @@ def _parse_video(video_id: str, entry: Any, place: str) -> AnnotatedVideo:
         if not isinstance(sentence, str):
             raise InputError(f"{event_place}: a sentence is text, not {sentence!r:.40}")
         events.append(Event(*parse_span(span, event_place), sentence))
-    return AnnotatedVideo(video_id, duration, tuple(events))
+    return events, duration

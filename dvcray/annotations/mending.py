@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from itertools import pairwise
 
 from dvcray.events import Event
 from dvcray.text.vocabulary import split_words
@@ -28,6 +29,10 @@ def mend_events(
                 tally["clipped to the video"] += 1
             kept.append(Event(*inside, event.sentence))
     return tuple(sorted(kept, key=lambda event: event.start_seconds))
+
+
+def is_in_order(events: Iterable[Event]) -> bool:
+    return all(a.start_seconds <= b.start_seconds for a, b in pairwise(events))
 
 
 def describe_mending(tally: Counter[str]) -> str:

@@ -13,10 +13,13 @@ _ONLY_IN_JSON = ("durations", "spec", "config")
 
 def inspect(
     source: Annotated[str, typer.Argument(help="A feature table, annotation file or model.")],
+    features: Annotated[
+        str | None, typer.Option(help="A table to check the annotations against.")
+    ] = None,
     as_json: JsonOption = False,
 ) -> None:
     """Show what a feature table, an annotation file or a model holds."""
-    facts = dvcray.inspect(source)
+    facts = dvcray.inspect(source, features=features)
     if as_json:
         print_json(facts)
         return
@@ -32,6 +35,8 @@ def inspect(
 def _shown(value: Any) -> str:
     if isinstance(value, dict):
         return ", ".join(f"{name}: {_shown(item)}" for name, item in value.items()) or "none"
+    if isinstance(value, list):
+        return f"{len(value):,}" + (f", such as {value[0]}" if value else "")
     if isinstance(value, float):
         return f"{value:,.2f}".rstrip("0").rstrip(".")
     return f"{value:,}" if isinstance(value, int) else str(value)

@@ -118,14 +118,17 @@ def _annotated_durations(annotations: Sources, ids: Sequence[str]) -> dict[str, 
         for file in files
         for video in read_annotations(file).values()
     }
-    durations = {ours: known[theirs] for ours, theirs in match_ids(ids, known).items()}
-    if files and not durations:
+    matches = match_ids(ids, known)
+    durations = {ours: seconds for ours, theirs in matches.items() if (seconds := known[theirs])}
+    if files and not matches:
         raise InputError(
             f"{files[0]}: no id matches the features: the annotations have ids like "
             f"{min(known)!r}, and the features like {ids[0]!r}"
         )
     if files and len(durations) < len(ids):
-        log.warning(f"{len(ids) - len(durations):,} of {len(ids):,} videos have no annotations")
+        log.warning(
+            f"{len(ids) - len(durations):,} of {len(ids):,} videos have no annotated duration"
+        )
     return durations
 
 

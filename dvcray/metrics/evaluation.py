@@ -9,6 +9,7 @@ from dvcray.annotations.files import read_annotations
 from dvcray.errors import InputError
 from dvcray.events import Event, match_ids
 from dvcray.metrics.challenge import NUM_COUNTED_EVENTS
+from dvcray.metrics.language import ANY_LANGUAGE, is_english
 from dvcray.metrics.limits import check_events, check_paragraphs
 from dvcray.metrics.paragraphs import read_paragraphs
 from dvcray.metrics.results import DEFAULT_RESAMPLES, Comparison, Evaluation
@@ -73,10 +74,12 @@ def _score_files(
 ) -> tuple[Scorer, list[dict[str, VideoStatistics]]]:
     """Reads and checks every file before it scores any."""
     predicted = [(file, read_predictions(file)) for file in map(Location.of, predictions)]
-    annotated = {file: read_annotations(file) for file in _locations(references)}
+    annotated = {file: read_annotations(file, "val") for file in _locations(references)}
     texts = {file: read_paragraphs(file) for file in _locations(paragraphs)}
     for file, videos in annotated.items():
         _check_events(file, {video.id: video.events for video in videos.values()})
+        if not is_english([event.sentence for video in videos.values() for event in video.events]):
+            log.warning(f"{file}: it is not English; only {', '.join(ANY_LANGUAGE)} hold for it")
     for file, by_video in texts.items():
         check_paragraphs(by_video, str(file))
     scorer = Scorer(list(annotated.values()), toolkit, list(texts.values()))

@@ -9,6 +9,7 @@ from dvcray.features.spec import FeatureSpec
 from dvcray.json_files import read_json, require_format, write_json
 from dvcray.models.kinds import ModelConfig
 from dvcray.models.tuner.config import TunerConfig
+from dvcray.models.windows import Windows
 from dvcray.settings import Settings
 from dvcray.storage import Location
 from dvcray.validation import validate
@@ -31,6 +32,8 @@ class ModelCard(Settings):
     vocabulary: tuple[str, ...]
     tuner: TunerConfig | None = None
     """Of the frozen tuner whose weights are among a captioner's."""
+    windows: Windows | None = None
+    """How it captions a video that is far longer than its training videos."""
 
     @classmethod
     def read(cls, folder: Location) -> Self:

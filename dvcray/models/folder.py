@@ -1,7 +1,7 @@
 """The model folder: all that captioning needs, with nothing pickled."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,6 +9,9 @@ import safetensors.torch
 from torch import Tensor, nn
 
 from dvcray.errors import InputError
+from dvcray.events import Event
+from dvcray.features.record import VideoFeatures
+from dvcray.groups import in_groups
 from dvcray.models.card import ModelCard
 from dvcray.models.catalog import build_captioner
 from dvcray.models.interface import Captioner
@@ -19,6 +22,7 @@ from dvcray.storage import Location, PathLike
 from dvcray.text.vocabulary import Vocabulary
 
 _WEIGHTS_FILE = "weights.safetensors"
+_WINDOWS_AT_ONCE = 16
 BACKBONE_FOLDER = "backbone"
 
 
@@ -29,6 +33,19 @@ class TrainedModel:
     bundled_backbone: Path | None
     digest: str
     """Of its weights."""
+
+    def caption(self, videos: Sequence[VideoFeatures]) -> list[list[Event]]:
+        """Of any length."""
+        long = [self._caption_in_windows(video) for video in videos]
+        usual = [video for video, events in zip(videos, long, strict=True) if events is None]
+        found = iter(self.captioner.caption(usual))
+        return [next(found) if events is None else events for events in long]
+
+    def _caption_in_windows(self, video: VideoFeatures) -> list[Event] | None:
+        if not ((windows := self.card.windows) and (starts := windows.starts(video))):
+            return None
+        groups = in_groups((windows.crop(video, start) for start in starts), _WINDOWS_AT_ONCE)
+        return windows.merge(starts, [each for g in groups for each in self.captioner.caption(g)])
 
 
 @dataclass(frozen=True)

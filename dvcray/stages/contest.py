@@ -8,6 +8,7 @@ from typing import Any, Self
 from dvcray.errors import InputError
 from dvcray.events import match_ids
 from dvcray.features.table import FeatureTable
+from dvcray.metrics.language import ANY_LANGUAGE, is_english
 from dvcray.metrics.scorer import Scorer
 from dvcray.model_source import model_folder
 from dvcray.models.folder import TrainedModel, load_model
@@ -104,6 +105,11 @@ class Contest:
             entrants[-1].ids_for(ids)
             if len(ids) < MIN_VIDEOS:
                 raise InputError(f"{len(ids)} videos cannot show a gain; it takes {MIN_VIDEOS}")
+        sentences = [e.sentence for each in videos for video in each.values() for e in video.events]
+        if not set(names) <= set(ANY_LANGUAGE) and not is_english(sentences):
+            raise InputError(
+                f"{'+'.join(names)} is for English, and these captions are not; use --metric f1"
+            )
         return cls(entrants, ids, Scorer(videos), names)
 
     @property

@@ -149,14 +149,14 @@ class _Predictor:
         trained, self._segments = ray.get(shared)
         self._hardware = Hardware.choose(plan.device, precision)
         self._captioner = trained.captioner.to(self._hardware.device)
-        self._spec, self._batch_size = trained.card.features, batch_size
+        self._model, self._batch_size = trained, batch_size
 
     def __call__(self, rows: pa.Table) -> pa.Table:
         found = []
-        for videos in in_groups(videos_in(rows, self._spec), self._batch_size):
+        for videos in in_groups(videos_in(rows, self._model.card.features), self._batch_size):
             with torch.no_grad(), self._hardware.autocast():
                 if self._segments is None:
-                    found += self._captioner.caption(videos)
+                    found += self._model.caption(videos)
                 else:
                     examples = [Example(video, self._segments[video.id]) for video in videos]
                     found += self._captioner.caption_segments(examples)

@@ -8,6 +8,7 @@ import dvcray
 from dvcray.models.card import ModelCard
 from dvcray.models.folder import BACKBONE_FOLDER, save_model
 from dvcray.models.tuner.config import TunerConfig
+from dvcray.models.windows import Windows
 from dvcray.storage import Location
 from dvcray.training.checkpoints import Checkpoints, under
 from dvcray.training.inputs import RunInputs
@@ -33,6 +34,7 @@ def write_model(inputs: RunInputs, checkpoints: Checkpoints, folder: Location) -
         num_training_videos=len(splits.train),
         vocabulary=words,
         tuner=inputs.tuner.network.config if inputs.tuner else None,
+        windows=Windows.fitting([splits.table.durations[key] for key in splits.train]),
     )
     save_model(folder, card, weights, inputs.seen)
     return card

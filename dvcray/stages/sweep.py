@@ -13,7 +13,7 @@ from typing import Any
 
 import yaml
 
-from dvcray.config_files import Overrides, read_config
+from dvcray.config_files import Overrides, apply_overrides, read_config
 from dvcray.errors import DvcrayError, InputError
 from dvcray.metrics import scorer
 from dvcray.outputs.scores import headline_names
@@ -67,6 +67,11 @@ def sweep(config: PathLike, overrides: Overrides = (), *, fresh: bool = False) -
     """
     space = Space.of(read_config(config, overrides), os.fspath(config))
     inputs = _check_inputs(space)
+    if (settled := next(iter(inputs.values())).config).trainer != next(iter(inputs)).trainer:
+        # The captions' language has changed what picks a checkpoint, and so what ranks a trial.
+        selection = {"trainer.select_by": settled.trainer.select_by}
+        space = dataclasses.replace(space, base=apply_overrides(space.base, selection))
+        inputs = _check_inputs(space)
     first = space.probes[0].model
     fingerprints = sorted({each.fingerprint for each in inputs.values()})
     folder = SweepFolder.find(first, f"{space.identity()} {fingerprints}", fresh)

@@ -62,7 +62,7 @@ def train(
     if out is not None:
         _require_replaceable(Location.of(out))
     inputs = load_inputs(settings, load_splits(settings.data))
-    folder = RunFolder.find(settings, inputs.fingerprint, fresh)
+    folder = RunFolder.find(inputs.config, inputs.fingerprint, fresh)
     run = TrackedRun.reopen(folder.mlflow_run_id()) or _new_run(inputs, folder)
 
     if registered_version(run, settings.name) and folder.checkpoints.state().finished:

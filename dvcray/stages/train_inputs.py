@@ -2,10 +2,12 @@
 
 import logging
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from dvcray.errors import InputError
 from dvcray.events import match_ids
+from dvcray.metrics.language import ANY_LANGUAGE
 from dvcray.model_source import model_folder
 from dvcray.models.folder import TrainedTuner, load_model, load_tuner
 from dvcray.models.pdvc import limits as pdvc_limits
@@ -36,6 +38,8 @@ def load_inputs(config: RunConfig, splits: Splits) -> RunInputs:
     if isinstance(config.model, TunerConfig):
         table = SentenceTable.of(config.model.text_encoder, config.storage_location)
         return RunInputs(config, splits, sentence_table=table)
+    if not splits.is_english:
+        config = _for_another_language(config)
     tuner = _tuner(config.tuner, splits) if config.tuner else None
     head_start = None
     if config.start_from and isinstance(config.model, SGRConfig):
@@ -64,8 +68,20 @@ def warn_of_limits(inputs: RunInputs) -> None:
         notes = pdvc_limits.limits_reached(model, videos)
     elif isinstance(model, SGRConfig):
         notes = sgr_limits.limits_reached(model, videos)
+    if not inputs.splits.is_english and not inputs.config.trains_tuner:
+        reward = "; so is SGR's reward" if "reinforce" in inputs.epochs else ""
+        log.warning(
+            f"the captions are not English, and every score but {', '.join(ANY_LANGUAGE)} is for "
+            f"English only{reward}. The checkpoint is chosen by {inputs.config.trainer.select_by}"
+        )
     for note in notes:
         log.warning(note)
+
+
+def _for_another_language(config: RunConfig) -> RunConfig:
+    if config.trainer.select_by:
+        return config
+    return replace(config, trainer=replace(config.trainer, select_by="f1"))
 
 
 def _tuner(model: str, splits: Splits) -> TrainedTuner:

@@ -1,6 +1,7 @@
 """Words to ids and back."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Self
@@ -11,12 +12,27 @@ UNKNOWN = 1
 """Stands for a rare word in training. Decoding never emits it."""
 _NUM_SPECIAL = 2
 
-_SEPARATORS = re.compile(r'\\n|[,:!_;\-.?/"\\]')
+_SEPARATORS = re.compile(
+    r'\\n|[,:!_;\-.?/"\\\u00a1\u00bf\u3001\u3002\uff01\uff0c\uff1a\uff1b\uff1f]'
+)
+# Thai, Lao, Myanmar, Khmer, kana and Han put no spaces between words.
+_UNSPACED = "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]"
 
 
 def split_words(sentence: str) -> list[str]:
-    """PDVC's tokenisation: lower case, with apostrophes and brackets kept."""
+    """PDVC's tokenisation: lower case, with apostrophes and brackets kept.
+
+    In a script that has no spaces, each character is a word.
+    """
+    if not sentence.isascii():
+        sentence = re.sub(_UNSPACED, r" \g<0> ", unicodedata.normalize("NFC", sentence))
     return _SEPARATORS.sub(" ", sentence).lower().split()
+
+
+def join_words(words: Sequence[str]) -> str:
+    """With a full stop, unless there are none."""
+    text = re.sub(f"(?<={_UNSPACED}) (?={_UNSPACED})", "", " ".join(words))
+    return text and text + ("\u3002" if "\u3040" <= text[-1] <= "\u9fff" else ".")
 
 
 class Vocabulary:
@@ -40,11 +56,11 @@ class Vocabulary:
         return [self._ids.get(word, UNKNOWN) for word in split_words(sentence)]
 
     def decode(self, ids: Iterable[int]) -> str:
-        """The sentence that ends at the first boundary, with a full stop unless it is empty."""
+        """The sentence that ends at the first boundary."""
         words = []
         for index in ids:
             if index == BOUNDARY:
                 break
             if index != UNKNOWN:
                 words.append(self.words[index - _NUM_SPECIAL])
-        return " ".join(words) + "." if words else ""
+        return join_words(words)

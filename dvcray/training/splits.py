@@ -9,10 +9,11 @@ from dataclasses import astuple, dataclass, replace
 from itertools import combinations, islice
 
 from dvcray.annotations.files import read_annotations
-from dvcray.annotations.mending import describe_mending, mend_events
+from dvcray.annotations.mending import describe_mending, is_in_order, mend_events
 from dvcray.errors import InputError
 from dvcray.events import AnnotatedVideo, Event, match_ids
 from dvcray.features.table import FeatureTable
+from dvcray.metrics.language import is_english
 from dvcray.storage import PathLike
 from dvcray.text.vocabulary import Vocabulary
 from dvcray.training.config import DataConfig
@@ -33,6 +34,7 @@ class Splits:
     test: Sequence[Videos]
     vocabulary: Vocabulary
     fingerprint: str
+    is_english: bool
 
     @property
     def ids(self) -> list[str]:
@@ -55,8 +57,8 @@ def load_splits(config: DataConfig) -> Splits:
         raise InputError("data.train is not set: give data.train=ANNOTATIONS")
     table = FeatureTable.open(config.features)
     train_files, val, test = (
-        [with_features(file, table) for file in files]
-        for files in (config.train, config.val, config.test)
+        [with_features(file, table, subset) for file in getattr(config, subset)]
+        for subset in ("train", "val", "test")
     )
     _refuse_shared_videos(dict(zip(config.train, train_files, strict=True)))
     labelled = {video_id: video for videos in train_files for video_id, video in videos.items()}
@@ -73,6 +75,8 @@ def load_splits(config: DataConfig) -> Splits:
     }
     if tally:
         log.warning(f"training events mended: {describe_mending(tally)}")
+    if num_unsorted := sum(not is_in_order(video.events) for video in labelled.values()):
+        log.info(f"The events of {num_unsorted:,} training videos were sorted by start")
     sentences = [event.sentence for events in train.values() for event in events]
     vocabulary = Vocabulary.from_sentences(sentences, config.min_word_count)
     if not vocabulary.words:
@@ -84,12 +88,15 @@ def load_splits(config: DataConfig) -> Splits:
         f"Training on {len(train):,} videos, {len(sentences):,} events and "
         f"{len(vocabulary.words):,} words; validating on {len(ids_in(val)):,} videos"
     )
-    return Splits(table, train, val, test, vocabulary, _fingerprint(table, [labelled], val, test))
+    fingerprint = _fingerprint(table, [labelled], val, test)
+    return Splits(table, train, val, test, vocabulary, fingerprint, is_english(sentences))
 
 
-def with_features(file: PathLike, table: FeatureTable) -> dict[str, AnnotatedVideo]:
+def with_features(
+    file: PathLike, table: FeatureTable, subset: str = "val"
+) -> dict[str, AnnotatedVideo]:
     """The file's videos that the table has, by the table's ids. It says how many it lacks."""
-    videos = read_annotations(file)
+    videos = read_annotations(file, subset)
     matches = match_ids(videos, table.durations)
     if not matches:
         raise InputError(
@@ -103,6 +110,7 @@ def with_features(file: PathLike, table: FeatureTable) -> dict[str, AnnotatedVid
         )
     found = {known: replace(videos[video_id], id=known) for video_id, known in matches.items()}
     _check_durations(file, found, table)
+    _check_times(file, found, table)
     return found
 
 
@@ -111,7 +119,8 @@ def _check_durations(file: PathLike, videos: Videos, table: FeatureTable) -> Non
     differing = [
         video
         for video in videos.values()
-        if abs(video.duration_seconds - table.durations[video.id])
+        if video.duration_seconds
+        and abs(video.duration_seconds - table.durations[video.id])
         > max(3.0, 0.1 * video.duration_seconds)
     ]
     if not differing:
@@ -128,6 +137,19 @@ def _check_durations(file: PathLike, videos: Videos, table: FeatureTable) -> Non
             "--annotations or the right --fps"
         )
     log.warning(f"{problem}. The table's durations are used")
+
+
+def _check_times(file: PathLike, videos: Videos, table: FeatureTable) -> None:
+    """With no durations to compare, this is what shows milliseconds or frames taken for seconds."""
+    ends = [(event.end_seconds, key) for key, video in videos.items() for event in video.events]
+    late = [(end, key) for end, key in ends if end > 2 * table.durations[key] + 3]
+    if 2 * len(late) > len(ends):
+        end, key = late[0]
+        raise InputError(
+            f"{file}: most events end long after their videos, such as at {end:g} s in {key!r}, "
+            f"which lasts {table.durations[key]:g} s. Check that times are in seconds; a "
+            "spreadsheet takes 1:30 for an hour and a half"
+        )
 
 
 def _hold_out(videos: Videos) -> tuple[dict[str, AnnotatedVideo], dict[str, AnnotatedVideo]]:
@@ -158,7 +180,9 @@ def _fingerprint(table: FeatureTable, *splits: Sequence[Videos]) -> str:
         digest.update(f"{len(split)} {table.fingerprint(ids_in(split))}".encode())
         for number, videos in enumerate(split):
             for video_id in sorted(videos):
-                digest.update(json.dumps([number, astuple(videos[video_id])]).encode())
+                digest.update(
+                    json.dumps([number, video_id, *map(astuple, videos[video_id].events)]).encode()
+                )
     return digest.hexdigest()[:16]
 
 

@@ -4,15 +4,12 @@ import logging
 from pathlib import PurePosixPath
 
 from dvcray.errors import InputError
+from dvcray.events import VIDEO_SUFFIXES
 from dvcray.features.sources import Sources, list_files
 from dvcray.storage import Location
 
 log = logging.getLogger(__name__)
 
-_VIDEO_SUFFIXES = (
-    *(".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".flv", ".wmv"),
-    *(".3gp", ".ogv", ".mxf", ".mpg", ".mpeg", ".ts", ".mts", ".m2ts"),
-)
 # Whoever put these among videos may expect features, so they are tried, and listed as failed.
 _AUDIO_SUFFIXES = (".mp3", ".m4a", ".wav", ".flac", ".aac", ".ogg", ".opus")
 
@@ -24,7 +21,7 @@ def find_videos(sources: Sources) -> dict[str, Location]:
 
 def find_stamped_videos(sources: Sources) -> dict[str, tuple[Location, str]]:
     """The same, each with a stamp that changes when the file does."""
-    stamps, others = list_files(sources, _VIDEO_SUFFIXES + _AUDIO_SUFFIXES, "videos")
+    stamps, others = list_files(sources, VIDEO_SUFFIXES + _AUDIO_SUFFIXES, "videos")
     videos: dict[str, tuple[Location, str]] = {}
     for file in sorted(stamps, key=_is_audio):
         video_id = PurePosixPath(file.name).stem

@@ -1,0 +1,78 @@
+"""Gathers events into videos, and videos into subsets such as `train`."""
+
+from dataclasses import dataclass, field
+
+from dvcray.errors import InputError
+from dvcray.events import AnnotatedVideo, Event, id_of
+
+Subsets = dict[str, dict[str, AnnotatedVideo]]
+"""Videos by id, by subset. A file with no subsets has one whose name is empty."""
+
+_SUBSETS = {
+    "training": "train",
+    "validation": "val",
+    "valid": "val",
+    "dev": "val",
+    "testing": "test",
+}
+
+
+def canonical_subset(name: str) -> str:
+    name = name.strip().lower()
+    return _SUBSETS.get(name, name)
+
+
+@dataclass
+class _Draft:
+    spelling: str
+    subset: str
+    duration_seconds: float | None = None
+    events: list[Event] = field(default_factory=list)
+
+
+class Gatherer:
+    """Videos come in order of first mention, and their events in order of the file."""
+
+    def __init__(self) -> None:
+        self._drafts: dict[str, _Draft] = {}
+
+    def add(
+        self,
+        place: str,
+        name: str,
+        events: list[Event],
+        duration_seconds: float | None = None,
+        subset: str = "",
+    ) -> None:
+        if not (video_id := id_of(name)):
+            raise InputError(f"{place}: the video's id is empty; repeat it on every row")
+        name, subset = name.strip(), canonical_subset(subset)
+        draft = self._drafts.setdefault(video_id, _Draft(name, subset))
+        if name != video_id:
+            if draft.spelling not in (video_id, name):
+                raise InputError(f"{place}: {name} and {draft.spelling} have one id; rename one")
+            draft.spelling = name
+        if draft.subset != subset:
+            raise InputError(
+                f"{place}: video {video_id!r} is in the subset {subset!r} here and in "
+                f"{draft.subset!r} before; each video may be in only one"
+            )
+        if duration_seconds is not None:
+            if duration_seconds <= 0:
+                raise InputError(
+                    f"{place}: the duration is {duration_seconds:g}, and must be above 0"
+                )
+            if draft.duration_seconds not in (None, duration_seconds):
+                raise InputError(
+                    f"{place}: video {video_id!r} lasts {duration_seconds:g} s here and "
+                    f"{draft.duration_seconds:g} s before"
+                )
+            draft.duration_seconds = duration_seconds
+        draft.events += events
+
+    def subsets(self) -> Subsets:
+        subsets: Subsets = {}
+        for key, draft in self._drafts.items():
+            video = AnnotatedVideo(key, draft.duration_seconds, tuple(draft.events))
+            subsets.setdefault(draft.subset, {})[key] = video
+        return subsets

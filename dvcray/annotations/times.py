@@ -1,0 +1,46 @@
+"""Times as people write them: seconds with either decimal mark, or a clock."""
+
+import re
+from collections.abc import Iterable
+from decimal import Decimal
+
+from dvcray.errors import InputError
+
+_CLOCK = re.compile(r"(?:(\d{1,4}):)?(\d{1,4}):([0-5]?\d(?:[.,]\d{1,9})?)")
+_NUMBER = re.compile(
+    r"([+-]?[\d.,]{1,30}(?:e[+-]?\d{1,2})?) ?(ms|s|secs?|seconds?)?", re.IGNORECASE
+)
+_MAY_BE_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
+
+
+def decimal_mark(cells: Iterable[str]) -> str | None:
+    """The one that a file's times show beyond doubt, if they show exactly one."""
+    numbers = (found[1] for cell in cells if (found := _NUMBER.fullmatch(cell.strip())))
+    clear = (number for number in numbers if not _MAY_BE_GROUPED.fullmatch(number))
+    marks = {found[1] for number in clear if (found := re.search(r"([.,])\d*$", number))}
+    return marks.pop() if len(marks) == 1 else None
+
+
+def parse_time(text: str, place: str, mark: str | None = None, in_ms: bool = False) -> float:
+    """In seconds. `mark` is the file's decimal mark, if it is known."""
+    text = text.strip()
+    if clock := _CLOCK.fullmatch(text):
+        hours, minutes, seconds = clock.groups("0")
+        # In decimal, so that 1:02.3 is the very float that 62.3 is.
+        return float(3600 * int(hours) + 60 * int(minutes) + Decimal(seconds.replace(",", ".")))
+    if found := _NUMBER.fullmatch(text):
+        number, unit = found[1], (found[2] or "").lower()
+        doubt = _MAY_BE_GROUPED.fullmatch(number)
+        if doubt and doubt[1] != (mark or "."):
+            raise InputError(
+                f"{place}: {text!r} could be a decimal or a number of thousands; write times "
+                "with a decimal point and no thousands mark"
+            )
+        whole, last_mark, fraction = re.split(r"([.,])(?!.*[.,])|$", number, maxsplit=1)
+        if not last_mark or re.fullmatch(rf"[+-]?(\d*|\d{{1,3}}([^\d{last_mark}]\d{{3}})+)", whole):
+            digits = f"{re.sub('[.,]', '', whole)}{'.' * bool(last_mark)}{fraction}"
+            if re.match(r"[+-]?\.?\d", digits):
+                return float(
+                    Decimal(digits) / (1000 if unit == "ms" or (in_ms and not unit) else 1)
+                )
+    raise InputError(f"{place}: {text!r:.40} is not a time; write seconds, M:SS or H:MM:SS.mmm")

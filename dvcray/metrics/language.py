@@ -1,0 +1,22 @@
+"""Whether the caption metrics, which are for English, mean anything for some sentences."""
+
+from collections.abc import Sequence
+
+from dvcray.metrics.meteor.word_lists import function_words, synonym_sets
+from dvcray.text.vocabulary import split_words
+
+ANY_LANGUAGE = ("precision", "recall", "f1")
+"""The scores that look only at times."""
+_SAMPLE_SIZE = 1_000
+_MIN_ENGLISH_SHARE = 0.7
+
+
+def is_english(sentences: Sequence[str]) -> bool:
+    """By the share of their words that METEOR's lists know."""
+    sample = sentences[:: 1 + len(sentences) // _SAMPLE_SIZE]
+    # WordNet has nearly every pair of letters, as an abbreviation.
+    words = [
+        w for s in sample for w in split_words(s) if w.isalpha() and (w[2:] or not w.isascii())
+    ]
+    known = sum(word in function_words() or bool(synonym_sets(word)) for word in words)
+    return known >= _MIN_ENGLISH_SHARE * len(words)
