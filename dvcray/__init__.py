@@ -22,6 +22,7 @@ __all__ = [
     "predict",
     "program",
     "promote",
+    "report",
     "rollback",
     "sweep",
     "train",
@@ -42,6 +43,7 @@ _HOMES = {
     "predict": "stages.predict",
     "program": "scripts",
     "promote": "stages.promote",
+    "report": "reporting",
     "rollback": "stages.promote",
     "sweep": "stages.sweep",
     "train": "stages.train",
@@ -55,6 +57,7 @@ if TYPE_CHECKING:
     from dvcray.grounding import ground
     from dvcray.inspection import inspect
     from dvcray.metrics.evaluation import compare, evaluate
+    from dvcray.reporting import report
     from dvcray.scripts import program
     from dvcray.stages.demo import demo
     from dvcray.stages.extract import extract

@@ -52,7 +52,7 @@ def find_columns(titles: Iterable[str], place: str) -> dict[str, Column]:
     for role, (best, *others) in ranked.items():
         if others and others[0].rank == best.rank and {"video", "start"} <= ranked.keys():
             raise InputError(
-                f"{place}: both {best.title!r} and {others[0].title!r} could be the {role}; rename one"
+                f"{place}: {best.title!r} or {others[0].title!r} could be the {role}; rename one"
             )
     return {role: columns[0] for role, columns in ranked.items()}
 

@@ -1,4 +1,4 @@
-"""The `evaluate` and `compare` commands."""
+"""The `evaluate`, `compare` and `report` commands."""
 
 from collections.abc import Sequence
 from typing import Annotated
@@ -82,6 +82,27 @@ def compare(
         print_json(comparison.to_json())
     else:
         _print_comparison(comparison, predictions_a, predictions_b)
+
+
+def report(
+    predictions: Annotated[list[str], typer.Argument(help="One file for each model.")],
+    out: Annotated[str, typer.Option(help="The HTML file to write.")],
+    references: Annotated[
+        list[str] | None, typer.Option(metavar="FILE...", help="Annotations, for scores.")
+    ] = None,
+    videos: Annotated[
+        list[str] | None, typer.Option(metavar="FOLDER...", help="For thumbnails and a player.")
+    ] = None,
+    thumbnails: Annotated[int, typer.Option(min=0, help="Draw this many of the worst.")] = 200,
+    as_json: JsonOption = False,
+) -> None:
+    """Write one HTML file that shows predictions beside the truth."""
+    from dvcray.reporting import report
+
+    file = report(
+        predictions, out, references=references or (), videos=videos or (), thumbnails=thumbnails
+    )
+    print_json({"file": file}) if as_json else print(f"Wrote {file}")
 
 
 def _print_evaluation(evaluation: Evaluation) -> None:

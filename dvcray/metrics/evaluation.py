@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from dvcray.annotations.files import read_annotations
 from dvcray.errors import InputError
-from dvcray.events import Event, match_ids
+from dvcray.events import AnnotatedVideo, Event, match_ids
 from dvcray.metrics.challenge import NUM_COUNTED_EVENTS
 from dvcray.metrics.language import ANY_LANGUAGE, is_english
 from dvcray.metrics.limits import check_events, check_paragraphs
@@ -21,16 +21,16 @@ from dvcray.storage import Location, PathLike
 
 log = logging.getLogger(__name__)
 
-_Files = PathLike | Sequence[PathLike]
+Files = PathLike | Sequence[PathLike]
 _Videos = Mapping[str, Sequence[Event]]
 
 
 def evaluate(
     predictions: PathLike,
-    references: _Files,
+    references: Files,
     *,
     toolkit: int = 2018,
-    paragraphs: _Files = (),
+    paragraphs: Files = (),
     intervals: bool = False,
     resamples: int = DEFAULT_RESAMPLES,
     seed: int = 0,
@@ -51,10 +51,10 @@ def evaluate(
 def compare(
     predictions_a: PathLike,
     predictions_b: PathLike,
-    references: _Files,
+    references: Files,
     *,
     toolkit: int = 2018,
-    paragraphs: _Files = (),
+    paragraphs: Files = (),
     resamples: int = DEFAULT_RESAMPLES,
     seed: int = 0,
 ) -> Comparison:
@@ -69,31 +69,43 @@ def compare(
     return scorer.compare(a, b, resamples, seed)
 
 
-def _score_files(
-    predictions: Sequence[PathLike], references: _Files, toolkit: int, paragraphs: _Files
-) -> tuple[Scorer, list[dict[str, VideoStatistics]]]:
-    """Reads and checks every file before it scores any."""
-    predicted = [(file, read_predictions(file)) for file in map(Location.of, predictions)]
-    annotated = {file: read_annotations(file, "val") for file in _locations(references)}
-    texts = {file: read_paragraphs(file) for file in _locations(paragraphs)}
+def read_for_scoring(
+    predictions: Sequence[Location], references: Files
+) -> tuple[list[_Videos], list[dict[str, AnnotatedVideo]]]:
+    """Reads and checks every file. There may be no references."""
+    predicted = [(file, read_predictions(file)) for file in predictions]
+    annotated = {file: read_annotations(file, "val") for file in as_locations(references)}
     for file, videos in annotated.items():
         _check_events(file, {video.id: video.events for video in videos.values()})
         if not is_english([event.sentence for video in videos.values() for event in video.events]):
             log.warning(f"{file}: it is not English; only {', '.join(ANY_LANGUAGE)} hold for it")
+    for file, events in predicted:
+        _check_events(file, events)
+        if annotated:
+            _require_common_videos(file, events, set().union(*annotated.values()))
+        for other, videos in annotated.items():
+            if not match_ids(events, videos):
+                log.warning(f"{other}: {file.name} has none of its videos, so SODA_c leaves it out")
+    return [events for _, events in predicted], list(annotated.values())
+
+
+def _score_files(
+    predictions: Sequence[PathLike], references: Files, toolkit: int, paragraphs: Files
+) -> tuple[Scorer, list[dict[str, VideoStatistics]]]:
+    """Reads and checks every file before it scores any."""
+    files = list(map(Location.of, predictions))
+    predicted, annotated = read_for_scoring(files, references)
+    texts = {file: read_paragraphs(file) for file in as_locations(paragraphs)}
     for file, by_video in texts.items():
         check_paragraphs(by_video, str(file))
-    scorer = Scorer(list(annotated.values()), toolkit, list(texts.values()))
+    scorer = Scorer(annotated, toolkit, list(texts.values()))
     for file, by_video in texts.items():
         _require_common_videos(file, by_video, scorer.video_ids)
     if extra := scorer.paragraph_ids - scorer.video_ids:
         log.warning(f"only the paragraph files have {_some(extra)}; paragraph scores count them")
-    for file, events in predicted:
-        _check_events(file, events)
+    for file, events in zip(files, predicted, strict=True):
         _check_coverage(file, events, scorer)
-        for other, videos in annotated.items():
-            if not match_ids(events, videos):
-                log.warning(f"{other}: {file.name} has none of its videos, so SODA_c leaves it out")
-    return scorer, [_statistics(scorer, file, events) for file, events in predicted]
+    return scorer, [_statistics(scorer, *pair) for pair in zip(files, predicted, strict=True)]
 
 
 def _statistics(scorer: Scorer, file: Location, events: _Videos) -> dict[str, VideoStatistics]:
@@ -103,7 +115,7 @@ def _statistics(scorer: Scorer, file: Location, events: _Videos) -> dict[str, Vi
         raise InputError(f"{file}: {error}") from None
 
 
-def _locations(files: _Files) -> list[Location]:
+def as_locations(files: Files) -> list[Location]:
     listed = [files] if isinstance(files, str | os.PathLike) else files
     locations = [Location.of(file) for file in listed]
     for place, location in enumerate(locations):
@@ -142,7 +154,6 @@ def _is_unreadable(event: Event) -> bool:
 
 
 def _check_coverage(file: Location, videos: _Videos, scorer: Scorer) -> None:
-    _require_common_videos(file, videos, scorer.video_ids)
     matched = match_ids(sorted(videos), scorer.video_ids | scorer.paragraph_ids)
     if missing := scorer.video_ids - set(matched.values()):
         log.warning(

@@ -9,6 +9,9 @@ from dvcray.models.card import ModelCard
 from dvcray.models.folder import BACKBONE_FOLDER, save_model
 from dvcray.models.tuner.config import TunerConfig
 from dvcray.models.windows import Windows
+from dvcray.outputs.predictions import read_predictions
+from dvcray.outputs.report.content import report_content
+from dvcray.outputs.report.page import render_page
 from dvcray.storage import Location
 from dvcray.training.checkpoints import Checkpoints, under
 from dvcray.training.inputs import RunInputs
@@ -59,6 +62,10 @@ def publish(inputs: RunInputs, checkpoints: Checkpoints, run: "TrackedRun") -> i
         artifacts, model = Path(scratch) / "artifacts", Path(scratch) / "model"
         for name, file in files.items():
             Location.of(artifacts / name).write_bytes(file.read_bytes())
+        if not inputs.config.trains_tuner:
+            predictions = {inputs.config.name: read_predictions(checkpoints.validation_file(best))}
+            page = render_page(report_content(predictions, inputs.splits.val))
+            (artifacts / "report.html").write_bytes(page)
         run.log_folder(artifacts)
         card = write_model(inputs, checkpoints, Location.of(model))
         if inputs.config.bundle_backbone:

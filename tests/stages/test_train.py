@@ -70,7 +70,7 @@ def test_one_mlflow_run_holds_everything(toy, trained):
         assert [point.step for point in client.get_metric_history(trained.run_id, name)] == [1, 2]
     assert run.data.metrics["test/f1"] == trained.test_scores["f1"]
     names = {item.path for item in client.list_artifacts(trained.run_id)}
-    assert names == {"checkpoints", "config.yaml", "model", "predictions"}
+    assert names == {"checkpoints", "config.yaml", "model", "predictions", "report.html"}
     assert client.get_model_version("toy", trained.version).run_id == trained.run_id
     assert not list(artifact(trained, "model").rglob("*.pkl"))
 
