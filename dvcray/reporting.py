@@ -5,7 +5,7 @@ import logging
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import closing
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 from urllib.parse import quote
 
@@ -56,8 +56,9 @@ def report(
 
 def _names(files: Sequence[Location]) -> list[str]:
     """What is left of each path without the folders that all share."""
-    shared = len(os.path.commonprefix([file.uri for file in files]).rpartition("/")[0]) + 1
-    return [file.uri[shared:] for file in files]
+    paths = [PurePosixPath("/", file.uri) for file in files]
+    shared = os.path.commonpath([path.parent for path in paths])
+    return [str(path.relative_to(shared)) for path in paths]
 
 
 def _add_videos(

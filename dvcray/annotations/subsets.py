@@ -1,9 +1,13 @@
 """Gathers events into videos, and videos into subsets such as `train`."""
 
+import logging
+import unicodedata
 from dataclasses import dataclass, field
 
 from dvcray.errors import InputError
 from dvcray.events import AnnotatedVideo, Event, id_of
+
+log = logging.getLogger(__name__)
 
 Subsets = dict[str, dict[str, AnnotatedVideo]]
 """Videos by id, by subset. A file with no subsets has one whose name is empty."""
@@ -35,6 +39,7 @@ class Gatherer:
 
     def __init__(self) -> None:
         self._drafts: dict[str, _Draft] = {}
+        self._by_loose_id: dict[str, str] = {}
 
     def add(
         self,
@@ -44,9 +49,14 @@ class Gatherer:
         duration_seconds: float | None = None,
         subset: str = "",
     ) -> None:
+        name = unicodedata.normalize("NFC", name)
         if not (video_id := id_of(name)):
             raise InputError(f"{place}: the video's id is empty; repeat it on every row")
         name, subset = name.strip(), canonical_subset(subset)
+        loosely = unicodedata.normalize("NFKC", video_id).casefold().rstrip(".")
+        twin = self._by_loose_id.setdefault(loosely, video_id)
+        if twin != video_id and video_id not in self._drafts:
+            log.warning(f"{place}: {video_id!r} and {twin!r} are taken for two videos")
         draft = self._drafts.setdefault(video_id, _Draft(name, subset))
         if name != video_id:
             if draft.spelling not in (video_id, name):

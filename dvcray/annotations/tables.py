@@ -15,6 +15,7 @@ from dvcray.events import Event
 
 _DELIMITERS = ",;\t|"
 _MAX_LINES_ABOVE_HEADER = 50
+_FOOTERS = ("total", "totals", "grand total", "sum", "average")
 _TIMES = ("start", "end", "duration")
 
 Row = tuple[str, dict[str, str]]
@@ -54,6 +55,10 @@ def gather_rows(rows: Sequence[Row], columns: dict[str, Column], usual_mark: str
         for each in times:
             if (length := each.pop("duration", None)) is not None and "start" in each:
                 each.setdefault("end", round(each["start"] + length, 9))
+    if rows and not any(row["sentence"] for _, row in rows):
+        raise InputError(
+            f"{rows[0][0]}: {columns['sentence'].title} is empty, here and in every row"
+        )
     gatherer = Gatherer()
     for (place, row), each in zip(rows, times, strict=True):
         events = []
@@ -63,6 +68,8 @@ def gather_rows(rows: Sequence[Row], columns: dict[str, Column], usual_mark: str
                 if role not in each:
                     raise InputError(f"{place} has no {role}; fill it in, or delete the row")
             events.append(Event(each["start"], each["end"], _unescaped(row["sentence"])))
+        elif row["video"].lower().rstrip(":") in _FOOTERS:
+            raise InputError(f"{place} looks like a total, and not a video; delete the row")
         name, subset = _unescaped(row["video"]), row.get("subset", "")
         gatherer.add(place, name, events, each.get("duration"), subset)
     return gatherer.subsets()
@@ -113,4 +120,4 @@ def _rows(
             return
         except csv.Error as error:
             raise InputError(f"{place}: {error}; check its quotation marks") from None
-        yield place, [cell.strip() for cell in cells]
+        yield place, [cell.replace("\xa0", " ").strip() for cell in cells]

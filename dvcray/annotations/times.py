@@ -1,6 +1,7 @@
 """Times as people write them: seconds with either decimal mark, or a clock."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from decimal import Decimal
 
@@ -15,7 +16,7 @@ _MAY_BE_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
 
 def decimal_mark(cells: Iterable[str]) -> str | None:
     """The one that a file's times show beyond doubt, if they show exactly one."""
-    numbers = (found[1] for cell in cells if (found := _NUMBER.fullmatch(cell.strip())))
+    numbers = (found[1] for cell in cells if (found := _NUMBER.fullmatch(_plain(cell))))
     clear = (number for number in numbers if not _MAY_BE_GROUPED.fullmatch(number))
     marks = {found[1] for number in clear if (found := re.search(r"([.,])\d*$", number))}
     return marks.pop() if len(marks) == 1 else None
@@ -23,7 +24,7 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
 
 def parse_time(text: str, place: str, mark: str | None = None, in_ms: bool = False) -> float:
     """In seconds. `mark` is the file's decimal mark, if it is known."""
-    text = text.strip()
+    text = _plain(text)
     if clock := _CLOCK.fullmatch(text):
         hours, minutes, seconds = clock.groups("0")
         # In decimal, so that 1:02.3 is the very float that 62.3 is.
@@ -44,3 +45,8 @@ def parse_time(text: str, place: str, mark: str | None = None, in_ms: bool = Fal
                     Decimal(digits) / (1000 if unit == "ms" or (in_ms and not unit) else 1)
                 )
     raise InputError(f"{place}: {text!r:.40} is not a time; write seconds, M:SS or H:MM:SS.mmm")
+
+
+def _plain(text: str) -> str:
+    """With ordinary digits, and no spaces between groups of three."""
+    return re.sub(r"(?<=\d) (?=\d{3}\b)", "", unicodedata.normalize("NFKC", text).strip())

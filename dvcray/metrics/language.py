@@ -16,7 +16,7 @@ def is_english(sentences: Sequence[str]) -> bool:
     sample = sentences[:: 1 + len(sentences) // _SAMPLE_SIZE]
     # WordNet has nearly every pair of letters, as an abbreviation.
     words = [
-        w for s in sample for w in split_words(s) if w.isalpha() and (w[2:] or not w.isascii())
+        w for s in sample for w in split_words(s) if not w.isascii() or (w.isalpha() and w[2:])
     ]
     known = sum(word in function_words() or bool(synonym_sets(word)) for word in words)
     return known >= _MIN_ENGLISH_SHARE * len(words)

@@ -27,8 +27,9 @@ VIDEOS = {
 HEADER = "video,start,end,sentence\n"
 FORMS = {
     "plain.csv": HEADER + '007,1.5,62.3,"Olá, café."\n007,70,3725,a < b\nb c,0,4,"He says ""no"""',
-    "excel.CSV": "\ufeffsep=;\r\nKitchen labels;;;\r\n;;;\r\nCaption;File Name;Start Time (s);END;\r\n"
-    'Olá, café.;007.MP4;1,5;62,300;\r\n;;;\r\na < b;007.MP4;70;3725;\r\nHe says "no";b c.mov;0;4;',
+    "excel.CSV": "\ufeffsep=;\r\nKitchen labels;;;\r\n;;;\r\n"
+    "Caption;File Name;Start Time (s);END;\r\nOlá, café.;007.MP4;1,5;62,300;\r\n;;;\r\n"
+    'a < b;007.MP4;70;3\xa0725;\r\nHe says "no";b c.mov;0;4;',
     "clocks.tsv": "id\tvideo_id\tfrom\tto\ttext\n1\t007\t0:01.5\t00:01:02,300\tOlá, café.\n"
     '2\t007\t1:10\t1:02:05\ta < b\n3\tb c\t0\t4 s\t He says "no" \n',
     "lengths.csv": "path, start_ms, duration_ms, description\nclips/007.mp4, 1500, 60800, "
@@ -112,6 +113,12 @@ def test_a_duration_column_may_be_the_events_or_the_videos(tmp_path, rows, durat
         ("a.csv", HEADER + "a,0,00:00:01:12,x", "'00:00:01:12' is not a time"),
         ("a.csv", HEADER + "a,0,1.2.3,x", "'1.2.3' is not a time"),
         ("a.csv", HEADER + "a.mp4,0,1,x\na.avi,0,1,x", "a.avi and a.mp4 have one id"),
+        (
+            "a.csv",
+            "video,start,end,text,duration\na,0,1,x,9\nTotal,,,,9",
+            "line 3 looks like a total",
+        ),
+        ("a.csv", HEADER + "a,0,1,", "sentence is empty, here and in every row"),
         ("a.csv", HEADER, "no videos found"),
         ("a.csv", "video,start,end\na,0,1", "no header names a column for the sentence"),
         ("a.csv", "video,start,end,caption,sentence\n", "'caption' or 'sentence' could be"),

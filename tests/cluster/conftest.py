@@ -56,13 +56,13 @@ class Job:
         while not re.search(pattern, self.log, re.DOTALL):
             assert not self.has_ended or re.search(pattern, self.log, re.DOTALL), self.log
             assert time.monotonic() < deadline, self.log
-            time.sleep(0.2)
+            time.sleep(0.5)
 
     def exit_status(self):
         deadline = time.monotonic() + PATIENCE_SECONDS
         while not self.has_ended:
             assert time.monotonic() < deadline, self.log
-            time.sleep(0.5)
+            time.sleep(1)
         print(self.log)
         return self._get()["driver_exit_code"]
 

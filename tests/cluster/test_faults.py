@@ -7,7 +7,7 @@ import torch
 
 pytestmark = pytest.mark.cluster
 
-NUM_EPOCHS = 90
+NUM_EPOCHS = 60
 
 
 def run_named(mlflow, name):

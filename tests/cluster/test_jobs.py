@@ -94,6 +94,7 @@ def test_a_sweep_runs_as_a_job(submit, toy_arguments, mlflow):
     search = {"name": "swept", "sweep.space.optimizer.learning_rate": "{grid: [1e-2, 1e-9]}"}
     job = submit("dvcray", "sweep", "small/pdvc", *toy_arguments(search | {"trainer.workers": 1}))
     assert job.exit_status() == 0
+    assert "View run" not in job.log, "MLflow prints this to stdout, where it would spoil --json"
     assert "trials run 2 at a time" in job.log
     [version] = mlflow.search_model_versions("name = 'swept'")
     assert "mlflow.parentRunId" in mlflow.get_run(version.run_id).data.tags
