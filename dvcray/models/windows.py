@@ -71,6 +71,4 @@ def _unbeaten(events: Sequence[Event], rivals: Sequence[Event], wins_ties: bool)
     ours, theirs = (np.array([e.confidence or 0.0 for e in side]) for side in (events, rivals))
     weaker = ours[:, None] < theirs if wins_ties else ours[:, None] <= theirs
     beaten = weaker & (temporal_iou(spans_of(events), spans_of(rivals)) > _SAME_EVENT_IOU)
-    return [
-        event for event, is_beaten in zip(events, beaten.any(axis=1), strict=True) if not is_beaten
-    ]
+    return [event for event, losses in zip(events, beaten, strict=True) if not losses.any()]

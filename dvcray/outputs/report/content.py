@@ -24,13 +24,14 @@ def report_content(
     labelled = {key: video for file in reversed(references) for key, video in file.items()}
     truths = {key: video.events for key, video in labelled.items()}
     by_model = with_shared_ids(models.values(), truths)
+    timelines: list[Videos] = [truths, *by_model]
     videos: dict[str, dict[str, Any]] = {
         key: {
             "id": key,
             "duration": max(
                 1e-3,
                 (key in labelled and labelled[key].duration_seconds) or 0,
-                *(e.end_seconds for each in (truths, *by_model) for e in each.get(key, ())),
+                *(e.end_seconds for each in timelines for e in each.get(key, ())),
             ),
             "truth": _rows(truths[key]) if key in truths else None,
             "models": [],
