@@ -119,6 +119,7 @@ def _check_inputs(space: Space) -> dict[RunConfig, RunInputs]:
         distinct.setdefault((config.data, config.tuner, encoder, taken), config)
         if config.data not in splits:
             splits[config.data] = load_splits(config.data)
+            log.info(splits[config.data].describe())
     if len({tuple(ids_in(splits[chain.model.data].val)) for chain in space.probes}) > 1:
         raise InputError(
             f"{space.source}: its trials would be scored on different videos, and cannot be ranked "

@@ -61,7 +61,9 @@ def train(
     settings = validate(RunConfig, values, os.fspath(config))
     if out is not None:
         _require_replaceable(Location.of(out))
-    inputs = load_inputs(settings, load_splits(settings.data))
+    splits = load_splits(settings.data)
+    log.info(splits.describe())
+    inputs = load_inputs(settings, splits)
     folder = RunFolder.find(inputs.config, inputs.fingerprint, fresh)
     run = TrackedRun.reopen(folder.mlflow_run_id()) or _new_run(inputs, folder)
 

@@ -40,6 +40,13 @@ class Splits:
     def ids(self) -> list[str]:
         return [*self.train, *ids_in(self.val), *ids_in(self.test)]
 
+    def describe(self) -> str:
+        num_events = sum(map(len, self.train.values()))
+        return (
+            f"Training on {len(self.train):,} videos, {num_events:,} events and "
+            f"{len(self.vocabulary.words):,} words; validating on {len(ids_in(self.val)):,} videos"
+        )
+
 
 def ids_in(references: Sequence[Videos]) -> list[str]:
     return sorted({video_id for videos in references for video_id in videos})
@@ -84,10 +91,6 @@ def load_splits(config: DataConfig) -> Splits:
             f"data.train: its {len(sentences)} usable sentences have no word that occurs "
             f"{config.min_word_count} times; add labels, or lower data.min_word_count"
         )
-    log.info(
-        f"Training on {len(train):,} videos, {len(sentences):,} events and "
-        f"{len(vocabulary.words):,} words; validating on {len(ids_in(val)):,} videos"
-    )
     fingerprint = _fingerprint(table, [labelled], val, test)
     return Splits(table, train, val, test, vocabulary, fingerprint, is_english(sentences))
 

@@ -7,7 +7,8 @@ import torch
 
 pytestmark = pytest.mark.cluster
 
-NUM_EPOCHS = 60
+# Enough that even a fast machine is still training when the last fault comes.
+NUM_EPOCHS = 150
 
 
 def run_named(mlflow, name):
