@@ -17,10 +17,10 @@ VARIANTS = {
     "conv1": "{tuner.model.architecture: conv1}",
     "conv1 with linear": "{tuner.model.architecture: conv1_linear}",
     "conv2": "{tuner.model.architecture: conv2}",
-    # Not in the paper: the best of the new tuners in `small/sweep-tuners`.
-    "new": (
-        "{tuner.model.architecture: transformer, tuner.model.residual: true,"
-        " tuner.model.align: event, tuner.model.loss: contrastive}"
+    # Not in the paper: the winner of `small/sweep-tuners`, which aligns events and not videos.
+    "conv1 with linear, by event": (
+        "{tuner.model.architecture: conv1_linear, tuner.model.align: event,"
+        " tuner.model.kernel_size: 3}"
     ),
 }
 EXPERIMENT = [
