@@ -58,10 +58,15 @@ def test_a_reference_file_with_no_predicted_video_is_left_out_of_soda(write, ref
     assert "other.json: predictions.json has none of its videos" in caplog.text
 
 
+def test_a_predicted_id_may_carry_its_files_extension(write, references):
+    predictions = write("predictions.json", {"results": {"a.mp4": [EVENT], "b.mp4": [EVENT]}})
+    assert dvcray.evaluate(predictions, references).scores["f1"] == pytest.approx(100)
+
+
 @pytest.mark.parametrize(
     ("results", "message"),
     [
-        ({"a.mp4": [EVENT]}, r"no video in common .* \('a.mp4'\), and they have .*'v_a'"),
+        ({"z.mp4": [EVENT]}, r"no video in common .* \('z.mp4'\), and they have .*'v_a'"),
         ({}, "no video in common .* it has no videos"),
         ({"a": [EVENT | {"sentence": "a " * 10**5}]}, "video 'a', event 1: 200,000 characters"),
     ],
