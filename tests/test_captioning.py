@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import sys
 
 import pytest
 
@@ -71,10 +72,12 @@ def test_subtitles_beside_a_video_are_replaced_only_on_request(folder, trained, 
     assert "-->" in (tmp_path / "clip0.srt").read_text()
 
 
-def test_mlflow_captions_with_the_registered_model(folder, trained):
+def test_mlflow_captions_with_the_registered_model(folder, trained, monkeypatch):
     import mlflow.pyfunc
     import pandas
 
+    # MLflow puts the model's copy of the code first, where later tests' children would find it.
+    monkeypatch.setattr(sys, "path", [*sys.path])
     model = mlflow.pyfunc.load_model(connect().download_artifacts(trained.run_id, "model"))
     video = folder / "videos" / "clip1.mp4"
     [text] = model.predict(pandas.DataFrame({"video": [str(video)]}))["events"]

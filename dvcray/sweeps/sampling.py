@@ -17,7 +17,7 @@ from dvcray.sweeps.config import Dimension
 from dvcray.sweeps.ledger import Ledger, Trial
 from dvcray.sweeps.space import Setting, Space
 
-_TRIES_FOR_A_NEW_SETTING = 50
+_TRIES_FOR_A_NEW_SETTING = 400
 
 
 def draw_setting(space: Space, ledger: Ledger) -> Setting | None:

@@ -22,7 +22,11 @@ def test_the_pages_serve_the_workspace_until_interrupted():
         with pytest.raises(dvcray.InputError, match="choose another with --port"):
             dvcray.ui(port)
 
-    server = subprocess.Popen([sys.executable, "-m", "dvcray", "ui", "--port", str(port)])
+    server = subprocess.Popen(
+        [sys.executable, "-m", "dvcray", "ui", "--port", str(port)],
+        # A shell's background jobs, as these tests may be, ignore Ctrl-C and hand that down.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
     url = f"http://127.0.0.1:{port}/api/2.0/mlflow/runs/get?run_id={run.id}"
     answer, deadline = None, time.monotonic() + 120
     try:

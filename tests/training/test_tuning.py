@@ -58,6 +58,8 @@ def test_validation_captions_change_no_tuner_weight(toy):
 def test_a_trained_tuner_retrieves_far_above_chance_on_unseen_videos(tmp_path):
     toy = ToySet.make(tmp_path, train=60, val=30)
     changes = {"model.loss": "contrastive", "model.align": "both", "trainer.epochs": 20}
+    # A real encoder: a random one gives the toy sentences nearly one vector.
+    changes["model.text_encoder"] = "sentence-transformers/all-MiniLM-L6-v2"
     scores = train_tuner(toy, "tuner", changes).card.scores
     # Chance is one sentence in four, and one set of sentences in about fourteen.
     assert scores["event_recall_at_1"] > 90
