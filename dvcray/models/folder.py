@@ -18,6 +18,7 @@ from dvcray.models.interface import Captioner
 from dvcray.models.seen import SeenVideos
 from dvcray.models.tuner.config import TunerConfig
 from dvcray.models.tuner.network import TunerNetwork
+from dvcray.models.windows import crop, merge
 from dvcray.storage import Location, PathLike
 from dvcray.text.vocabulary import Vocabulary
 
@@ -42,10 +43,10 @@ class TrainedModel:
         return [next(found) if events is None else events for events in long]
 
     def _caption_in_windows(self, video: VideoFeatures) -> list[Event] | None:
-        if not ((windows := self.card.windows) and (starts := windows.starts(video))):
+        if not (windows := self.card.windows and self.card.windows.over(video)):
             return None
-        groups = in_groups((windows.crop(video, start) for start in starts), _WINDOWS_AT_ONCE)
-        return windows.merge(starts, [each for g in groups for each in self.captioner.caption(g)])
+        groups = in_groups((crop(video, window) for window in windows), _WINDOWS_AT_ONCE)
+        return merge(windows, [each for group in groups for each in self.captioner.caption(group)])
 
 
 @dataclass(frozen=True)

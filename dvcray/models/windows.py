@@ -3,16 +3,18 @@
 import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from dvcray.events import Event, spans_of, temporal_iou
+from dvcray.events import Event
 from dvcray.features.record import Stream, VideoFeatures
 from dvcray.settings import Settings, positive
 
 _FAR_LONGER = 1.5
-_SAME_EVENT_IOU = 0.5
+
+Window = tuple[float, float]
+"""Its start and end, in seconds."""
 
 
 @dataclass(frozen=True)
@@ -28,47 +30,72 @@ class Windows(Settings):
         length, longest = np.percentile(list(durations_seconds), [75, 99]).tolist()
         return cls(length, _FAR_LONGER * longest)
 
-    def starts(self, video: VideoFeatures) -> list[float]:
-        """In seconds, evenly spread, and each at most half a window after the one before."""
+    def over(self, video: VideoFeatures) -> list[Window]:
+        """Their edges lie where the picture changes most, which seldom is within an event."""
         if video.duration_seconds <= self.above_seconds:
             return []
-        last = video.duration_seconds - self.length_seconds
-        starts: list[float] = np.linspace(
-            0, last, 1 + math.ceil(2 * last / self.length_seconds)
-        ).tolist()
-        return starts
-
-    def crop(self, video: VideoFeatures, start_seconds: float) -> VideoFeatures:
-        streams = {}
-        for name, stream in video.streams.items():
-            times = stream.times_seconds
-            first, after = times.searchsorted([start_seconds, start_seconds + self.length_seconds])
-            rows = slice(min(first, len(times) - 1), max(after, first + 1))
-            streams[name] = Stream(stream.features[rows], times[rows] - np.float32(start_seconds))
-        return replace(video, duration_seconds=self.length_seconds, streams=streams)
-
-    def merge(self, starts: Sequence[float], found: Sequence[Sequence[Event]]) -> list[Event]:
-        """Each window gives the events that are centred nearer to its middle than to another's.
-
-        Where two windows both give one event, the more confident stays.
-        """
-        middles = np.array(starts) + self.length_seconds / 2
-        borders = [-math.inf, *(middles[:-1] + middles[1:]) / 2, math.inf]
-        merged: list[Event] = []
-        previous: list[Event] = []
-        for start, events, low, high in zip(starts, found, borders, borders[1:], strict=False):
-            shifted = (
-                replace(e, start_seconds=e.start_seconds + start, end_seconds=e.end_seconds + start)
-                for e in events
-            )
-            own = [e for e in shifted if low <= (e.start_seconds + e.end_seconds) / 2 < high]
-            merged += _unbeaten(previous, own, wins_ties=True)
-            previous = _unbeaten(own, previous, wins_ties=False)
-        return sorted(merged + previous, key=lambda event: event.start_seconds)
+        stream, length = next(iter(video.streams.values())), self.length_seconds
+        windows, start = [], 0.0
+        while video.duration_seconds - start > length:
+            end = _sharpest_change(stream, start + length * 2 / 3, start + length)
+            windows.append((start, end))
+            start = _sharpest_change(stream, end - length / 2, end - length / 4)
+        return [*windows, (start, video.duration_seconds)]
 
 
-def _unbeaten(events: Sequence[Event], rivals: Sequence[Event], wins_ties: bool) -> list[Event]:
-    ours, theirs = (np.array([e.confidence or 0.0 for e in side]) for side in (events, rivals))
-    weaker = ours[:, None] < theirs if wins_ties else ours[:, None] <= theirs
-    beaten = weaker & (temporal_iou(spans_of(events), spans_of(rivals)) > _SAME_EVENT_IOU)
-    return [event for event, losses in zip(events, beaten, strict=True) if not losses.any()]
+def _sharpest_change(stream: Stream, earliest_seconds: float, latest_seconds: float) -> float:
+    rows = slice(*stream.times_seconds.searchsorted([earliest_seconds, latest_seconds]))
+    times, features = stream.times_seconds[rows], stream.features[rows].astype(np.float32)
+    if len(times) < 2:
+        return latest_seconds
+    changes = np.linalg.norm(np.diff(features, axis=0), axis=1)
+    # The latest of equals, so that a still picture needs few windows.
+    before = np.flatnonzero(changes == changes.max())[-1]
+    return float(times[before : before + 2].mean())
+
+
+def crop(video: VideoFeatures, window: Window) -> VideoFeatures:
+    (start, end), streams = window, {}
+    for name, stream in video.streams.items():
+        times = stream.times_seconds
+        first, after = times.searchsorted(window)
+        rows = slice(min(first, len(times) - 1), max(after, first + 1))
+        streams[name] = Stream(stream.features[rows], times[rows] - np.float32(start))
+    return replace(video, duration_seconds=end - start, streams=streams)
+
+
+class _Sighting(NamedTuple):
+    event: Event
+    window: int
+    depth_seconds: float
+    """From its centre to the nearest place where its window cuts the video."""
+
+
+def merge(windows: Sequence[Window], found: Sequence[Sequence[Event]]) -> list[Event]:
+    """An event near a window's edge may be a fragment, so those that lie deeper come first.
+
+    One is dropped if an event that was kept from another window covers most of it.
+    """
+    sightings = []
+    for number, ((start, end), events) in enumerate(zip(windows, found, strict=True)):
+        low = start if number else -math.inf
+        high = end if number < len(windows) - 1 else math.inf
+        for event in events:
+            first, last = start + event.start_seconds, start + event.end_seconds
+            depth = min((first + last) / 2 - low, high - (first + last) / 2)
+            shifted = replace(event, start_seconds=first, end_seconds=last)
+            sightings.append(_Sighting(shifted, number, depth))
+
+    starts, ends = np.array(windows).T
+    kept: list[list[Event]] = [[] for _ in windows]
+    for event, own, _ in sorted(sightings, key=lambda each: -each.depth_seconds):
+        near = range(ends.searchsorted(event.start_seconds), starts.searchsorted(event.end_seconds))
+        if not any(_covers(rival, event) for n in near if n != own for rival in kept[n]):
+            kept[own].append(event)
+    return sorted((e for events in kept for e in events), key=lambda event: event.start_seconds)
+
+
+def _covers(rival: Event, event: Event) -> bool:
+    start = max(rival.start_seconds, event.start_seconds)
+    shared = min(rival.end_seconds, event.end_seconds) - start
+    return shared >= (event.end_seconds - event.start_seconds) / 2

@@ -92,7 +92,8 @@ def _summary(record: EpochRecord) -> str:
         f"{record.figures['videos_per_second']:5.1f} videos/s",
     ]
     if "greedy_reward" in record.figures:
-        parts.append(f"reward {record.figures['greedy_reward']:.4f}")
+        sampled, greedy = (record.figures[f"{kind}_reward"] for kind in ("sampled", "greedy"))
+        parts.append(f"reward {sampled:.4f} sampled, {greedy:.4f} greedy")
     if record.verdict:
         parts.append(headline(record.verdict.scores))
     return "  ".join(parts + ["best"] * record.is_best)

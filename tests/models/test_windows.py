@@ -4,45 +4,60 @@ import numpy as np
 import pytest
 
 from dvcray.events import Event
-from dvcray.models.windows import Windows
+from dvcray.features.record import Stream
+from dvcray.models.windows import Windows, crop, merge
 from tests.models.tiny_sgr import make_video
 
 WINDOWS = Windows(length_seconds=20, above_seconds=45)
 
 
+def video_of_shots(ends):
+    video = make_video(ends[-1])
+    stream = video.streams["features"]
+    shots = np.searchsorted(ends, stream.times_seconds)
+    return replace(video, streams={"": Stream(stream.features[shots], stream.times_seconds)})
+
+
 def test_only_a_far_longer_video_is_cut_and_its_windows_cover_it():
     assert Windows.fitting([20] * 199 + [5000]) == Windows(20, 30)
-    assert WINDOWS.starts(make_video(45)) == []
-    assert WINDOWS.starts(make_video(47)) == [0, 9, 18, 27]
+    assert WINDOWS.over(make_video(45)) == []
+    assert WINDOWS.over(video_of_shots([47])) == [(0, 19), (13, 32), (26, 45), (39, 47)]
+
+
+def test_windows_begin_and_end_between_shots():
+    video = video_of_shots([8, 16, 25, 32, 41, 49])
+    assert WINDOWS.over(video) == [(0, 16), (8, 25), (16, 32), (25, 41), (32, 49)]
 
 
 def test_a_window_has_the_rows_of_its_time():
     video = make_video(47)
-    [stream] = WINDOWS.crop(video, 9).streams.values()
+    [stream] = crop(video, (9, 29)).streams.values()
     np.testing.assert_array_equal(stream.features, video.streams["features"].features[9:29])
     assert stream.times_seconds[[0, -1]].tolist() == [0.5, 19.5]
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_a_captioner_that_is_right_in_each_window_is_right_in_the_whole(seed):
-    edges = np.random.default_rng(seed).integers(2, 10, 30).cumsum().tolist()
+@pytest.mark.parametrize("events_are_shots", [True, False])
+def test_a_captioner_that_is_right_in_each_window_is_right_in_the_whole(seed, events_are_shots):
+    # Wherever the edges fall, an event no longer than the least overlap is whole in some window.
+    lengths = np.random.default_rng(seed).integers(2, 10 if events_are_shots else 6, 30)
+    edges = lengths.cumsum().tolist()
     truth = [Event(a, b, f"{a}", 1.0) for a, b in zip([0, *edges], edges, strict=False)]
-    starts = WINDOWS.starts(make_video(edges[-1]))
+    windows = WINDOWS.over(video_of_shots(edges) if events_are_shots else make_video(edges[-1]))
     found = [
         [
-            replace(
-                e, start_seconds=max(e.start_seconds - s, 0), end_seconds=min(e.end_seconds - s, 20)
-            )
+            Event(max(e.start_seconds, start) - start, min(e.end_seconds, end) - start, e.sentence)
             for e in truth
-            if e.end_seconds > s and e.start_seconds < s + 20
+            if e.end_seconds > start and e.start_seconds < end
         ]
-        for s in starts
+        for start, end in windows
     ]
-    merged = WINDOWS.merge(starts, found)
+    merged = merge(windows, found)
     assert [e.sentence for e in merged] == [e.sentence for e in truth]
     assert [e.end_seconds for e in merged] == pytest.approx(edges)
 
 
-def test_an_event_that_two_windows_claim_is_kept_once():
-    found = [[Event(10, 19, "unsure", 0.4)], [Event(1, 10, "sure", 0.9)]]
-    assert WINDOWS.merge([0, 10], found) == [Event(11, 20, "sure", 0.9)]
+def test_overlapping_events_stay_unless_another_window_saw_them_better():
+    first = [Event(2, 12, "long"), Event(4, 6, "within it"), Event(15, 20, "cut short")]
+    merged = merge([(0, 20), (10, 30)], [first, [Event(5, 14, "whole")]])
+    assert merged == [*first[:2], Event(15, 24, "whole")]
