@@ -29,6 +29,8 @@ from dvcray.validation import validate
 
 log = logging.getLogger(__name__)
 
+_FEW_VIDEOS = 100
+
 
 @dataclass(frozen=True)
 class TrainResult:
@@ -74,6 +76,8 @@ def train(
             backlog = Backlog()
             folder.checkpoints.step_back_if_damaged()
             if not folder.checkpoints.state().finished:
+                if len(splits.train) < _FEW_VIDEOS:
+                    log.warning("so few videos will teach little; a model needs about a thousand")
                 _train_to_the_end(inputs, folder, run, backlog)
             backlog.put("outcome", lambda: record_outcome(run, folder.checkpoints.state()))
             backlog.put("model", lambda: publish(inputs, folder.checkpoints, run))

@@ -41,10 +41,11 @@ class Splits:
         return [*self.train, *ids_in(self.val), *ids_in(self.test)]
 
     def describe(self) -> str:
-        num_events = sum(map(len, self.train.values()))
+        num_events, num_val = sum(map(len, self.train.values())), len(ids_in(self.val))
         return (
             f"Training on {len(self.train):,} videos, {num_events:,} events and "
-            f"{len(self.vocabulary.words):,} words; validating on {len(ids_in(self.val)):,} videos"
+            f"{len(self.vocabulary.words):,} words; "
+            f"validating on {num_val:,} video{'s' * (num_val > 1)}"
         )
 
 
@@ -164,7 +165,7 @@ def _hold_out(videos: Videos) -> tuple[dict[str, AnnotatedVideo], dict[str, Anno
     count = sum(int.from_bytes(draw) % 10 == 0 for draw in draws.values())
     order.sort(key=lambda video_id: int.from_bytes(draws[video_id]) % 10)
     count = min(max(count, 1), len(videos) - 1)
-    log.info(f"data.val is not set, so {count:,} training videos are held out by a hash of the id")
+    log.info(f"data.val is not set, so a hash of the id holds out {count:,} of the training videos")
     return {key: videos[key] for key in order[count:]}, {key: videos[key] for key in order[:count]}
 
 

@@ -75,6 +75,7 @@ def test_a_stopped_run_leaves_nothing_running_and_resumes_in_the_same_mlflow_run
     done = run_cli(*arguments)
     assert done.returncode == 0, done.stderr
     assert "Resuming" in done.stderr
+    assert "so few videos will teach little" in done.stderr
     assert "Epoch  1/" not in done.stderr
     result = json.loads(done.stdout)
     assert result.keys() == {"run_id", "model_uri", "version", "scores"}
