@@ -48,6 +48,9 @@ def report(
     sources = find_videos(videos) if videos else {}
     predicted, annotated = read_for_scoring(files, references)
     content = report_content(dict(zip(_names(files), predicted, strict=True)), annotated)
+    for model in content["models"]:
+        if model["missing"]:
+            log.warning(f"{model['name']} lacks {model['missing']:,} of the references' videos")
     if sources:
         _add_videos(content["videos"], sources, page, thumbnails)
     page.write_bytes(render_page(content))

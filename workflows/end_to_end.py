@@ -41,10 +41,12 @@ def run(options: argparse.Namespace) -> int:
     merits = {}
     for config in (options.pdvc, options.sgr):
         result = dvcray.train(config, shared)
-        merit = merits[result.version] = result.scores["meteor"] + result.scores["soda_c"]
-        print(f"{config}: {result.model_uri}, validation METEOR + SODA_c {merit:.2f}", flush=True)
+        merits[result.version] = sum(result.scores[name] for name in options.metric.split("+"))
+        validation = f"validation {options.metric} {merits[result.version]:.2f}"
+        print(f"{config}: {result.model_uri}, {validation}", flush=True)
 
-    decision = dvcray.promote(options.name, max(merits, key=merits.__getitem__))
+    best = max(merits, key=merits.__getitem__)
+    decision = dvcray.promote(options.name, best, metric=options.metric)
     print(decision)
     return 3 if decision.outcome == "refused" else 0
 
@@ -63,6 +65,12 @@ if __name__ == "__main__":
     parser.add_argument("--backbone", default="google/siglip2-base-patch16-224")
     parser.add_argument("--image-size", type=int)
     parser.add_argument("--max-failed", type=int, default=0)
+    parser.add_argument(
+        "--metric",
+        choices=["meteor+soda_c", "meteor", "soda_c", "cider", "f1"],
+        default="meteor+soda_c",
+        help="decides between the models; f1 for captions that are not English",
+    )
     for model in ("tuner", "pdvc", "sgr"):
         parser.add_argument(f"--{model}", default=f"small/{model}", metavar="CONFIG")
     arguments = parser.parse_intermixed_args()

@@ -35,7 +35,13 @@ def read_annotations(source: PathLike, subset: str | None = None) -> dict[str, A
         raise InputError(f"{location}: no videos found")
     wanted = named or (subset if len(subsets) > 1 else None)
     if wanted is None:
+        if subset and not subsets.keys() & {"", subset}:
+            log.warning(
+                f"{location}: it is used for {subset!r}, but its subset is {min(subsets)!r}"
+            )
         return {key: video for videos in subsets.values() for key, video in videos.items()}
+    if "" in subsets and len(subsets) > 1:
+        raise InputError(f"{location}: video {min(subsets[''])!r} has no subset, and others do")
     if (videos := subsets.get(canonical_subset(wanted))) is None:
         known = ", ".join(filter(None, subsets)) or "none"
         raise InputError(
@@ -43,7 +49,11 @@ def read_annotations(source: PathLike, subset: str | None = None) -> dict[str, A
             f"{location.name}#NAME picks one"
         )
     if not named:
-        log.info(f"{location}: using its subset {wanted!r}; {location.name}#NAME picks another")
+        sizes = ", ".join(f"{name} {len(each):,}" for name, each in subsets.items())
+        log.info(
+            f"{location}: using its subset {wanted!r} (videos: {sizes}); "
+            f"{location.name}#NAME picks another"
+        )
     return videos
 
 

@@ -19,7 +19,10 @@ log = logging.getLogger(__name__)
 SUFFIXES = (".srt", ".vtt")
 _LANGUAGE = re.compile(r"\.[a-z]{2,3}(-[A-Za-z]{2,4})?$")
 _TIMING = re.compile(r"\s*([\d:.,]+)\s*-->\s*(\S+)(?:\s.*)?")
-_BROKEN_TIMING = re.compile(r"\s*\d+:\d\d[\d:.,]*\s*[-\u2013\u2014>]+\s*\d+:\d\d")
+_BROKEN_TIMING = re.compile(
+    r"\s*\d+:\d\d[\d:.,]*\s*[-\u2013\u2014>]+\s*\d+:\d\d|\s*-?\d+[:\uff1a][\d\W]{0,30}-->"
+)
+_NOT_TIMING = "is not START --> END"
 _MARKUP = re.compile(
     r"</?(?:[biucv]|font|lang|ruby|rt)\b[^<>]{0,200}>|<[\d:.]{5,20}>|\{\\[^{}]{0,200}\}", re.I
 )
@@ -55,12 +58,14 @@ def _cues(file: Location) -> tuple[Event, ...]:
             cues.append((parse_time(timing[1], place), parse_time(timing[2], place), []))
             is_skipped = False
         elif _BROKEN_TIMING.match(line):
-            raise InputError(f"{place}: {line!r:.60} is not START --> END")
+            raise InputError(f"{place}: {line!r:.60} {_NOT_TIMING}")
         elif line.strip():
             if starts_block:
                 is_skipped = bool(re.match(r"(WEBVTT|NOTE|STYLE|REGION)(\s|$)", line))
             is_label = _TIMING.fullmatch(following) and (starts_block or line.strip().isdecimal())
             if not (is_skipped or is_label):
+                if starts_block and line.strip().isdecimal():
+                    raise InputError(f"{file}: line {number + 1}: {following!r:.60} {_NOT_TIMING}")
                 if not cues:
                     raise InputError(f"{place}: {line!r:.60} comes before any START --> END")
                 cues[-1][2].append(line)

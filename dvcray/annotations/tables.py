@@ -2,6 +2,7 @@
 
 import csv
 import io
+import logging
 import math
 import re
 from collections.abc import Iterator, Sequence
@@ -12,6 +13,8 @@ from dvcray.annotations.subsets import Gatherer, Subsets
 from dvcray.annotations.times import decimal_mark, parse_time
 from dvcray.errors import InputError
 from dvcray.events import Event
+
+log = logging.getLogger(__name__)
 
 _DELIMITERS = ",;\t|"
 _MAX_LINES_ABOVE_HEADER = 50
@@ -24,14 +27,20 @@ Row = tuple[str, dict[str, str]]
 
 def parse_table(text: str, source: str) -> Subsets:
     delimiter, num_skipped, titles, columns = _find_header(text, source)
+    # Untitled cells just after the sentence may be the rest of it.
+    last = columns["sentence"].index + 1
+    width = len(titles) if any(titles[last:]) else last
+    swallowed_row = re.compile(rf"\n.{{0,300}}(\{delimiter} *\d[\d:.]*){{2}}")
     rows: list[Row] = []
     for place, cells in _rows(text, delimiter, num_skipped, source):
         if not any(cells) or cells == titles:
             continue
-        if any(cells[len(titles) :]):
+        if any(cells[width:]):
             raise InputError(
                 f"{place} has more cells than the header; quote any cell that holds {delimiter!r}"
             )
+        if any(map(swallowed_row.search, cells)):
+            raise InputError(f"{place}: a cell runs on over other rows; check its quotation marks")
         cells += [""] * len(titles)
         rows.append((place, {role: cells[column.index] for role, column in columns.items()}))
     return gather_rows(rows, columns, usual_mark="," if delimiter == ";" else None)
@@ -52,6 +61,9 @@ def gather_rows(rows: Sequence[Row], columns: dict[str, Column], usual_mark: str
         for place, row in rows
     ]
     if has_lengths(columns) and _are_lengths(times, has_ends="end" in columns):
+        if rows and "end" not in columns:
+            title = columns["duration"].title
+            log.info(f"{rows[0][0]}: no column is named for the end, so each event lasts {title!r}")
         for each in times:
             if (length := each.pop("duration", None)) is not None and "start" in each:
                 each.setdefault("end", round(each["start"] + length, 9))
@@ -79,7 +91,7 @@ def _are_lengths(times: Sequence[dict[str, float]], has_ends: bool) -> bool:
     whole = [each for each in times if len(each) == len(_TIMES)]
     return not has_ends or (
         any(each["start"] for each in whole)
-        and all(math.isclose(e["end"] - e["start"], e["duration"], abs_tol=0.11) for e in whole)
+        and all(math.isclose(abs(e["end"] - e["start"]), e["duration"], abs_tol=0.5) for e in whole)
     )
 
 

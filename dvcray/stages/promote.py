@@ -6,6 +6,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from dvcray.errors import InputError
 from dvcray.metrics.scorer import SCORE_NAMES
@@ -53,6 +54,9 @@ def promote(
     decide = partial(Decision, name, alias, version, rival, minimum=minimum, dry_run=dry_run)
     if rival == version:
         return decide("unchanged", "it already holds the alias")
+    # Otherwise a workflow that is submitted again would undo the rollback.
+    if not force and _was_rolled_back(version, alias, earlier):
+        return decide("refused", "it was rolled back from this alias; --force promotes it again")
 
     try:
         contest = Contest.of(target, version, rival, files, features, names)
@@ -74,6 +78,11 @@ def promote(
             target.move(holders, [*holders, version])
         target.record(version, decision.to_json())
     return decision
+
+
+def _was_rolled_back(version: int, alias: str, decisions: Sequence[dict[str, Any]]) -> bool:
+    moves = [each for each in decisions if each["alias"] == alias and each["outcome"] != "refused"]
+    return bool(moves) and (moves[-1]["outcome"], moves[-1]["rival"]) == ("rolled back", version)
 
 
 def rollback(name: str, *, alias: str = "champion", dry_run: bool = False) -> Decision:

@@ -12,9 +12,10 @@ UNKNOWN = 1
 """Stands for a rare word in training. Decoding never emits it."""
 _NUM_SPECIAL = 2
 
-_SEPARATORS = re.compile(
-    r'\\n|[,:!_;\-.?/"\\\u00a1\u00bf\u3001\u3002\uff01\uff0c\uff1a\uff1b\uff1f]'
-)
+_SEPARATORS = re.compile(r'\\n|[,:!_;\-.?/"\\]')
+_CURLY_APOSTROPHES = "\u2018\u2019"
+# Catalan's middle dot, and Hebrew's geresh and gershayim.
+_WITHIN_WORDS = "\u00b7\u05f3\u05f4"
 # Thai, Lao, Myanmar, Khmer, kana and Han put no spaces between words.
 _UNSPACED = "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]"
 
@@ -25,8 +26,16 @@ def split_words(sentence: str) -> list[str]:
     In a script that has no spaces, each character is a word.
     """
     if not sentence.isascii():
-        sentence = re.sub(_UNSPACED, r" \g<0> ", unicodedata.normalize("NFC", sentence))
+        sentence = "".join(map(_plain, unicodedata.normalize("NFC", sentence)))
+        sentence = re.sub(_UNSPACED, r" \g<0> ", sentence)
     return _SEPARATORS.sub(" ", sentence).lower().split()
+
+
+def _plain(character: str) -> str:
+    if character in _CURLY_APOSTROPHES:
+        return "'"
+    is_mark = not character.isascii() and unicodedata.category(character).startswith("P")
+    return " " if is_mark and character not in _WITHIN_WORDS else character
 
 
 def join_words(words: Sequence[str]) -> str:

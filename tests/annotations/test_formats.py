@@ -93,8 +93,27 @@ def test_a_subset_follows_the_files_role_unless_it_is_named(tmp_path):
         events_in(file, "test")
 
 
+def test_no_video_is_left_out_of_the_subsets_unannounced(tmp_path, caplog):
+    caplog.set_level("INFO")
+    file, rows = tmp_path / "a.csv", "video,start,end,text,split\na,0,1,x,train\n"
+    file.write_text(rows)
+    read_annotations(file, "val")
+    assert "used for 'val', but its subset is 'train'" in caplog.text
+    file.write_text(rows + "b,0,1,x,trian")
+    read_annotations(file, "train")
+    assert "videos: train 1, trian 1" in caplog.text
+    file.write_text(rows + "b,0,1,x,")
+    with pytest.raises(InputError, match="video 'b' has no subset"):
+        read_annotations(file, "train")
+
+
 @pytest.mark.parametrize(
-    ("rows", "duration"), [("a,2,5,x,3\na,5,9,y,4", None), ("a,2,5,x,30\na,5,9,y,30\nb,,,,7", 30)]
+    ("rows", "duration"),
+    [
+        ("a,2,5,x,3\na,5,9,y,4", None),
+        ("a,0,5.4,x,5\nb,9,3,y,6", None),
+        ("a,2,5,x,30\na,5,9,y,30\nb,,,,7", 30),
+    ],
 )
 def test_a_duration_column_may_be_the_events_or_the_videos(tmp_path, rows, duration):
     (tmp_path / "a.csv").write_text(f"video,start,end,sentence,duration\n{rows}")
@@ -131,6 +150,11 @@ def test_a_duration_column_may_be_the_events_or_the_videos(tmp_path, rows, durat
         ("a.jsonl", "[" * 100_000, "not readable as JSON"),
         ("a.json", "{}\n{}", "name it .jsonl"),
         ("a.srt", "1\n0:01 --> 0:02\nx\n\n2\n0:03 -> 0:04\ny", "line 6: .* is not START --> END"),
+        ("a.srt", "1\n0:01 --> 0:02\nx\n\n2\n0:03 0:04\ny", "line 6: .* is not START --> END"),
+        ("a.srt", "1\n0:01 --> 0:02\nx\n\n2\n00:0", "line 6: .* is not START --> END"),
+        ("a.vtt", "0:01 --> 0:02\nx\n\n00: 03 --> 00: 04\ny", "line 4: .* is not START --> END"),
+        ("a.csv", "video,start,end,text,,\na,0,1,one, two,", "line 2 has more cells"),
+        ("a.csv", HEADER + 'a,0,1,"Hi\nb,1,2,a board of 12"', "line 2: a cell runs on over"),
         ("a.xlsx", "", "save the sheet as CSV"),
     ],
     ids=lambda value: value[:30],

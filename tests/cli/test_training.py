@@ -57,10 +57,17 @@ def test_a_stopped_run_leaves_nothing_running_and_resumes_in_the_same_mlflow_run
     arguments = ["train", "small/pdvc", "--json"]
     arguments += toy.arguments({"name": "stopped", "trainer.epochs": num_epochs})
     command = [sys.executable, "-m", "dvcray", *arguments]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as job:
+    with subprocess.Popen(
+        command,
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+        # A shell's background jobs, as these tests may be, ignore Ctrl-C and hand that down.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as job:
         assert any(line.startswith("Epoch") for line in job.stderr)
         family = psutil.Process(job.pid).children(recursive=True)
-        job.send_signal(signal.SIGTERM)
+        os.killpg(job.pid, signal.SIGINT)  # As a terminal does, to Ray's processes too.
         assert "Traceback" not in job.stderr.read()
     assert job.returncode == 130
     deadline = time.monotonic() + 60

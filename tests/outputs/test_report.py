@@ -72,6 +72,15 @@ def test_a_click_seeks_the_player_and_captions_stay_text(page, tmp_path):
     assert (page.title(), page.locator("b").count()) == ("dvcray report", 0)
 
 
+def test_a_model_that_skips_videos_is_named(page, tmp_path, caplog):
+    (tmp_path / "truth.csv").write_text("video,start,end,text\na,0,1,a dog\nb,0,1,a cat")
+    write_predictions(tmp_path / "p.json", {"a": [Event(0, 1, "a dog")]})
+    dvcray.report(tmp_path / "p.json", tmp_path / "r.html", references=tmp_path / "truth.csv")
+    page.goto((tmp_path / "r.html").as_uri())
+    expect(page.locator("#scores")).to_contain_text("p.json lacks 1 of the references' videos")
+    assert "p.json lacks 1 of" in caplog.text
+
+
 def test_many_videos_are_searched_sorted_and_walked_by_keyboard(page, tmp_path):
     predictions = {f"v{n}": [Event(0, n + 1, f"thing {n}.")] for n in range(5000)}
     write_predictions(tmp_path / "many.json", predictions)

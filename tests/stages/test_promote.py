@@ -79,6 +79,9 @@ def test_rollback_walks_back_through_the_holders(toy):
         assert dvcray.rollback("judged", alias="staging").version == holder("staging") == version
     with pytest.raises(InputError, match="no earlier holder"):
         dvcray.rollback("judged", alias="staging")
+    again = dvcray.promote("judged", GOOD, alias="staging")
+    assert (again.outcome, holder("staging")) == ("refused", POOR)
+    assert "it was rolled back" in again.reason
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,11 @@ def test_words_are_split_as_pdvc_splits_them():
     assert " ".join(split_words(sentence)) == "the man's half full cup (tea milk) fell ouch"
 
 
+def test_typeset_and_foreign_punctuation_splits_words_as_the_plain_does():
+    assert split_words("He\u2019s \u201cdone\u201d\u2026") == split_words('He\'s "done"...')
+    assert split_words("«काटता है।» يقليه؟ col·legi") == ["काटता", "है", "يقليه", "col·legi"]
+
+
 def test_rare_words_are_unknown_and_never_written():
     vocabulary = Vocabulary.from_sentences(["a café opens", "a café shuts"], min_count=2)
     ids = vocabulary.encode("A café opens.")

@@ -73,6 +73,7 @@ def _add_model(
         video["models"].append({"events": events, "pairs": pairs.get(key), "scores": scores})
     return {
         "scores": scorer.aggregate(statistics).scores if scorer else None,
+        "missing": len(truths) - len(spellings),
         "timing": timing_mistakes(truths, predictions, pairs) if scorer else None,
         "repetition": repetition(predictions),
     }

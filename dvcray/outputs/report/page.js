@@ -26,6 +26,7 @@ function showScores() {
   byId("scores").append(
     table(["model", ...Object.values(content.labels)], content.models.map((model) => [model.name, ...names.map((name) => fixed(model.scores[name], 2))])),
     note(content.signature),
+    ...content.models.filter((model) => model.missing).map((model) => note(`${model.name} lacks ${model.missing} of the references' videos. SODA_c skips them, and the other scores count them as empty.`)),
     content.is_english ? "" : note("The references are not English, so only precision, recall and F1 hold."),
   );
 }
