@@ -8,6 +8,7 @@ scipy, unless `--model` is given.
 import argparse
 import statistics
 import time
+from collections import Counter
 from functools import partial
 from pathlib import Path
 
@@ -34,6 +35,16 @@ INFERENCE_TARGET = 3.0
 PRUNING_TARGET = 4.0
 GPU_TARGET_VIDEOS_PER_SECOND = 1000
 ROWS = ("training", "inference", "pruning")
+PRODUCTS = (
+    "aten::mm",
+    "aten::addmm",
+    "aten::addmm_",
+    "aten::bmm",
+    "aten::baddbmm",
+    "aten::mkldnn_convolution",
+    "aten::convolution_backward",
+    "mkldnn::_linear_pointwise",
+)
 
 
 class Benchmark:
@@ -69,6 +80,8 @@ class Benchmark:
     def rate(self, work, batches, batch_size):
         """Videos a second over all the batches, after a warm-up on the first."""
         work(batches[0])
+        if self.options.profile:
+            print_profile(partial(work, batches[-1]))
         return len(batches) * batch_size / self.seconds(lambda: [work(each) for each in batches])
 
     def groups(self, batch_size, at_least):
@@ -200,6 +213,17 @@ class Benchmark:
         return model, [example.video for example in examples] * 4
 
 
+def print_profile(work):
+    """Each operator's share of the time, to stand above the row that it explains."""
+    with torch.profiler.profile() as profile:
+        work()
+    times = Counter({each.key: each.self_cpu_time_total for each in profile.key_averages()})
+    total = times.total()
+    products = sum(times.pop(name, 0) for name in PRODUCTS)
+    rest = (f"{name} {taken / total:.0%}" for name, taken in times.most_common(5))
+    print(f"    matrix multiplies {products / total:.0%}, then {', '.join(rest)}")
+
+
 def verdict(figure, target):
     return f"(target {target:g}: {'met' if figure >= target else 'MISSED'})"
 
@@ -216,6 +240,7 @@ def main():
     parser.add_argument(
         "--cpu-time", action="store_true", help="time by this process's CPU, for a busy machine"
     )
+    parser.add_argument("--profile", action="store_true", help="say where the time goes")
     options = parser.parse_args()
     if bool(options.model) != bool(options.features):
         parser.error("--model and --features go together")
