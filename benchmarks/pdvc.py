@@ -194,7 +194,7 @@ class Benchmark:
         videos = list(table.read(list(table.durations)[-64:]))
         return load_model(self.options.model).captioner, videos
 
-    def train_briefly(self, num_steps=400):
+    def train_briefly(self, num_steps=1200):
         """A narrow model learns four videos by heart: sure of its events, as pruning needs."""
         caption = CaptionConfig(width=128, dropout=0.0)
         config = PDVCConfig(
