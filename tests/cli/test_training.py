@@ -52,10 +52,18 @@ def test_inspect_prints_one_json_document(toy, run_cli):
 
 
 @pytest.mark.ray
-def test_a_stopped_run_leaves_nothing_running_and_resumes_in_the_same_mlflow_run(toy, run_cli):
-    num_epochs = 40
+@pytest.mark.parametrize(
+    ("send", "number"),
+    # A terminal signals Ray's processes too.
+    [(os.kill, signal.SIGTERM), (os.killpg, signal.SIGINT)],
+    ids=["sigterm", "ctrl_c"],
+)
+def test_a_stopped_run_leaves_nothing_running_and_resumes_in_the_same_mlflow_run(
+    toy, run_cli, send, number
+):
+    name, num_epochs = f"stopped-{number.name}", 40
     arguments = ["train", "small/pdvc", "--json"]
-    arguments += toy.arguments({"name": "stopped", "trainer.epochs": num_epochs})
+    arguments += toy.arguments({"name": name, "trainer.epochs": num_epochs})
     command = [sys.executable, "-m", "dvcray", *arguments]
     with subprocess.Popen(
         command,
@@ -67,7 +75,7 @@ def test_a_stopped_run_leaves_nothing_running_and_resumes_in_the_same_mlflow_run
     ) as job:
         assert any(line.startswith("Epoch") for line in job.stderr)
         family = psutil.Process(job.pid).children(recursive=True)
-        os.killpg(job.pid, signal.SIGINT)  # As a terminal does, to Ray's processes too.
+        send(job.pid, number)
         assert "Traceback" not in job.stderr.read()
     assert job.returncode == 130
     deadline = time.monotonic() + 60
@@ -76,7 +84,7 @@ def test_a_stopped_run_leaves_nothing_running_and_resumes_in_the_same_mlflow_run
     assert not any(map(is_alive, family))
     client = connect()
     experiment = client.get_experiment_by_name("dvcray").experiment_id
-    [stopped] = client.search_runs([experiment], "run_name = 'stopped'")
+    [stopped] = client.search_runs([experiment], f"run_name = '{name}'")
     assert stopped.info.status == "KILLED"
 
     done = run_cli(*arguments)
