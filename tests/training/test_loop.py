@@ -70,8 +70,9 @@ def test_accumulation_gives_the_losses_of_a_whole_batch(toy):
 
 
 def test_a_tiny_set_is_overfitted(toy):
-    changes = NO_DROPOUT | {"trainer.epochs": 80, "trainer.validate_every": 80}
-    changes |= {"trainer.batch_size": 3, "model.loss_weights.counter": 8}
+    # Whole batches and time to settle: short of that, a CPU's rounding decides where it ends.
+    changes = NO_DROPOUT | {"trainer.epochs": 250, "trainer.validate_every": 250}
+    changes |= {"trainer.batch_size": 9, "model.loss_weights.counter": 8}
     loop = make_loop(toy, "run", changes | {"optimizer.learning_rate": 6e-3})
     loop.run()
     ids = [video_id for video_id, events in loop.events.items() if events]
