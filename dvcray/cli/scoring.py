@@ -7,6 +7,7 @@ import typer
 
 from dvcray.cli.printing import JsonOption, print_json, print_rows
 from dvcray.metrics.results import DEFAULT_RESAMPLES, Comparison, Evaluation, VideoCounts
+from dvcray.outputs.scores import headline
 
 References = Annotated[
     list[str], typer.Argument(metavar="REFERENCES", help="Annotation files, one per annotator.")
@@ -31,6 +32,13 @@ def evaluate(
     references: References,
     toolkit: ToolkitOption = 2018,
     paragraphs: ParagraphsOption = None,
+    blind_from: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="FILE...",
+            help="Training annotations. Adds a baseline fitted to them, which sees no video.",
+        ),
+    ] = None,
     intervals: Annotated[
         bool, typer.Option("--intervals", help="Add 95% bootstrap intervals.")
     ] = False,
@@ -46,6 +54,7 @@ def evaluate(
         references,
         toolkit=toolkit,
         paragraphs=paragraphs or (),
+        blind_from=blind_from or (),
         intervals=intervals,
         resamples=resamples,
         seed=seed,
@@ -113,7 +122,15 @@ def _print_evaluation(evaluation: Evaluation) -> None:
         parts = [f"{row[name]:.2f}" if name in row else "" for row in by_threshold.values()]
         rows.append([name, f"{score:.2f}", *bounds, *parts])
     _print_table(rows)
-    print_rows([("videos", _counts(evaluation.videos)), ("signature", str(evaluation.signature))])
+    notes = [("videos", _counts(evaluation.videos)), ("signature", str(evaluation.signature))]
+    if blind := evaluation.blind:
+        spans = ", ".join(f"{start:.0%} to {end:.0%}" for start, end in blind.spans)
+        notes[:0] = [
+            ("predictions", headline(evaluation.scores)),
+            ("blind", headline(blind.scores)),
+            ("blind says", f"{blind.sentence!r} at {spans} of every video"),
+        ]
+    print_rows(notes)
 
 
 def _print_comparison(comparison: Comparison, name_a: str, name_b: str) -> None:

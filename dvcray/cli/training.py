@@ -30,6 +30,7 @@ def train(
     rows = [("model", result.model_uri), ("MLflow run", result.run_id)]
     rows += [("folder", out)] if out else []
     rows += [("validation", headline(result.scores))]
+    rows += [("blind", headline(result.blind_scores))] if result.blind_scores else []
     rows += [("test", headline(result.test_scores))] if result.test_scores else []
     print_rows(rows)
 

@@ -2,17 +2,20 @@
 
 import logging
 import os
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from dvcray.annotations.files import read_annotations
+from dvcray.annotations.mending import describe_mending, mend_events
 from dvcray.errors import InputError
 from dvcray.events import AnnotatedVideo, Event, match_ids
+from dvcray.metrics.blind import BlindBaseline, duration_of
 from dvcray.metrics.challenge import NUM_COUNTED_EVENTS
 from dvcray.metrics.language import ANY_LANGUAGE, is_english
 from dvcray.metrics.limits import check_events, check_paragraphs
 from dvcray.metrics.paragraphs import read_paragraphs
-from dvcray.metrics.results import DEFAULT_RESAMPLES, Comparison, Evaluation
+from dvcray.metrics.results import DEFAULT_RESAMPLES, BlindScores, Comparison, Evaluation
 from dvcray.metrics.scorer import Scorer
 from dvcray.metrics.significance import check_resampling
 from dvcray.metrics.statistics import VideoStatistics
@@ -31,6 +34,7 @@ def evaluate(
     *,
     toolkit: int = 2018,
     paragraphs: Files = (),
+    blind_from: Files = (),
     intervals: bool = False,
     resamples: int = DEFAULT_RESAMPLES,
     seed: int = 0,
@@ -38,11 +42,14 @@ def evaluate(
     """Scores a predictions file against one or more annotation files.
 
     Without `paragraphs` files, paragraph scores use the references' sentences, joined. With
-    `intervals`, each score comes with its 95% bootstrap interval.
+    `intervals`, each score comes with its 95% bootstrap interval. `blind_from` is the training
+    annotations, to which a baseline that never sees the video is fitted.
     """
     check_resampling(resamples, seed)
-    scorer, (statistics,) = _score_files([predictions], references, toolkit, paragraphs)
+    scorer, annotated, (statistics,) = _score_files([predictions], references, toolkit, paragraphs)
     evaluation = scorer.aggregate(statistics)
+    if training_files := as_locations(blind_from):
+        evaluation = replace(evaluation, blind=_score_blind(training_files, annotated, scorer))
     if intervals:
         return replace(evaluation, intervals=scorer.bootstrap(statistics, resamples, seed))
     return evaluation
@@ -60,7 +67,8 @@ def compare(
 ) -> Comparison:
     """Each score of B minus that of A, with a 95% paired bootstrap interval."""
     check_resampling(resamples, seed)
-    scorer, (a, b) = _score_files([predictions_a, predictions_b], references, toolkit, paragraphs)
+    files = [predictions_a, predictions_b]
+    scorer, _, (a, b) = _score_files(files, references, toolkit, paragraphs)
     if unshared := a.keys() ^ b.keys():
         log.warning(
             f"only one of the two files has {_some(unshared)}, so their SODA_c scores are means "
@@ -91,7 +99,7 @@ def read_for_scoring(
 
 def _score_files(
     predictions: Sequence[PathLike], references: Files, toolkit: int, paragraphs: Files
-) -> tuple[Scorer, list[dict[str, VideoStatistics]]]:
+) -> tuple[Scorer, list[dict[str, AnnotatedVideo]], list[dict[str, VideoStatistics]]]:
     """Reads and checks every file before it scores any."""
     files = list(map(Location.of, predictions))
     predicted, annotated = read_for_scoring(files, references)
@@ -105,7 +113,37 @@ def _score_files(
         log.warning(f"only the paragraph files have {_some(extra)}; paragraph scores count them")
     for file, events in zip(files, predicted, strict=True):
         _check_coverage(file, events, scorer)
-    return scorer, [_statistics(scorer, *pair) for pair in zip(files, predicted, strict=True)]
+    statistics = [_statistics(scorer, *pair) for pair in zip(files, predicted, strict=True)]
+    return scorer, annotated, statistics
+
+
+def _score_blind(
+    files: Sequence[Location], references: Sequence[Mapping[str, AnnotatedVideo]], scorer: Scorer
+) -> BlindScores:
+    training: list[AnnotatedVideo] = []
+    tally: Counter[str] = Counter()
+    for file in files:
+        videos = read_annotations(file, "train")
+        mended = [
+            AnnotatedVideo(v.id, duration_of(v), mend_events(v.events, duration_of(v), tally))
+            for v in videos.values()
+        ]
+        if not any(video.events for video in mended):
+            raise InputError(f"{file}: it has no events to fit a blind baseline to")
+        if shared := match_ids(videos, scorer.video_ids):
+            log.warning(f"{file}: {_some(shared)} are among the references, which favours blind")
+        training += mended
+    if tally:
+        log.warning(f"training events mended: {describe_mending(tally)}")
+    baseline = BlindBaseline.fit(training)
+    scored = {key: video for videos in reversed(references) for key, video in videos.items()}
+    if undated := [key for key, video in scored.items() if not video.duration_seconds]:
+        log.warning(
+            f"the references give no duration for {_some(undated)}, so the blind baseline takes "
+            "the end of the last event, which favours it"
+        )
+    statistics = scorer.statistics({key: baseline.caption(video) for key, video in scored.items()})
+    return BlindScores(baseline.spans, baseline.sentence, scorer.aggregate(statistics).scores)
 
 
 def _statistics(scorer: Scorer, file: Location, events: _Videos) -> dict[str, VideoStatistics]:

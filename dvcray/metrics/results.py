@@ -46,6 +46,15 @@ class Interval:
 
 
 @dataclass(frozen=True)
+class BlindScores:
+    """Of a baseline that gives every video these spans, as fractions of it, and this sentence."""
+
+    spans: tuple[tuple[float, float], ...]
+    sentence: str
+    scores: dict[str, float]
+
+
+@dataclass(frozen=True)
 class Evaluation:
     signature: Signature
     videos: VideoCounts
@@ -53,6 +62,7 @@ class Evaluation:
     per_threshold: dict[float, dict[str, float]]
     soda: dict[str, float]  # SODA_c's precision, recall and f1; the last is `scores["soda_c"]`
     intervals: dict[str, Interval] | None = None
+    blind: BlindScores | None = None
 
     def to_json(self) -> dict[str, Any]:
         document = asdict(self) | {

@@ -21,6 +21,7 @@ from dvcray.storage import Location, PathLike
 from dvcray.tracking.backlog import Backlog
 from dvcray.tracking.registry import download_model, registered_version
 from dvcray.tracking.run import TrackedRun
+from dvcray.training.blind_check import check_against_blind
 from dvcray.training.config import RunConfig
 from dvcray.training.inputs import RunInputs
 from dvcray.training.runs import RunFolder
@@ -40,6 +41,8 @@ class TrainResult:
     scores: dict[str, float]
     """Of the best checkpoint, on the validation videos."""
     test_scores: dict[str, float] | None
+    blind_scores: dict[str, float] | None = None
+    """Of a baseline that never sees the video, on the validation videos. A tuner has none."""
 
     def to_json(self) -> dict[str, Any]:
         return {key: value for key, value in vars(self).items() if value is not None}
@@ -91,7 +94,8 @@ def train(
     state = folder.checkpoints.state()
     _, verdict = state.best()
     test_scores = state.test.scores if state.test else None
-    return TrainResult(run.id, uri, version, verdict.scores, test_scores)
+    blind_scores = None if settings.trains_tuner else check_against_blind(inputs, verdict.scores)
+    return TrainResult(run.id, uri, version, verdict.scores, test_scores, blind_scores)
 
 
 def _new_run(inputs: RunInputs, folder: RunFolder) -> TrackedRun:

@@ -70,3 +70,13 @@ def test_compare_marks_real_differences(tmp_path):
     assert (row[:3], row[-1]) == (["37.93", "0.00", "-37.93"], "*")
     change = json.loads(printed(*arguments, "--json"))["differences"]["meteor"]
     assert change["low"] < change["difference"] < change["high"] < 0
+
+
+def test_the_blind_row_comes_on_request():
+    arguments = ["evaluate", PREDICTIONS, *REFERENCES]
+    assert "blind" not in printed(*arguments)
+    arguments += ["--blind-from", REFERENCES[0]]
+    blind = json.loads(printed(*arguments, "--json"))["blind"]
+    [row, says] = [line for line in printed(*arguments).splitlines() if line.startswith("blind")]
+    assert f"SODA_c {blind['scores']['soda_c']:5.2f}" in row
+    assert blind["sentence"] in says

@@ -1,0 +1,88 @@
+"""The blind baseline: what can be said of a video, from training labels, without seeing it."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self, TypeVar
+
+import numpy as np
+
+from dvcray.events import AnnotatedVideo, Event, spans_of, temporal_iou
+from dvcray.metrics.challenge import THRESHOLDS
+from dvcray.metrics.limits import MAX_SENTENCE_CHARACTERS
+from dvcray.metrics.meteor.scoring import sentence_meteor
+from dvcray.metrics.ragged import Floats
+from dvcray.text.vocabulary import split_words
+
+T = TypeVar("T")
+
+_MAX_VIDEOS, _MAX_SPANS, _GRID_STEPS = 1_000, 20, 20
+_NUM_CANDIDATES, _NUM_JUDGES = 30, 300
+
+
+@dataclass(frozen=True)
+class BlindBaseline:
+    spans: tuple[tuple[float, float], ...]
+    """Starts and ends, as fractions of the duration."""
+    sentence: str
+
+    @classmethod
+    def fit(cls, videos: Sequence[AnnotatedVideo]) -> Self:
+        """From mended labels, of which there is at least one."""
+        videos = _thinned(sorted((v for v in videos if v.events), key=lambda v: v.id), _MAX_VIDEOS)
+        spans = [spans_of(video.events) / duration_of(video) for video in videos]
+        sentences = [e.sentence[:MAX_SENTENCE_CHARACTERS] for v in videos for e in v.events]
+        return cls(_best_spans(spans), _best_sentence(sentences))
+
+    def caption(self, video: AnnotatedVideo) -> list[Event]:
+        seconds = duration_of(video)
+        return [Event(start * seconds, end * seconds, self.sentence) for start, end in self.spans]
+
+
+def duration_of(video: AnnotatedVideo) -> float:
+    """Where the labels give none, the end of the last event stands in."""
+    return video.duration_seconds or max((event.end_seconds for event in video.events), default=0)
+
+
+def _best_spans(videos: Sequence[Floats]) -> tuple[tuple[float, float], ...]:
+    """As many as a video has on average. Each in turn is moved to where F1 is highest."""
+    grid = np.column_stack(np.triu_indices(_GRID_STEPS + 1, 1)) / _GRID_STEPS
+    sizes = np.array([len(spans) for spans in videos])
+    ious = temporal_iou(grid, np.concatenate(videos))
+    # (grid, events): the share of thresholds that a span passes. The IoU itself settles ties.
+    passed = (ious[..., None] > THRESHOLDS).mean(-1) + 1e-6 * ious
+    precisions = np.maximum.reduceat(passed, sizes.cumsum() - sizes, axis=1).mean(1)
+    event_weights = np.repeat(1 / sizes, sizes) / len(sizes)
+
+    def best_beside(others: list[int]) -> int:
+        precision = (precisions[others].sum() + precisions) / (len(others) + 1)
+        recall = np.maximum(passed, passed[others].max(axis=0, initial=0)) @ event_weights
+        return int(np.argmax(precision * recall / (precision + recall + 1e-12)))
+
+    chosen: list[int] = []
+    for _ in range(min(int(sizes.mean() + 0.5), _MAX_SPANS)):
+        chosen.append(best_beside(chosen))
+    for _ in range(2 * len(chosen)):
+        chosen = [*chosen[1:], best_beside(chosen[1:])]
+    return tuple(sorted({(start, end) for start, end in grid[chosen].tolist()}))
+
+
+def _best_sentence(sentences: Sequence[str]) -> str:
+    """Of those with the commonest words, the best by METEOR both ways round: SODA_c swaps them."""
+    words = {sentence: set(split_words(sentence)) for sentence in sentences}
+    counts = Counter(word for sentence in sentences for word in words[sentence])
+
+    def commonness(sentence: str) -> float:
+        return sum(counts[word] for word in words[sentence]) / (len(words[sentence]) + 5)
+
+    judges = _thinned(sentences, _NUM_JUDGES)
+
+    def merit(sentence: str) -> float:
+        copies = [sentence] * len(judges)
+        return float(sentence_meteor([*copies, *judges], [*judges, *copies]).sum())
+
+    return max(sorted(words, key=commonness, reverse=True)[:_NUM_CANDIDATES], key=merit)
+
+
+def _thinned(items: Sequence[T], most: int) -> Sequence[T]:
+    return items[:: -(-len(items) // most)]
