@@ -157,8 +157,8 @@ class Benchmark:
         batches = [videos[start : start + 16] for start in range(0, len(videos), 16)]
         states = []
         for batch in batches:
-            memory = model.encode(Videos.collate(batch, model.config.num_frames).to(model.device))
-            states.append((memory, model.decode(memory)))
+            encoded = model.encode(Videos.collate(batch, model.config.num_frames).to(model.device))
+            states.append((encoded, model.decode(encoded.memory)))
 
         def caption(prune):
             return [model.caption(batch, prune) for batch in batches]

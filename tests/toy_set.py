@@ -124,5 +124,5 @@ class ToySet:
     def arguments(self, changes=None):
         return [f"{key}={value}" for key, value in self.overrides(changes).items()]
 
-    def config(self, changes=None):
-        return validate(RunConfig, read_config("small/pdvc", self.overrides(changes)), "toy")
+    def config(self, changes=None, name="small/pdvc"):
+        return validate(RunConfig, read_config(name, self.overrides(changes)), "toy")

@@ -12,7 +12,7 @@ from torch.utils._pytree import tree_leaves
 
 from dvcray.models.pdvc.caption_head import Writer
 from tests.models.tiny_pdvc import (
-    VARIANTS,
+    ALL_VARIANTS,
     assert_same_events,
     collate,
     gradients_of,
@@ -22,7 +22,7 @@ from tests.models.tiny_pdvc import (
     shaken_model,
 )
 
-each_variant = pytest.mark.parametrize("variant", VARIANTS.values(), ids=VARIANTS)
+each_variant = pytest.mark.parametrize("variant", ALL_VARIANTS.values(), ids=ALL_VARIANTS)
 EXAMPLES = make_examples(3, 0, 8, 1)
 
 
@@ -74,7 +74,7 @@ def test_inference_stays_on_the_device_up_to_the_choice_of_words():
     model = shaken_model().to("meta").eval()
     batch = collate(phase_of(model), EXAMPLES).to(model.device)
     with torch.no_grad(), Traffic() as traffic:
-        memory = model.encode(batch.videos)
+        memory = model.encode(batch.videos).memory
         writer = Writer(model.caption_head, memory)
         drafts = writer.start(model.caption_head.subjects(model.decode(memory).layers[-1:]))
         drafts = writer.step(drafts, model.caption_head.gates_of(torch.zeros_like(drafts.videos)))
@@ -98,6 +98,8 @@ def test_cpu_and_gpu_give_the_same_losses_and_gradients(variant):
 def test_cpu_and_gpu_give_the_same_events(variant):
     on_cpu = shaken_model(**variant).eval()
     on_gpu = copy.deepcopy(on_cpu).cuda()
+    for model in (on_cpu, on_gpu):
+        phase_of(model).prepare(iter(EXAMPLES))
     assert_same_events(phase_of(on_gpu).validate(EXAMPLES), phase_of(on_cpu).validate(EXAMPLES))
     assert_same_events(on_gpu.caption_segments(EXAMPLES), on_cpu.caption_segments(EXAMPLES))
 

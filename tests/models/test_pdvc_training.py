@@ -11,6 +11,7 @@ from dvcray.hardware import Hardware
 from dvcray.training.step import TrainingStep
 from tests.models.plain_pdvc import PlainPDVC
 from tests.models.tiny_pdvc import (
+    ALL_VARIANTS,
     VARIANTS,
     collate,
     fresh_model,
@@ -21,7 +22,7 @@ from tests.models.tiny_pdvc import (
     shaken_model,
 )
 
-each_variant = pytest.mark.parametrize("variant", VARIANTS.values(), ids=VARIANTS)
+each_variant = pytest.mark.parametrize("variant", ALL_VARIANTS.values(), ids=ALL_VARIANTS)
 # With none, and with more than both the queries and the counter's classes.
 EVENT_COUNTS = (3, 0, 8, 1)
 
@@ -126,7 +127,7 @@ def test_bfloat16_does_not_round_detections():
     model = shaken_model()
     batch = collate(phase_of(model), make_examples(2))
     with torch.autocast("cpu", torch.bfloat16):
-        decoded = model.decode(model.encode(batch.videos))
+        decoded = model.decode(model.encode(batch.videos).memory)
     for queries, detections in zip(decoded.layers, decoded.detections, strict=True):
         for tensor in (queries.references, *detections):
             assert tensor.dtype == torch.float32

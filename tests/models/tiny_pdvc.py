@@ -7,7 +7,13 @@ from dvcray.events import Event
 from dvcray.features.record import Stream, VideoFeatures
 from dvcray.models.interface import Example
 from dvcray.models.optimizer import OptimizerConfig
-from dvcray.models.pdvc.config import CaptionConfig, PDVCConfig
+from dvcray.models.pdvc.config import (
+    CaptionConfig,
+    ConsensusConfig,
+    InputConfig,
+    PDVCConfig,
+    ProposalConfig,
+)
 from dvcray.models.pdvc.model import PDVC
 from dvcray.text.vocabulary import Vocabulary
 
@@ -18,6 +24,13 @@ VARIANTS = {
     "light": {"head": "light"},
     "given-segments": {"given_segments": True},
 }
+"""The published forms, which `plain_pdvc` has too."""
+PLUS = {
+    "inputs": InputConfig(standardize=True, change=True),
+    "proposals": ProposalConfig(enabled=True, width=12),
+    "consensus": ConsensusConfig(enabled=True),
+}
+ALL_VARIANTS = VARIANTS | {"plus": PLUS}
 
 
 def tiny_config(head="standard", **changes):

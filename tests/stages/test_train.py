@@ -58,6 +58,21 @@ def test_two_workers_that_stream_and_accumulate_equal_one(toy, trained):
     )
 
 
+def test_the_recipe_trains_on_two_workers_and_predicts_from_the_registry(
+    toy, ray_cluster, tmp_path
+):
+    changes = {"name": "toy-plus", "trainer.workers": 2}
+    result = dvcray.train("small/pdvc-plus", settings(toy, changes))
+    out, val = tmp_path / "predictions.json", toy.folder / "val.json"
+    options = {"batch_size": 2, "precision": "float32", "device": "cpu"}
+    dvcray.predict(result.model_uri, toy.table, out, videos_in=val, **options)
+    evaluation = dvcray.evaluate(out, val, blind_from=toy.folder / "train.json")
+    assert evaluation.scores == pytest.approx(result.scores)
+    assert evaluation.blind.scores == pytest.approx(result.blind_scores)
+    said = {event.sentence for events in read_predictions(out).values() for event in events}
+    assert said.intersection(SENTENCES)
+
+
 def test_one_mlflow_run_holds_everything(toy, trained):
     client = connect()
     run = client.get_run(trained.run_id)

@@ -14,15 +14,17 @@ from dvcray.training.history import EpochRecord, Verdict, best_epoch
 from dvcray.training.inputs import RunInputs
 from dvcray.training.meter import NonFiniteLossError
 from dvcray.training.splits import load_splits
-from tests.toy_set import NO_DROPOUT
+from tests.toy_set import NO_DROPOUT, ToySet
+
+each_recipe = pytest.mark.parametrize("recipe", ["small/pdvc", "small/pdvc-plus"])
 
 
 class CutOffError(Exception):
     pass
 
 
-def make_loop(toy, name, changes=None, report=lambda report: None):
-    config = toy.config(changes)
+def make_loop(toy, name, changes=None, report=lambda report: None, recipe="small/pdvc"):
+    config = toy.config(changes, recipe)
     splits = load_splits(config.data)
     checkpoints = Checkpoints(Location.of(toy.folder / name))
     hardware = Hardware.choose(config.trainer.device, config.trainer.precision)
@@ -43,14 +45,15 @@ def cut_off_in(epoch, phase="pdvc"):
     return report
 
 
-def test_a_resumed_run_equals_an_unbroken_one(toy):
+@each_recipe
+def test_a_resumed_run_equals_an_unbroken_one(toy, recipe):
     changes = {"trainer.epochs": 3, "model.max_events": 2}
-    unbroken = make_loop(toy, "unbroken", changes)
+    unbroken = make_loop(toy, "unbroken", changes, recipe=recipe)
     unbroken.run()
     with pytest.raises(CutOffError):
-        make_loop(toy, "broken", changes, cut_off_in(epoch=3)).run()
+        make_loop(toy, "broken", changes, cut_off_in(epoch=3), recipe).run()
     reports = []
-    resumed = make_loop(toy, "broken", changes, reports.append)
+    resumed = make_loop(toy, "broken", changes, reports.append, recipe)
     resumed.run()
 
     assert {report.epoch for report in reports} == {3}
@@ -84,14 +87,26 @@ def test_a_tiny_set_is_overfitted(toy):
             assert ours.end_seconds == pytest.approx(theirs.end_seconds, abs=1)
 
 
-def test_validation_labels_change_no_weight(toy):
-    before = make_loop(toy, "before")
+def test_the_recipe_finds_and_describes_the_events_of_unseen_videos(tmp_path):
+    toy = ToySet.make(tmp_path, train=80, val=20)
+    changes = {"trainer.epochs": 10, "trainer.validate_every": 10, "model.inputs.dropout": 0.2}
+    loop = make_loop(toy, "run", changes, recipe="small/pdvc-plus")
+    loop.run()
+    scores = loop.checkpoints.state().best()[1].scores
+    # The blind baseline has an F1 of 59 here, and a SODA_c of 17.
+    assert scores["f1"] > 70
+    assert scores["soda_c"] > 60
+
+
+@each_recipe
+def test_validation_labels_change_no_weight(toy, recipe):
+    before = make_loop(toy, "before", recipe=recipe)
     before.run()
     labels = toy.labels("val")
     for video in labels.values():
         video["sentences"] = ["zebras juggle zebras"] * len(video["sentences"])
     toy.relabel("val", labels)
-    after = make_loop(toy, "after")
+    after = make_loop(toy, "after", recipe=recipe)
     after.run()
     torch.testing.assert_close(last_weights(after), last_weights(before), rtol=0, atol=0)
 

@@ -66,9 +66,10 @@ def test_a_trained_tuner_retrieves_far_above_chance_on_unseen_videos(tmp_path):
     assert scores["video_recall_at_1"] > 50
 
 
-def test_a_tuner_stays_frozen_and_travels_inside_its_captioner(toy):
+@pytest.mark.parametrize("recipe", ["small/pdvc", "small/pdvc-plus"])
+def test_a_tuner_stays_frozen_and_travels_inside_its_captioner(toy, recipe):
     tuner = train_tuner(toy, "tuner", {"model.architecture": "conv1_linear"})
-    loop = run(toy.config({"tuner": toy.folder / "tuner"}), toy.folder / "captioner")
+    loop = run(toy.config({"tuner": toy.folder / "tuner"}, recipe), toy.folder / "captioner")
     (toy.folder / "tuner" / "weights.safetensors").unlink()
 
     captioner = load_model(toy.folder / "captioner").captioner

@@ -23,9 +23,41 @@ class CaptionConfig(Settings):
 
 
 @dataclass(frozen=True)
+class InputConfig(Settings):
+    standardize: bool = False
+    """Subtract the training frames' mean, and divide by their spread."""
+    dropout: float = fraction(0.0)
+    """On the features, so that a small set's scenes are not learnt by heart."""
+    change: bool = False
+    """Add each frame's distances from its neighbours to what the pyramid reads."""
+
+
+@dataclass(frozen=True)
+class ProposalConfig(Settings):
+    enabled: bool = False
+    """Queries start from the best of all spans, and an event's confidence predicts its IoU."""
+    width: int = positive(32)
+    """Of each span's description."""
+    max_overlap: float = field(default=0.5, metadata={"ge": 0, "lt": 1})
+    """A span whose IoU with a better one is above this is a duplicate."""
+
+
+@dataclass(frozen=True)
+class ConsensusConfig(Settings):
+    enabled: bool = False
+    """Training events that look alike vote on each sentence. The model then stores theirs."""
+    smoothing: float = positive(4.0)
+    """The ridge penalty. More spreads the vote, and so gives commoner sentences."""
+    max_sentences: int = positive(50_000)
+    """Of more training events, a fixed random sample votes."""
+
+
+@dataclass(frozen=True)
 class LossWeights(Settings):
     focal: float = non_negative(2.0)
     """Whether a query is an event."""
+    proposals: float = non_negative(32.0)
+    """How well each span fits an event. With proposals, it takes the place of `focal`."""
     giou: float = non_negative(4.0)
     """Where the event is."""
     counter: float = non_negative(0.5)
@@ -73,7 +105,10 @@ class PDVCConfig(Settings):
     """The number of events is the counter's top class, as published, or its classes' mean."""
     given_segments: bool = False
     """Describe segments that are handed in. Such a model cannot find events."""
+    inputs: InputConfig = field(default_factory=InputConfig)
+    proposals: ProposalConfig = field(default_factory=ProposalConfig)
     caption: CaptionConfig = field(default_factory=CaptionConfig)
+    consensus: ConsensusConfig = field(default_factory=ConsensusConfig)
     loss_weights: LossWeights = field(default_factory=LossWeights)
     matching_costs: MatchingCosts = field(default_factory=MatchingCosts)
 
@@ -83,6 +118,10 @@ class PDVCConfig(Settings):
         for name in ("num_heads", "num_norm_groups"):
             if self.width % (divisor := getattr(self, name)):
                 raise ValueError(f"width ({self.width}) must be a multiple of {name} ({divisor})")
+        if self.given_segments and self.proposals.enabled:
+            raise ValueError(
+                "a model of given_segments finds no events, so set proposals.enabled to false"
+            )
         if self.level_lengths[-1] < 2:
             raise ValueError(
                 f"num_frames ({self.num_frames}) must be more than {2 ** (self.num_levels - 1)} "

@@ -8,7 +8,8 @@ from torch.nn import functional
 
 from dvcray.models.pdvc.batch import Segments
 from dvcray.models.pdvc.event_heads import Detections
-from dvcray.models.pdvc.spans import generalized_iou
+from dvcray.models.pdvc.proposals import Proposals
+from dvcray.models.pdvc.spans import generalized_iou, iou
 
 FOCAL_ALPHA = 0.25
 FOCAL_GAMMA = 2
@@ -19,6 +20,7 @@ _ACTIVITYNET_PRIOR = (
     *(0.0045, 0.0022, 0.0018, 0.0006, 0.0005, 0.0005, 0.0002, 0.0003, 0.0004, 0.0003),
 )
 _COUNT_TOLERANCE = 2.0
+_USELESS_IOU = 0.2
 
 
 class Criterion(nn.Module):
@@ -55,6 +57,18 @@ def focal_loss(logits: Tensor, is_event: Tensor) -> Tensor:
     error = (logits.sigmoid() - is_event).abs()
     balance = FOCAL_ALPHA * is_event + (1 - FOCAL_ALPHA) * (1 - is_event)
     return (balance * error**FOCAL_GAMMA * entropy).sum()
+
+
+def proposal_loss(proposals: Proposals, true_spans: Tensor) -> Tensor:
+    """For (videos, slots, 2) true spans: the mean cross-entropy of each video's spans, summed.
+
+    A span's target rises from 0 to 1 with its IoU with the nearest event. Padding overlaps nothing.
+    """
+    best = iou(proposals.all_spans[:, None], true_spans[:, None]).amax(-1)
+    targets = ((best - _USELESS_IOU) / (1 - _USELESS_IOU)).clamp(min=0)
+    logits = proposals.all_logits
+    entropy = functional.binary_cross_entropy_with_logits(logits, targets, reduction="none")
+    return entropy.mean(-1).sum()
 
 
 def counter_loss(logits: Tensor, counts: Tensor, prior: Tensor) -> Tensor:

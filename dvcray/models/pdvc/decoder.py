@@ -10,6 +10,7 @@ from dvcray.models.layers import AddAndNorm, FeedForward, sine_embedding
 from dvcray.models.pdvc.attention import DeformableAttention, SelfAttention
 from dvcray.models.pdvc.config import PDVCConfig
 from dvcray.models.pdvc.event_heads import Detections, event_heads
+from dvcray.models.pdvc.proposals import Proposals, Proposer
 from dvcray.models.precision import Float32Linear
 
 
@@ -63,6 +64,23 @@ class SegmentQueries(nn.Module):
         return Queries(states, positions, spans, visible)
 
 
+class ProposedQueries(nn.Module):
+    """Each video's own candidates: the spans that its memory speaks for."""
+
+    def __init__(self, config: PDVCConfig) -> None:
+        super().__init__()
+        self.proposer = Proposer(config)
+        self.states = nn.Linear(config.proposals.width, config.width)
+        self.positions = nn.Linear(config.width, config.width)
+
+    def forward(self, memory: Tensor) -> tuple[Queries, Proposals]:
+        proposals: Proposals = self.proposer(memory)
+        spans = proposals.spans
+        sines = sine_embedding(spans, self.positions.in_features // 2).flatten(-2)
+        states, positions = self.states(proposals.states), self.positions(sines)
+        return Queries(states.to(spans.dtype), positions.to(spans.dtype), spans), proposals
+
+
 class DecoderLayer(nn.Module):
     def __init__(self, config: PDVCConfig) -> None:
         super().__init__()
@@ -87,6 +105,7 @@ class Decoded:
     """What left each layer, with the references that entered it."""
     detections: list[Detections]
     """One for each layer, or none if the segments were given."""
+    proposals: Proposals | None = None
 
 
 class Decoder(nn.Module):
@@ -94,17 +113,20 @@ class Decoder(nn.Module):
 
     def __init__(self, config: PDVCConfig) -> None:
         super().__init__()
-        self.queries = LearnedQueries(config)
+        self.queries = (ProposedQueries if config.proposals.enabled else LearnedQueries)(config)
         self.layers = _layers(config)
         self.heads = event_heads(config)
 
     def forward(self, memory: Tensor) -> Decoded:
         """From the (videos, cells, width) memory."""
-        queries = self.queries(len(memory))
-        decoded = Decoded([], [])
+        if isinstance(self.queries, ProposedQueries):
+            queries, proposals = self.queries(memory)
+        else:
+            queries, proposals = self.queries(len(memory)), None
+        decoded = Decoded([], [], proposals)
         for layer, heads in zip(self.layers, self.heads, strict=True):
             queries = layer(queries, memory)
-            detections = heads(queries.states, queries.references)
+            detections = heads(queries.states, queries.references, proposals and proposals.logits)
             decoded.layers.append(queries)
             decoded.detections.append(detections)
             queries = dataclasses.replace(queries, references=detections.spans.detach())

@@ -20,6 +20,12 @@ def limits_reached(config: PDVCConfig, videos: Collection[Sequence[Event]]) -> I
             f"{over:,} training videos have more than the {most} events that this model can find; "
             "model.num_queries and model.max_count set that limit"
         )
+    most = config.consensus.max_sentences
+    if config.consensus.enabled and (num_events := sum(map(len, videos))) > most:
+        yield (
+            f"of {num_events:,} training sentences, a sample of "
+            f"model.consensus.max_sentences={most} votes on the captions"
+        )
     most = config.caption.max_training_words
     lengths = (len(split_words(event.sentence)) for events in videos for event in events)
     if long := sum(length > most for length in lengths):

@@ -1,7 +1,7 @@
 """PDVC: dense video captioning with parallel decoding (Wang et al., 2021)."""
 
 from collections.abc import Sequence
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import torch
@@ -16,9 +16,11 @@ from dvcray.models.optimizer import OptimizerConfig
 from dvcray.models.pdvc.batch import Segments, Videos, to_device
 from dvcray.models.pdvc.caption_head import CaptionHead, Writer
 from dvcray.models.pdvc.config import PDVCConfig
+from dvcray.models.pdvc.consensus import Consensus, mean_frames
 from dvcray.models.pdvc.criterion import Criterion
 from dvcray.models.pdvc.decoder import Decoded, Decoder, SegmentDecoder
 from dvcray.models.pdvc.encoder import Encoder
+from dvcray.models.pdvc.inputs import Inputs
 from dvcray.models.pdvc.matcher import matching_costs
 from dvcray.models.pdvc.phase import PDVCPhase
 from dvcray.models.pdvc.ranking import Chosen, choose_events, count_events
@@ -26,6 +28,13 @@ from dvcray.models.pdvc.sentences import GreedyDecoder, Sentences
 from dvcray.models.pdvc.spans import start_and_end
 from dvcray.models.tuner.network import TunerNetwork
 from dvcray.text.vocabulary import Vocabulary
+
+
+class Encoded(NamedTuple):
+    frames: Tensor
+    """(videos, frames, feature_width), tuned if there is a tuner."""
+    memory: Tensor
+    """(videos, cells, width)"""
 
 
 class PDVC(Captioner):
@@ -44,10 +53,13 @@ class PDVC(Captioner):
         self.num_input_frames = (tuner.config if tuner else config).num_frames
         rows = torch.from_numpy(nearest_rows(self.num_input_frames, config.num_frames))
         self.tuned_rows = nn.Buffer(rows, persistent=False)
-        self.encoder = Encoder(config, feature_width)
+        self.inputs = Inputs(config.inputs, feature_width)
+        self.encoder = Encoder(config, self.inputs.width)
         self.decoder = SegmentDecoder(config) if config.given_segments else Decoder(config)
         self.caption_head = CaptionHead(config, len(vocabulary))
         self.criterion = Criterion(config.max_count)
+        votes = config.consensus.enabled
+        self.consensus = Consensus(config.consensus, len(vocabulary)) if votes else None
 
     @property
     def needs_segments(self) -> bool:
@@ -62,13 +74,12 @@ class PDVC(Captioner):
     ) -> list[Phase[Any]]:
         return [PDVCPhase(self, num_epochs, optimizer)]
 
-    def encode(self, videos: Videos) -> Tensor:
-        """The (videos, cells, width) memory."""
-        features = (
-            self.tuner(videos.features)[:, self.tuned_rows] if self.tuner else videos.features
-        )
-        memory: Tensor = self.encoder(features, videos.durations_seconds)
-        return memory
+    def encode(self, videos: Videos) -> Encoded:
+        frames = self.frames(videos)
+        return Encoded(frames, self.encoder(self.inputs(frames), videos.durations_seconds))
+
+    def frames(self, videos: Videos) -> Tensor:
+        return self.tuner(videos.features)[:, self.tuned_rows] if self.tuner else videos.features
 
     def decode(self, memory: Tensor, segments: Segments | None = None) -> Decoded:
         """Only a given-segments model looks at the segments."""
@@ -83,9 +94,9 @@ class PDVC(Captioner):
         """An event's confidence is its query's probability. `prune` changes only the speed."""
         if not videos:
             return []
-        memory = self._remember(videos)
-        decoded = self.decode(memory)
-        chosen = self.choose(memory, decoded, prune)
+        encoded = self._read(videos)
+        decoded = self.decode(encoded.memory)
+        chosen = self.choose(encoded, decoded, prune)
         logits, spans, _ = decoded.detections[-1]
         starts, ends = start_and_end(spans[chosen.videos, chosen.queries])
         confidences = logits[chosen.videos, chosen.queries].sigmoid()
@@ -99,21 +110,22 @@ class PDVC(Captioner):
             events[video].append(Event(start * seconds, end * seconds, sentence, confidence))
         return events
 
-    def choose(self, memory: Tensor, decoded: Decoded, prune: bool = True) -> Chosen:
+    def choose(self, encoded: Encoded, decoded: Decoded, prune: bool = True) -> Chosen:
         """The last layer's best queries, as many as the counter says, with their sentences."""
-        logits, _, count_logits = decoded.detections[-1]
+        logits, spans, count_logits = decoded.detections[-1]
         subjects = self.caption_head.subjects(decoded.layers[-1:])
-        greedy = self._greedy_decoder(memory)
+        greedy = self._greedy_decoder(encoded.memory)
 
         def write(videos: Tensor, queries: Tensor) -> Sentences:
-            return greedy(subjects.take(videos * logits.shape[1] + queries))
+            written = greedy(subjects.take(videos * logits.shape[1] + queries))
+            return self._put_to_vote(written, encoded, videos, spans[videos, queries])
 
         counts = count_events(count_logits, self.config.count_by)
         return choose_events(logits.sigmoid(), counts, write, self.config.caption, prune)
 
     @torch.no_grad()
     def caption_segments(self, examples: Sequence[Example]) -> list[list[Event]]:
-        """An event's confidence is the geometric mean of its words' probabilities.
+        """An event's confidence is its sentence's.
 
         A model that finds its own events describes each segment with the query that would be
         cheapest to match with it, since those are the queries that it learnt to write from.
@@ -121,8 +133,8 @@ class PDVC(Captioner):
         if not any(example.events for example in examples):
             return [[] for _ in examples]
         segments = Segments.collate(examples).to(self.device)
-        memory = self._remember([example.video for example in examples])
-        decoded = self.decode(memory, segments)
+        encoded = self._read([example.video for example in examples])
+        decoded = self.decode(encoded.memory, segments)
         videos, slots = to_device(np.stack(segments.in_use()), self.device)
         queries = slots
         if not self.needs_segments:
@@ -132,9 +144,10 @@ class PDVC(Captioner):
         num_queries = decoded.layers[-1].states.shape[1]
         subjects = self.caption_head.subjects(decoded.layers[-1:])
         subjects = subjects.take(videos * num_queries + queries)
-        sentences = self._greedy_decoder(memory)(subjects)
+        written = self._greedy_decoder(encoded.memory)(subjects)
+        sentences = self._put_to_vote(written, encoded, videos, segments.spans[videos, slots])
         texts = map(self.vocabulary.decode, sentences.words.tolist())
-        confidences = iter((sentences.log_probabilities / sentences.lengths).exp().tolist())
+        confidences = iter(sentences.confidences.tolist())
         return [
             [
                 Event(*example.span_of(event), next(texts), next(confidences))
@@ -146,5 +159,13 @@ class PDVC(Captioner):
     def _greedy_decoder(self, memory: Tensor) -> GreedyDecoder:
         return GreedyDecoder(Writer(self.caption_head, memory), self.config.caption.max_words)
 
-    def _remember(self, videos: Sequence[VideoFeatures]) -> Tensor:
+    def _put_to_vote(
+        self, written: Sentences, encoded: Encoded, videos: Tensor, spans: Tensor
+    ) -> Sentences:
+        if self.consensus is None:
+            return written
+        looks = mean_frames(encoded.frames, videos, spans)
+        return cast(Sentences, self.consensus(looks, spans[:, 0], written))
+
+    def _read(self, videos: Sequence[VideoFeatures]) -> Encoded:
         return self.encode(Videos.collate(videos, self.num_input_frames).to(self.device))

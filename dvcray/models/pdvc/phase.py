@@ -12,7 +12,9 @@ from dvcray.models.interface import Example, Phase
 from dvcray.models.optimizer import OptimizerConfig
 from dvcray.models.pdvc.batch import TrainingBatch, to_device
 from dvcray.models.pdvc.caption_head import Writer
+from dvcray.models.pdvc.criterion import proposal_loss
 from dvcray.models.pdvc.event_heads import stack_layers
+from dvcray.models.pdvc.fitting import fit_to_training_set
 from dvcray.models.pdvc.matcher import match, match_in_order
 from dvcray.models.pdvc.sentences import caption_loss
 
@@ -23,16 +25,14 @@ if TYPE_CHECKING:
 class PDVCPhase(Phase[TrainingBatch]):
     def __init__(self, model: "PDVC", num_epochs: int, optimizer: OptimizerConfig) -> None:
         weights = dataclasses.asdict(model.config.loss_weights)
+        del weights["focal" if model.config.proposals.enabled else "proposals"]
         if model.needs_segments:
             weights = {"caption": weights["caption"]}
         super().__init__("pdvc", num_epochs, optimizer, weights)
         self.model = model
 
     def prepare(self, examples: Iterable[Example]) -> None:
-        config = self.model.config
-        if config.count_prior == "training" and not config.given_segments:
-            counts = (min(len(example.events), config.max_events) for example in examples)
-            self.model.criterion.fit_count_prior(counts)
+        fit_to_training_set(self.model, examples)
 
     def collate(
         self, examples: Sequence[Example], randoms: Sequence[np.random.Generator]
@@ -54,17 +54,19 @@ class PDVCPhase(Phase[TrainingBatch]):
         num_events = float(counts.sum())
         if self.model.needs_segments:
             return {"caption": num_events}
-        return {
+        targets = {
             "focal": num_events,
+            "proposals": float(len(counts)),
             "giou": num_events,
             "counter": float(len(counts)),
             "caption": float(counts.clip(max=self.model.config.num_queries).sum()),
         }
+        return {name: targets[name] for name in self.loss_weights}
 
     def forward(self, batch: TrainingBatch) -> dict[str, Tensor]:
         """Each loss is summed over the decoder's layers as well."""
         model, segments = self.model, batch.segments
-        memory = model.encode(batch.videos)
+        memory = model.encode(batch.videos).memory
         decoded = model.decode(memory, segments)
         # These need no matches, so a GPU is given them before the host stops to wait for it.
         writer = Writer(model.caption_head, memory)
@@ -77,6 +79,9 @@ class PDVCPhase(Phase[TrainingBatch]):
             matches = match(detections, segments, model.config.matching_costs)
             pairs = to_device(np.stack(matches), memory.device)
             losses = model.criterion(detections, segments, pairs)
+            if decoded.proposals:
+                del losses["focal"]
+                losses["proposals"] = proposal_loss(decoded.proposals, segments.spans)
         shape = (len(decoded.layers), *decoded.layers[0].states.shape[:2])
         chosen = np.ravel_multi_index((matches.layers, matches.videos, matches.queries), shape)
         words = batch.words[matches.videos, matches.slots]

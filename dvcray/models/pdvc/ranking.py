@@ -30,6 +30,12 @@ def count_events(logits: Tensor, rule: str) -> Tensor:
     return (shares * torch.arange(shares.shape[-1], device=shares.device)).sum(-1).round().long()
 
 
+def _score(probabilities: Tensor, sentences: Sentences, weight: float) -> Tensor:
+    if sentences.agreements is not None:
+        return probabilities * sentences.agreements**weight
+    return probabilities + weight * (sentences.log_probabilities / (sentences.lengths**2 + 1e-5))
+
+
 def choose_events(
     probabilities: Tensor,
     counts: Tensor,
@@ -54,8 +60,7 @@ def choose_events(
     while due.any():
         cells = due.nonzero(as_tuple=True)
         sentences = write(cells[0], queries[cells])
-        fluency = sentences.log_probabilities / (sentences.lengths**2 + 1e-5)
-        scores[cells] = probabilities[cells] + config.ranking_weight * fluency
+        scores[cells] = _score(probabilities[cells], sentences, config.ranking_weight)
         words[cells] = sentences.words
         unwritten = unwritten & ~due
         cut = scores.sort(dim=1, descending=True).values.gather(1, counts - 1)

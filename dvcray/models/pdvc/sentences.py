@@ -18,10 +18,19 @@ class Sentences(NamedTuple):
     """(n, max_words) ids, padded with BOUNDARY."""
     log_probabilities: Tensor
     """(n,) summed over the words, without the end."""
+    agreements: Tensor | None = None
+    """(n,) from 0 to 1, if there was a vote. The probabilities are of what was written first."""
 
     @property
     def lengths(self) -> Tensor:
         return (self.words != BOUNDARY).sum(-1)
+
+    @property
+    def confidences(self) -> Tensor:
+        """The agreement with the vote, or the geometric mean of the words' probabilities."""
+        if self.agreements is not None:
+            return self.agreements
+        return (self.log_probabilities / self.lengths).exp()
 
 
 def caption_loss(writer: Writer, subjects: Subjects, chosen: Indices, words: Indices) -> Tensor:

@@ -12,6 +12,13 @@ def start_and_end(spans: Tensor) -> tuple[Tensor, Tensor]:
     return centres - lengths / 2, centres + lengths / 2
 
 
+def iou(first: Tensor, second: Tensor) -> Tensor:
+    """(...) IoU of two (..., 2) tensors of centres and lengths, which broadcast."""
+    (start, end), (other_start, other_end) = start_and_end(first), start_and_end(second)
+    overlap = (torch.minimum(end, other_end) - torch.maximum(start, other_start)).clamp(min=0)
+    return overlap / (first[..., 1] + second[..., 1] - overlap + _EPSILON)
+
+
 def generalized_iou(first: Tensor, second: Tensor) -> Tensor:
     """(...) gIoU of two (..., 2) tensors of centres and lengths, which broadcast."""
     start, end = start_and_end(first)

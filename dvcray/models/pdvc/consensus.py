@@ -1,0 +1,90 @@
+"""Lets the training events that look like an event decide its sentence."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from dvcray.models.pdvc.ballot import Ballot
+from dvcray.models.pdvc.config import ConsensusConfig
+from dvcray.models.pdvc.sentences import Sentences
+from dvcray.models.pdvc.spans import start_and_end
+
+# An event's place in its video is told by four overlapping bumps, which count less than its look.
+_NUM_PLACES, _PLACE_WEIGHT, _PLACE_SPREAD = 4, 0.4, 0.06
+
+
+def mean_frames(frames: Tensor, videos: Tensor, spans: Tensor) -> Tensor:
+    """(n, width) means of (videos, frames, width), over (n, 2) spans of the (n,) videos."""
+    num_videos, num_frames, _ = frames.shape
+    starts, ends = (edge[:, None] * num_frames for edge in start_and_end(spans))
+    cells = torch.arange(num_frames, device=frames.device)
+    starts = starts.clamp(0, num_frames - 0.01)
+    # An instant still has a frame.
+    ends = ends.maximum(starts + 0.01)
+    shares = functional.normalize((ends.minimum(cells + 1) - starts.maximum(cells)).relu(), p=1)
+    spread = functional.one_hot(videos, num_videos)[..., None] * shares[:, None]
+    with torch.autocast(frames.device.type, enabled=False):
+        return spread.flatten(1) @ frames.flatten(0, 1).float()
+
+
+class _HostTensor(nn.Module):
+    """Saved with the weights. Unlike a buffer it has any shape, and DDP does not send it about."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.value = torch.empty(0)
+
+    def get_extra_state(self) -> Tensor:
+        return self.value
+
+    def set_extra_state(self, state: Tensor) -> None:
+        self.value = state
+
+
+class Consensus(nn.Module):
+    """The training events vote with the weights of a ridge regression on their mean frames.
+
+    Unlike nearest neighbours, that discounts what the events have in common, such as the room.
+    """
+
+    def __init__(self, config: ConsensusConfig, num_ids: int) -> None:
+        super().__init__()
+        self.smoothing, self.num_ids = config.smoothing, num_ids
+        self.words, self.mean_look = _HostTensor(), _HostTensor()
+        self.mean_key, self.regression = _HostTensor(), _HostTensor()
+        self._ballot: Ballot | None = None
+        self.register_load_state_dict_post_hook(  # type: ignore[no-untyped-call]
+            Consensus._forget_ballot
+        )
+
+    def fit(self, looks: Tensor, centres: Tensor, words: Tensor) -> None:
+        """The training events' (n, width) mean frames, (n,) centres and (n, words) ids."""
+        self.words.value, self.mean_look.value = words.int(), looks.mean(0)
+        keys = self._keys(looks, centres)
+        self.mean_key.value = keys.mean(0)
+        keys = keys - self.mean_key.value
+        scatter = keys.T @ keys + self.smoothing * torch.eye(keys.shape[1])
+        self.regression.value = torch.linalg.solve(scatter, keys.T).half().contiguous()
+        self._forget_ballot()
+
+    def forward(self, looks: Tensor, centres: Tensor, written: Sentences) -> Sentences:
+        """Each written sentence stands unless a training sentence agrees better with the vote."""
+        if self._ballot is None:
+            self._ballot = Ballot(self.words.value.long().numpy(), self.num_ids)
+        keys = self._keys(looks.cpu(), centres.cpu()) - self.mean_key.value
+        votes = keys @ self.regression.value.double() + 1 / len(self.words.value)
+        words, agreements = self._ballot.elect(votes.numpy(), written.words.cpu().numpy())
+        return written._replace(
+            words=torch.from_numpy(words).to(looks.device),
+            agreements=torch.from_numpy(agreements.clip(0, 1)).to(written.log_probabilities),
+        )
+
+    def _keys(self, looks: Tensor, centres: Tensor) -> Tensor:
+        """In float64, which autocast leaves alone."""
+        directions = functional.normalize((looks - self.mean_look.value).double())
+        distances = centres[:, None] - torch.linspace(0, 1, _NUM_PLACES)
+        places = _PLACE_WEIGHT * torch.exp(-distances.square() / _PLACE_SPREAD)
+        return torch.cat([directions, places], dim=1)
+
+    def _forget_ballot(self, *_: object) -> None:
+        self._ballot = None

@@ -1,0 +1,71 @@
+"""What PDVC takes from one pass over the training videos, before any gradient."""
+
+import heapq
+import zlib
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dvcray.groups import in_groups
+from dvcray.models.interface import Example
+from dvcray.models.pdvc.batch import TrainingBatch, to_device
+from dvcray.models.pdvc.consensus import mean_frames
+
+if TYPE_CHECKING:
+    from dvcray.models.pdvc.model import PDVC
+
+_VIDEOS_AT_ONCE = 16
+
+
+class _Voter(NamedTuple):
+    lot: tuple[int, str, int]
+    """Where there are too many, those with the highest lots stay."""
+    look: Tensor
+    centre: Tensor
+    words: Tensor
+
+
+def fit_to_training_set(model: "PDVC", examples: Iterable[Example]) -> None:
+    """The counter's prior, the features' moments and the consensus, as far as they are wanted."""
+    config, standardizer = model.config, model.inputs.standardizer
+    wants_prior = config.count_prior == "training" and not config.given_segments
+    if not (wants_prior or standardizer or model.consensus):
+        return
+    counts: list[int] = []
+    sums = torch.zeros(2, model.feature_width, dtype=torch.float64)
+    voters: list[_Voter] = []
+    for group in in_groups(examples, _VIDEOS_AT_ONCE):
+        counts += [min(len(example.events), config.max_events) for example in group]
+        if not (standardizer or model.consensus):
+            continue
+        # One word more than is ever written tells a sentence that is cut from one that just fits.
+        batch = TrainingBatch.collate(
+            group, model.num_input_frames, model.vocabulary, config.caption.max_words + 1
+        ).to(model.device)
+        frames = model.frames(batch.videos)
+        sums += torch.stack([frames.double(), frames.double().square()]).mean(2).sum(1).cpu()
+        for voter in _voters(group, batch, frames) if model.consensus else ():
+            is_full = len(voters) == config.consensus.max_sentences
+            (heapq.heappushpop if is_full else heapq.heappush)(voters, voter)
+
+    if wants_prior:
+        model.criterion.fit_count_prior(counts)
+    if standardizer:
+        standardizer.fit(*sums / len(counts))
+    if model.consensus:
+        _, *columns = zip(*sorted(voters), strict=True)
+        model.consensus.fit(*map(torch.stack, columns))
+
+
+def _voters(examples: list[Example], batch: TrainingBatch, frames: Tensor) -> Iterable[_Voter]:
+    videos, slots = batch.segments.in_use()
+    on_device = to_device(np.stack([videos, slots]), frames.device)
+    spans = batch.segments.spans[on_device[0], on_device[1]]
+    looks, centres = mean_frames(frames, on_device[0], spans).cpu(), spans[:, 0].cpu()
+    for video, slot, look, centre in zip(videos, slots, looks, centres, strict=True):
+        video_id = examples[video].video.id
+        lot = (zlib.crc32(f"{slot} {video_id}".encode()), video_id, slot)
+        yield _Voter(lot, look.clone(), centre, torch.tensor(batch.words[video, slot, :-1]))

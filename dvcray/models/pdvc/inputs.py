@@ -1,0 +1,69 @@
+"""What the pyramid reads: the features, standardised and thinned, and how fast they change."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from dvcray.models.layers import Dropout
+from dvcray.models.pdvc.config import InputConfig
+
+_LAGS = (-4, -2, -1, 1, 2, 4)
+_CHANGE_WIDTH = 64
+# Keeps the noise of a still picture from being blown up into motion.
+_LEAST_SPREAD = 0.02
+
+
+class Standardizer(nn.Module):
+    """A backbone's vectors mostly point one way. This leaves only how they differ."""
+
+    def __init__(self, feature_width: int) -> None:
+        super().__init__()
+        self.mean = nn.Buffer(torch.zeros(feature_width))
+        self.radius = nn.Buffer(torch.ones(()))
+
+    def fit(self, mean: Tensor, mean_square: Tensor) -> None:
+        """From the training frames' (feature_width,) moments."""
+        self.mean.copy_(mean)
+        self.radius.copy_((mean_square - mean.square()).sum().clamp(min=1e-12).sqrt())
+
+    def forward(self, frames: Tensor) -> Tensor:
+        """The training frames come out with a mean of 0 and a mean square length of 1."""
+        return (frames - self.mean) / self.radius
+
+
+def frame_changes(frames: Tensor) -> Tensor:
+    """(videos, frames, 2 x (lags + 1)) distances, as they are and against the video's usual ones.
+
+    They run from a frame's direction to those of its neighbours and to the video's mean. They say
+    nothing of what is shown, so what is learnt from them carries over to scenes never seen.
+    """
+    directions = functional.normalize(frames.float(), dim=-1)
+    places = torch.arange(frames.shape[1], device=frames.device)
+    others = [directions.index_select(1, (places + lag).clamp(0, len(places) - 1)) for lag in _LAGS]
+    others.append(directions.mean(1, keepdim=True))
+    distances = torch.stack([(directions - other).norm(dim=-1) for other in others], dim=-1)
+    spread, usual = torch.std_mean(distances, dim=1, keepdim=True)
+    return torch.cat([3 * distances - 1, (distances - usual) / (spread + _LEAST_SPREAD)], dim=-1)
+
+
+class Inputs(nn.Module):
+    """With the published settings it changes nothing, and has no weights."""
+
+    def __init__(self, config: InputConfig, feature_width: int) -> None:
+        super().__init__()
+        self.standardizer = Standardizer(feature_width) if config.standardize else None
+        self.dropout = Dropout(config.dropout)
+        self.change = None
+        self.width = feature_width
+        if config.change:
+            self.change = nn.Conv1d(2 * (len(_LAGS) + 1), _CHANGE_WIDTH, kernel_size=3, padding=1)
+            self.width += _CHANGE_WIDTH
+
+    def forward(self, frames: Tensor) -> Tensor:
+        """(videos, frames, feature_width) to (videos, frames, self.width)."""
+        frames = self.standardizer(frames) if self.standardizer else frames
+        thinned: Tensor = self.dropout(frames)
+        if self.change is None:
+            return thinned
+        change = self.change(frame_changes(frames).mT).mT.relu()
+        return torch.cat([thinned.to(change.dtype), change], dim=-1)
