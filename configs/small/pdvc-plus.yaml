@@ -4,7 +4,6 @@ name: small-pdvc-plus
 trainer:
   epochs: 8
   batch_size: 16
-  validate_every: 4
   validation_batch_size: 50
 optimizer:
   learning_rate: 2.0e-3

@@ -38,7 +38,7 @@ class ProposalConfig(Settings):
     """Queries start from the best of all spans, and an event's confidence predicts its IoU."""
     width: int = positive(32)
     """Of each span's description."""
-    max_overlap: float = field(default=0.5, metadata={"ge": 0, "lt": 1})
+    max_overlap: float = field(default=0.3, metadata={"ge": 0, "lt": 1})
     """A span whose IoU with a better one is above this is a duplicate."""
 
 
