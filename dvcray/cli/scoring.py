@@ -128,7 +128,7 @@ def _print_evaluation(evaluation: Evaluation) -> None:
         notes[:0] = [
             ("predictions", headline(evaluation.scores)),
             ("blind", headline(blind.scores)),
-            ("blind says", f"{blind.sentence!r} at {spans} of every video"),
+            ("blind says", f"{blind.sentence!r:.200} at {spans} of every video"),
         ]
     print_rows(notes)
 

@@ -40,8 +40,8 @@ class BlindBaseline:
 
 
 def duration_of(video: AnnotatedVideo) -> float:
-    """Where the labels give none, the end of the last event stands in."""
-    return video.duration_seconds or max((event.end_seconds for event in video.events), default=0)
+    """Where the labels give none, their latest time stands in."""
+    return video.duration_seconds or float(spans_of(video.events).max(initial=0))
 
 
 def _best_spans(videos: Sequence[Floats]) -> tuple[tuple[float, float], ...]:

@@ -132,18 +132,26 @@ def _score_blind(
             raise InputError(f"{file}: it has no events to fit a blind baseline to")
         if shared := match_ids(videos, scorer.video_ids):
             log.warning(f"{file}: {_some(shared)} are among the references, which favours blind")
+        _warn_of_missing_durations(str(file), videos.values())
         training += mended
     if tally:
         log.warning(f"training events mended: {describe_mending(tally)}")
     baseline = BlindBaseline.fit(training)
-    scored = {key: video for videos in reversed(references) for key, video in videos.items()}
-    if undated := [key for key, video in scored.items() if not video.duration_seconds]:
-        log.warning(
-            f"the references give no duration for {_some(undated)}, so the blind baseline takes "
-            "the end of the last event, which favours it"
-        )
+    every = [video for videos in references for video in videos.values()]
+    scored = {
+        v.id: v for v in sorted(every, key=lambda v: (v.duration_seconds or 0, duration_of(v)))
+    }
+    _warn_of_missing_durations("the references", scored.values())
     statistics = scorer.statistics({key: baseline.caption(video) for key, video in scored.items()})
     return BlindScores(baseline.spans, baseline.sentence, scorer.aggregate(statistics).scores)
+
+
+def _warn_of_missing_durations(source: str, videos: Collection[AnnotatedVideo]) -> None:
+    if undated := [video.id for video in videos if not video.duration_seconds]:
+        log.warning(
+            f"{source}: no duration for {_some(undated)}, so the blind baseline takes each to end "
+            "with its last event"
+        )
 
 
 def _statistics(scorer: Scorer, file: Location, events: _Videos) -> dict[str, VideoStatistics]:

@@ -65,7 +65,7 @@ def warn_of_limits(inputs: RunInputs) -> None:
     model, videos = inputs.config.model, inputs.splits.train.values()
     notes: Iterable[str] = ()
     if isinstance(model, PDVCConfig):
-        notes = pdvc_limits.limits_reached(model, videos)
+        notes = pdvc_limits.limits_reached(model, videos, inputs.splits.vocabulary)
     elif isinstance(model, SGRConfig):
         notes = sgr_limits.limits_reached(model, videos)
     if not inputs.splits.is_english and not inputs.config.trains_tuner:

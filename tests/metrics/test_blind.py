@@ -63,13 +63,28 @@ def test_dirty_training_labels_are_mended_aloud(tmp_path, caplog):
     assert "6 with start and end swapped" in caplog.text
 
 
-def test_it_says_what_favours_it(tmp_path, caplog):
+def test_it_says_what_may_skew_it(tmp_path, caplog):
     labels = habitual(3)
     for video in labels.values():
         del video["duration"]
     assert evaluate(tmp_path, labels, labels).blind.scores["f1"] == 100
     assert "3 videos ('t0', 't1', 't2') are among the references" in caplog.text
-    assert "no duration for 3 videos" in caplog.text
+    assert "train.json: no duration for 3 videos" in caplog.text
+    assert "the references: no duration for 3 videos" in caplog.text
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_duration_counts_from_whichever_reference_file_has_it(tmp_path, order):
+    evaluate(tmp_path, habitual(6), habitual(1, "v"))
+    (tmp_path / "short.csv").write_text("video,start,end,sentence\nv0,0,1,a door\n")
+    references = [tmp_path / "short.csv", tmp_path / "val.json"][::order]
+    found = dvcray.evaluate(tmp_path / "found.json", references, blind_from=tmp_path / "train.json")
+    assert found.blind.scores["f1"] == 100
+
+
+def test_a_swapped_span_in_a_video_of_no_duration_is_mended(tmp_path):
+    training = {"t": {"timestamps": [[10, 0]], "sentences": [USUAL]}}
+    assert evaluate(tmp_path, training, habitual(1, "v")).blind.spans == ((0, 1),)
 
 
 def test_labels_with_no_events_are_refused(tmp_path):

@@ -25,6 +25,7 @@ from tests.models.tiny_pdvc import (
     make_examples,
     phase_of,
     shaken_model,
+    tiny_config,
 )
 
 VOTING = ConsensusConfig(enabled=True)
@@ -139,8 +140,15 @@ def test_of_too_many_sentences_the_same_sample_votes_and_the_run_says_so():
     model, mirrored = voting_model(examples, few), voting_model(examples[::-1], few)
     assert len(model.consensus.words.value) == 7
     assert torch.equal(model.consensus.words.value, mirrored.consensus.words.value)
-    notes = limits_reached(model.config, [example.events for example in examples])
-    assert any("of 12 training sentences" in note for note in notes)
+    notes = limits_reached(model.config, [example.events for example in examples], VOCABULARY)
+    assert any("of 12 training sentences, a sample" in note for note in notes)
+
+
+@pytest.mark.parametrize(("num_plain", "is_said"), [(2, True), (3, False)])
+def test_the_run_says_when_many_sentences_cannot_win(num_plain, is_said):
+    events = [Event(0, 1, "add the saffron"), *[Event(0, 1, "stir well")] * num_plain]
+    notes = limits_reached(tiny_config(consensus=VOTING), [events], VOCABULARY)
+    assert any("data.min_word_count=1" in note for note in notes) == is_said
 
 
 def test_an_event_that_the_voters_disagree_on_falls_in_rank():

@@ -106,7 +106,7 @@ def test_cpu_and_gpu_give_the_same_events(variant):
 
 @pytest.mark.gpu
 @each_variant
-def test_bfloat16_on_a_gpu_is_near_float32_on_a_cpu(variant):
+def test_bfloat16_on_a_gpu_is_near_float32_on_a_cpu(variant, same_proposals):
     model = shaken_model(**variant)
     expected = losses_of(model, EXAMPLES)
     with torch.autocast("cuda", torch.bfloat16):

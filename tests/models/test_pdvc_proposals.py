@@ -43,9 +43,12 @@ def test_queries_are_the_best_spans_that_are_not_duplicates():
         assert torch.equal(logits, all_logits[kept[:6]])
 
 
-def test_queries_beyond_the_distinct_spans_have_no_confidence():
-    _, _, proposals = propose(num_frames=2, num_levels=1)
-    assert (proposals.logits[:, 3:].sigmoid() < 1e-3).all()
+def test_no_event_is_found_twice_when_the_spans_run_out():
+    model = fresh_model(proposals=PROPOSED, num_frames=2, num_levels=1).eval()
+    with torch.no_grad():
+        model.decoder.heads[-1].counter.bias[-1] += 100
+    for events in model.caption([example.video for example in make_examples(0, 0, 0)]):
+        assert len({(event.start_seconds, event.end_seconds) for event in events}) == len(events)
 
 
 def test_the_loss_is_least_where_the_confidence_follows_the_iou():

@@ -112,7 +112,7 @@ def test_a_tiny_set_is_overfitted():
 
 
 @each_variant
-def test_bfloat16_keeps_losses_in_float32_and_near_their_values(variant):
+def test_bfloat16_keeps_losses_in_float32_and_near_their_values(variant, same_proposals):
     model, examples = shaken_model(**variant), make_examples(*EVENT_COUNTS)
     expected = losses_of(model, examples)
     with torch.autocast("cpu", torch.bfloat16):

@@ -70,8 +70,9 @@ def test_held_out_videos_keep_their_side_as_the_set_grows(tmp_path):
 def test_limits_that_cost_labels_are_announced(toy):
     changes = {"model.max_events": 2, "model.num_queries": 2, "model.caption.max_training_words": 3}
     videos = splits_of(toy).train.values()
-    assert list(limits_reached(toy.config().model, videos)) == []
-    subset, unreachable, cut = limits_reached(toy.config(changes).model, videos)
+    vocabulary = splits_of(toy).vocabulary
+    assert list(limits_reached(toy.config().model, videos, vocabulary)) == []
+    subset, unreachable, cut = limits_reached(toy.config(changes).model, videos, vocabulary)
     assert subset.startswith(f"{sum(len(events) == 3 for events in videos)} training videos")
     assert "model.num_queries" in unreachable
     assert "max_training_words=3" in cut

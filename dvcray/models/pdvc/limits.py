@@ -4,10 +4,12 @@ from collections.abc import Collection, Iterator, Sequence
 
 from dvcray.events import Event
 from dvcray.models.pdvc.config import PDVCConfig
-from dvcray.text.vocabulary import split_words
+from dvcray.text.vocabulary import UNKNOWN, Vocabulary, split_words
 
 
-def limits_reached(config: PDVCConfig, videos: Collection[Sequence[Event]]) -> Iterator[str]:
+def limits_reached(
+    config: PDVCConfig, videos: Collection[Sequence[Event]], vocabulary: Vocabulary
+) -> Iterator[str]:
     """`videos` holds each training video's events."""
     if crowded := sum(len(events) > config.max_events for events in videos):
         yield (
@@ -26,6 +28,13 @@ def limits_reached(config: PDVCConfig, videos: Collection[Sequence[Event]]) -> I
             f"of {num_events:,} training sentences, a sample of "
             f"model.consensus.max_sentences={most} votes on the captions"
         )
+    if config.consensus.enabled:
+        barred = [UNKNOWN in vocabulary.encode(e.sentence) for events in videos for e in events]
+        if sum(barred) > len(barred) / 4:
+            yield (
+                f"{sum(barred):,} of {len(barred):,} training sentences have a word that is too "
+                "rare to be written, so they cannot win a vote; data.min_word_count=1 lets them"
+            )
     most = config.caption.max_training_words
     lengths = (len(split_words(event.sentence)) for events in videos for event in events)
     if long := sum(length > most for length in lengths):

@@ -121,6 +121,8 @@ class PDVC(Captioner):
             return self._put_to_vote(written, encoded, videos, spans[videos, queries])
 
         counts = count_events(count_logits, self.config.count_by)
+        if decoded.proposals:
+            counts = counts.minimum(decoded.proposals.num_distinct)
         return choose_events(logits.sigmoid(), counts, write, self.config.caption, prune)
 
     @torch.no_grad()

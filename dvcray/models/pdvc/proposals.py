@@ -25,6 +25,8 @@ class Proposals(NamedTuple):
     """(videos, queries, 2)"""
     states: Tensor
     """(videos, queries, proposals.width)"""
+    num_distinct: Tensor
+    """(videos,) the queries before the first duplicate, which comes when good spans run out."""
 
 
 class Proposer(nn.Module):
@@ -51,7 +53,8 @@ class Proposer(nn.Module):
         all_logits = self.output(states).squeeze(-1)
         logits, chosen = self._best_apart(all_logits.detach())
         states = states.gather(1, chosen[..., None].expand(-1, -1, states.shape[-1]))
-        return Proposals(self.spans, all_logits, logits, self.spans[chosen], states)
+        num_distinct = (logits == all_logits.gather(1, chosen)).cumprod(1).sum(1)
+        return Proposals(self.spans, all_logits, logits, self.spans[chosen], states, num_distinct)
 
     def _describe(self, cells: Tensor) -> Tensor:
         """(videos, spans, proposals.width). A sum notices one odd cell, which a mean dilutes."""
