@@ -93,7 +93,7 @@ def test_a_stopped_run_leaves_nothing_running_and_resumes_in_the_same_mlflow_run
     assert "so few videos will teach little" in done.stderr
     assert "Epoch  1/" not in done.stderr
     result = json.loads(done.stdout)
-    assert result.keys() == {"run_id", "model_uri", "version", "scores"}
+    assert result.keys() == {"run_id", "model_uri", "version", "scores", "blind_scores"}
     assert result["run_id"] == stopped.info.run_id
     steps = [point.step for point in client.get_metric_history(result["run_id"], "val/f1")]
     assert steps == list(range(1, num_epochs + 1))
