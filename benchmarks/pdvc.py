@@ -158,7 +158,7 @@ class Benchmark:
         states = []
         for batch in batches:
             encoded = model.encode(Videos.collate(batch, model.config.num_frames).to(model.device))
-            states.append((encoded, model.decode(encoded.memory)))
+            states.append((encoded, model.decode(encoded)))
 
         def caption(prune):
             return [model.caption(batch, prune) for batch in batches]

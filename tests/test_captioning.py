@@ -12,7 +12,7 @@ from dvcray.annotations.activitynet import as_activitynet
 from dvcray.outputs.predictions import read_predictions
 from dvcray.tracking.store import connect
 from dvcray.video.shapes import render_shapes_video
-from tests.toy_set import TINY_MODEL, TINY_SGR
+from tests.toy_set import RECIPE_COUNT, TINY_MODEL, TINY_SGR
 
 
 @pytest.fixture(scope="module")
@@ -31,7 +31,15 @@ def trained(folder, ray_cluster):
     return dvcray.train("small/demo", settings, out=folder / "model")
 
 
-def test_raw_video_gets_the_events_of_its_extracted_features(folder, trained):
+@pytest.fixture(scope="module")
+def recipe(folder, trained):
+    data = {"data.features": folder / "table", "data.train": folder / "labels.json"}
+    return dvcray.train("small/pdvc-plus", TINY_MODEL | RECIPE_COUNT | data | {"name": "voters"})
+
+
+@pytest.mark.parametrize("model", ["trained", "recipe"])
+def test_raw_video_gets_the_events_of_its_extracted_features(folder, request, model):
+    trained = request.getfixturevalue(model)
     options = {"precision": "float32", "device": "cpu"}
     dvcray.predict(trained.model_uri, folder / "table", folder / "predictions.json", **options)
     expected = read_predictions(folder / "predictions.json")

@@ -59,6 +59,8 @@ TINY_SGR = {
     "data.min_word_count": 1,
     "optimizer.learning_rate": 5e-3,
 }
+RECIPE_COUNT = {"model.count_by": "confidence"}
+"""Puts back what `TINY_MODEL` overrides in `small/pdvc-plus`."""
 NO_DROPOUT = {"model.dropout": 0, "model.caption.dropout": 0}
 
 

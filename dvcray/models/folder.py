@@ -103,6 +103,7 @@ def _load_weights(model: nn.Module, file: Location) -> str:
     except safetensors.SafetensorError as error:
         raise InputError(f"{file}: the weights are damaged: {error}") from None
     except RuntimeError as error:
-        cause = str(error).splitlines()[1].strip()[:200]
+        # Torch's own message has a heading, and then a line for each fault.
+        cause = str(error).splitlines()[:2][-1].strip()[:200]
         raise InputError(f"{file}: the weights do not fit the model's config: {cause}") from None
     return hashlib.sha256(content).hexdigest()[:16]

@@ -82,6 +82,19 @@ def test_a_sentence_that_cannot_be_written_whole_votes_but_never_wins(flawed):
     assert elect(voters, [0.5, 0.5, 0, 0, 0], "cut")[0] == "add the oil."
 
 
+@pytest.mark.parametrize(
+    ("overlap", "second"), [(0, "add the oil."), (0.1, "add the oil."), (0.5, "stir well.")]
+)
+def test_an_event_avoids_the_sentence_of_a_better_one_that_it_overlaps(overlap, second):
+    voters = ids_of(["add the oil", "add the oil", "stir well", "stir well"], 6)
+    words, _ = Ballot(voters, len(VOCABULARY)).elect(
+        np.array([[0.3, 0.3, 0.2, 0.2]] * 2),
+        ids_of(["add the oil"] * 2, 5),
+        np.array([[1, overlap], [overlap, 1]]),
+    )
+    assert [VOCABULARY.decode(row) for row in words] == ["add the oil.", second]
+
+
 def test_a_span_weighs_its_frames_by_how_much_of_them_it_covers():
     frames = torch.tensor([[0.0, 0, 0, 0], [1, 2, 4, 8]])[..., None]
     spans = torch.tensor([[0.5, 0.5], [0.1875, 0.375], [0.6, 0], [1, 0], [1, 1]])
@@ -112,12 +125,32 @@ def test_events_that_look_alike_lend_their_sentence_to_an_untrained_model():
     assert all(0.5 < event.confidence <= 1 for event in described)
 
 
+def test_events_on_one_span_say_different_things():
+    model = voting_model([scenes(f"{n}", n % 3, (n + 1) % 3) for n in range(18)])
+    heads = model.decoder.heads[-1]
+    with torch.no_grad():
+        heads.span_changes.bias += torch.tensor([-100, 100])
+        heads.counter.bias[2] += 100
+    for first, second in model.caption([scenes("unseen", 0, 0).video] * 2):
+        assert first.end_seconds == second.end_seconds
+        assert "add the oil." in {first.sentence, second.sentence}
+        assert first.sentence != second.sentence
+
+
 def test_the_voters_travel_with_the_weights():
     model, other = voting_model(make_examples(4, 5, 3)), voting_model(make_examples(2, seed=1))
     videos = [example.video for example in make_examples(0, 0, seed=2)]
     assert other.caption(videos) != model.caption(videos)
     other.load_state_dict(safetensors.torch.load(safetensors.torch.save(model.state_dict())))
     assert other.caption(videos) == model.caption(videos)
+
+
+def test_voters_that_do_not_fit_their_regression_are_refused_as_they_load():
+    model = voting_model(make_examples(4, 5, 3))
+    weights = model.state_dict()
+    weights["consensus.words._extra_state"] = weights["consensus.words._extra_state"][1:]
+    with pytest.raises(RuntimeError, match="do not belong together"):
+        model.load_state_dict(weights)
 
 
 def test_batches_and_pruning_change_no_event():

@@ -74,9 +74,9 @@ def test_inference_stays_on_the_device_up_to_the_choice_of_words():
     model = shaken_model().to("meta").eval()
     batch = collate(phase_of(model), EXAMPLES).to(model.device)
     with torch.no_grad(), Traffic() as traffic:
-        memory = model.encode(batch.videos).memory
-        writer = Writer(model.caption_head, memory)
-        drafts = writer.start(model.caption_head.subjects(model.decode(memory).layers[-1:]))
+        encoded = model.encode(batch.videos)
+        writer = Writer(model.caption_head, encoded.memory)
+        drafts = writer.start(model.caption_head.subjects(model.decode(encoded).layers[-1:]))
         drafts = writer.step(drafts, model.caption_head.gates_of(torch.zeros_like(drafts.videos)))
     assert drafts.hidden.is_meta
     assert traffic.to_host == traffic.faults == []

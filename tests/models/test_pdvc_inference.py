@@ -17,6 +17,7 @@ from tests.models.tiny_pdvc import (
     make_examples,
     phase_of,
     shaken_model,
+    tiny_config,
 )
 
 each_variant = pytest.mark.parametrize("variant", VARIANTS.values(), ids=VARIANTS)
@@ -143,6 +144,19 @@ def test_a_given_segments_model_refuses_to_find_events():
 
 def test_the_count_is_the_top_class_or_the_mean():
     logits = torch.tensor([[0.0, 0.74, 0.7, 0.45, 0.2], [0.0, 0.0, 0.0, 0.9, 0.1]]).logit(1e-6)
-    assert count_events(logits, "mode").tolist() == [1, 3]
+    unused = torch.zeros(2, 6)
+    assert count_events(logits, unused, tiny_config(count_by="mode")).tolist() == [1, 3]
     # (0.74 + 2 x 0.7 + 3 x 0.45 + 4 x 0.2) / 2.09 is 2.05, and 3 x 0.9 + 4 x 0.1 is 3.1.
-    assert count_events(logits, "mean").tolist() == [2, 3]
+    assert count_events(logits, unused, tiny_config(count_by="mean")).tolist() == [2, 3]
+
+
+@pytest.mark.parametrize(("recall_weight", "counts"), [(0.1, [4, 1, 1]), (1, [4, 1, 3])])
+def test_sure_events_overrule_the_counter_and_doubtful_ones_depend_on_the_weight(
+    recall_weight, counts
+):
+    two_events = torch.eye(5)[[2, 2, 2]].logit(1e-6)
+    probabilities = torch.tensor(
+        [[0.9, 0.1, 0.9, 0.9, 0.9], [0.1, 0.9, 0.1, 0.1, 0.1], [0.4, 0.3, 0.25, 0.1, 0.1]]
+    )
+    config = tiny_config(count_by="confidence", recall_weight=recall_weight)
+    assert count_events(two_events, probabilities, config).tolist() == counts

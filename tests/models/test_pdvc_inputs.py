@@ -51,5 +51,5 @@ def test_dropout_thins_the_features_in_training_and_spares_their_change():
     inputs, frames = Inputs(InputConfig(dropout=0.8, change=True), 50), torch.randn(4, 20, 50)
     training, evaluating = inputs(frames), inputs.eval()(frames)
     assert 0.75 < (training[..., :50] == 0).float().mean() < 0.85
-    assert torch.equal(evaluating[..., :50], frames)
+    assert torch.equal(evaluating[..., :50], frames / 4)
     assert torch.equal(training[..., 50:], evaluating[..., 50:])

@@ -127,7 +127,7 @@ def test_bfloat16_does_not_round_detections():
     model = shaken_model()
     batch = collate(phase_of(model), make_examples(2))
     with torch.autocast("cpu", torch.bfloat16):
-        decoded = model.decode(model.encode(batch.videos).memory)
+        decoded = model.decode(model.encode(batch.videos))
     for queries, detections in zip(decoded.layers, decoded.detections, strict=True):
         for tensor in (queries.references, *detections):
             assert tensor.dtype == torch.float32

@@ -29,6 +29,7 @@ PLUS = {
     "inputs": InputConfig(standardize=True, change=True),
     "proposals": ProposalConfig(enabled=True, width=12),
     "consensus": ConsensusConfig(enabled=True),
+    "count_by": "confidence",
 }
 ALL_VARIANTS = VARIANTS | {"plus": PLUS}
 

@@ -18,7 +18,7 @@ from dvcray.stages.sweep_tune import _scheduler
 from dvcray.sweeps.config import EarlyStopping
 from dvcray.sweeps.ledger import Ledger, Trial
 from dvcray.tracking.store import connect
-from tests.toy_set import TINY_TUNER
+from tests.toy_set import RECIPE_COUNT, TINY_TUNER
 
 
 def children_of(parent_id):
@@ -31,13 +31,13 @@ def children_of(parent_id):
 def test_chains_share_a_tuner_survive_a_failure_and_register_only_the_winner(toy, ray_cluster):
     tuner = {f"tuner.{key}": value for key, value in TINY_TUNER.items()}
     tuner |= {"tuner.extends": "small/tuner", "tuner.model.text_encoder": toy.text_encoder}
-    search = {
+    search = RECIPE_COUNT | {
         "name": "chained",
         "storage": toy.folder / "runs",
         "sweep.early_stopping": None,
         "sweep.space.optimizer.learning_rate": {"grid": [1e-3, 1e30, 1e-2]},
     }
-    result = dvcray.sweep("small/pdvc", toy.overrides(tuner | search))
+    result = dvcray.sweep("small/pdvc-plus", toy.overrides(tuner | search))
 
     assert [row.status for row in result.ranking] == ["finished", "finished", "failed"]
     assert "not finite" in result.ranking[-1].trials[0].error
@@ -48,7 +48,7 @@ def test_chains_share_a_tuner_survive_a_failure_and_register_only_the_winner(toy
     [version] = connect().search_model_versions("name = 'chained'")
     assert version.run_id == result.ranking[0].trials[0].run_id
     assert Path(result.plot).read_bytes().startswith(b"\x89PNG")
-    assert dvcray.sweep("small/pdvc", toy.overrides(tuner | search)) == result
+    assert dvcray.sweep("small/pdvc-plus", toy.overrides(tuner | search)) == result
     assert dvcray.train(result.best_config).scores == pytest.approx(result.scores)
 
 

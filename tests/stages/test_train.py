@@ -13,7 +13,7 @@ from dvcray.outputs.predictions import read_predictions
 from dvcray.stages.train_inputs import load_inputs
 from dvcray.tracking.store import connect
 from dvcray.training.splits import load_splits
-from tests.toy_set import NO_DROPOUT, SENTENCES, ToySet
+from tests.toy_set import NO_DROPOUT, RECIPE_COUNT, SENTENCES, ToySet
 
 
 @pytest.fixture(scope="module")
@@ -61,7 +61,7 @@ def test_two_workers_that_stream_and_accumulate_equal_one(toy, trained):
 def test_the_recipe_trains_on_two_workers_and_predicts_from_the_registry(
     toy, ray_cluster, tmp_path
 ):
-    changes = {"name": "toy-plus", "trainer.workers": 2}
+    changes = RECIPE_COUNT | {"name": "toy-plus", "trainer.workers": 2}
     result = dvcray.train("small/pdvc-plus", settings(toy, changes))
     out, val = tmp_path / "predictions.json", toy.folder / "val.json"
     options = {"batch_size": 2, "precision": "float32", "device": "cpu"}

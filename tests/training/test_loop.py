@@ -14,7 +14,7 @@ from dvcray.training.history import EpochRecord, Verdict, best_epoch
 from dvcray.training.inputs import RunInputs
 from dvcray.training.meter import NonFiniteLossError
 from dvcray.training.splits import load_splits
-from tests.toy_set import NO_DROPOUT, ToySet
+from tests.toy_set import NO_DROPOUT, RECIPE_COUNT, ToySet
 
 each_recipe = pytest.mark.parametrize("recipe", ["small/pdvc", "small/pdvc-plus"])
 
@@ -90,7 +90,7 @@ def test_a_tiny_set_is_overfitted(toy):
 def test_the_recipe_finds_and_describes_the_events_of_unseen_videos(tmp_path):
     toy = ToySet.make(tmp_path, train=80, val=20)
     changes = {"trainer.epochs": 10, "trainer.validate_every": 10, "model.inputs.dropout": 0.2}
-    loop = make_loop(toy, "run", changes, recipe="small/pdvc-plus")
+    loop = make_loop(toy, "run", changes | RECIPE_COUNT, recipe="small/pdvc-plus")
     loop.run()
     scores = loop.checkpoints.state().best()[1].scores
     # The blind baseline has an F1 of 59 here, and a SODA_c of 17.

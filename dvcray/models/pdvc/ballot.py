@@ -1,5 +1,7 @@
 """A weighted vote among sentences, by the words and word pairs that they share."""
 
+from typing import cast
+
 import numpy as np
 import numpy.typing as npt
 from scipy.sparse import csr_array
@@ -11,6 +13,12 @@ Floats = npt.NDArray[np.float64]
 
 # So that a term which every sentence has still counts for something.
 _LEAST_WEIGHT = 1.0
+
+
+def _novelty(sentences: csr_array, said: csr_array, overlaps: Floats) -> Floats:
+    """(sentences,) from 0 to 1. The square spares those that share only a few words."""
+    likeness = (sentences @ said.T).toarray()
+    return cast(Floats, (1 - overlaps * likeness**2).prod(axis=1))
 
 
 class Ballot:
@@ -35,17 +43,28 @@ class Ballot:
         is_whole = (voters[:, 0] != BOUNDARY) & (voters[:, -1] == BOUNDARY)
         self._may_win = is_whole & (voters != UNKNOWN).all(axis=1)
 
-    def elect(self, votes: Floats, nominees: Indices) -> tuple[Indices, Floats]:
+    def elect(
+        self, votes: Floats, nominees: Indices, overlaps: Floats | None = None
+    ) -> tuple[Indices, Floats]:
         """For each row of (n, voters) weights, the sentence that agrees best, and how well.
 
         It is a voter's or, unless one does better, that row's of the (n, words) `nominees`.
+        With the rows' (n, n) IoUs, a sentence loses by being like that of an earlier row.
         """
         wanted = (self._vectors.T @ votes.T).T
-        own = self._vectors_of(nominees).multiply(wanted).sum(axis=1)
-        rivals = np.where(self._may_win, (self._vectors @ wanted.T).T, -np.inf)
-        best, winners = rivals.max(axis=1), self._voters[rivals.argmax(axis=1)]
-        words = np.where((best > own)[:, None], winners[:, : nominees.shape[1]], nominees)
-        return words, np.maximum(best, own)
+        nominated = self._vectors_of(nominees)
+        own = nominated.multiply(wanted).sum(axis=1)
+        rivals = (self._vectors @ wanted.T).T
+        words, agreements = nominees.copy(), own.copy()
+        for row in range(len(words)):
+            if overlaps is not None and (earlier := overlaps[row, :row].nonzero()[0]).size:
+                said, shares = self._vectors_of(words[earlier]), overlaps[row, earlier]
+                rivals[row] *= _novelty(self._vectors, said, shares)
+                agreements[row] *= _novelty(nominated[[row]], said, shares).item()
+            standing = np.where(self._may_win, rivals[row], -np.inf)
+            if standing[best := standing.argmax()] > agreements[row]:
+                words[row], agreements[row] = self._voters[best, : words.shape[1]], standing[best]
+        return words, agreements
 
     def _terms_of(self, sentences: Indices) -> tuple[Indices, Indices]:
         """The row and the number of each sentence's distinct words and pairs."""

@@ -38,7 +38,7 @@ class ProposalConfig(Settings):
     """Queries start from the best of all spans, and an event's confidence predicts its IoU."""
     width: int = positive(32)
     """Of each span's description."""
-    max_overlap: float = field(default=0.3, metadata={"ge": 0, "lt": 1})
+    max_overlap: float = field(default=0.6, metadata={"ge": 0, "lt": 1})
     """A span whose IoU with a better one is above this is a duplicate."""
 
 
@@ -101,8 +101,13 @@ class PDVCConfig(Settings):
     """A training video with more events gives a fresh random subset each time it is read."""
     count_prior: Literal["activitynet", "training"] = "activitynet"
     """Whose histogram of events per video lowers the counter's loss on common counts."""
-    count_by: Literal["mode", "mean"] = "mode"
-    """The number of events is the counter's top class, as published, or its classes' mean."""
+    count_by: Literal["mode", "mean", "confidence"] = "mode"
+    """The number of events is the counter's top class, as published, or its classes' mean.
+
+    Or it is the number whose confidences promise the best F-score, if that mean is the truth.
+    """
+    recall_weight: float = positive(0.4)
+    """That F-score's beta squared. Less gives fewer, surer events."""
     given_segments: bool = False
     """Describe segments that are handed in. Such a model cannot find events."""
     inputs: InputConfig = field(default_factory=InputConfig)

@@ -54,7 +54,7 @@ class Consensus(nn.Module):
         self.mean_key, self.regression = _HostTensor(), _HostTensor()
         self._ballot: Ballot | None = None
         self.register_load_state_dict_post_hook(  # type: ignore[no-untyped-call]
-            Consensus._forget_ballot
+            Consensus._after_loading
         )
 
     def fit(self, looks: Tensor, centres: Tensor, words: Tensor) -> None:
@@ -65,15 +65,24 @@ class Consensus(nn.Module):
         keys = keys - self.mean_key.value
         scatter = keys.T @ keys + self.smoothing * torch.eye(keys.shape[1])
         self.regression.value = torch.linalg.solve(scatter, keys.T).half().contiguous()
-        self._forget_ballot()
+        self._ballot = None
 
-    def forward(self, looks: Tensor, centres: Tensor, written: Sentences) -> Sentences:
-        """Each written sentence stands unless a training sentence agrees better with the vote."""
+    def forward(
+        self, looks: Tensor, centres: Tensor, written: Sentences, overlaps: Tensor | None = None
+    ) -> Sentences:
+        """Each written sentence stands unless a training sentence agrees better with the vote.
+
+        Given the events' (n, n) IoUs, each avoids the sentences of earlier ones that it overlaps.
+        """
         if self._ballot is None:
             self._ballot = Ballot(self.words.value.long().numpy(), self.num_ids)
         keys = self._keys(looks.cpu(), centres.cpu()) - self.mean_key.value
         votes = keys @ self.regression.value.double() + 1 / len(self.words.value)
-        words, agreements = self._ballot.elect(votes.numpy(), written.words.cpu().numpy())
+        words, agreements = self._ballot.elect(
+            votes.numpy(),
+            written.words.cpu().numpy(),
+            None if overlaps is None else overlaps.cpu().double().numpy(),
+        )
         return written._replace(
             words=torch.from_numpy(words).to(looks.device),
             agreements=torch.from_numpy(agreements.clip(0, 1)).to(written.log_probabilities),
@@ -86,5 +95,12 @@ class Consensus(nn.Module):
         places = _PLACE_WEIGHT * torch.exp(-distances.square() / _PLACE_SPREAD)
         return torch.cat([directions, places], dim=1)
 
-    def _forget_ballot(self, *_: object) -> None:
+    def _after_loading(self, _: object) -> None:
+        """Torch checks the shapes of parameters and buffers, but not of these."""
         self._ballot = None
+        words, num_keys = self.words.value, self.mean_look.value.numel() + _NUM_PLACES
+        shapes = (self.mean_key.value.shape, self.regression.value.shape)
+        if words.numel() and (
+            shapes != ((num_keys,), (num_keys, len(words))) or words.max() >= self.num_ids
+        ):
+            raise RuntimeError("the vote's sentences and regression do not belong together")

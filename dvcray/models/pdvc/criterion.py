@@ -8,8 +8,8 @@ from torch.nn import functional
 
 from dvcray.models.pdvc.batch import Segments
 from dvcray.models.pdvc.event_heads import Detections
-from dvcray.models.pdvc.proposals import Proposals
-from dvcray.models.pdvc.spans import generalized_iou, iou
+from dvcray.models.pdvc.proposals import Proposals, span_fits
+from dvcray.models.pdvc.spans import generalized_iou
 
 FOCAL_ALPHA = 0.25
 FOCAL_GAMMA = 2
@@ -20,7 +20,6 @@ _ACTIVITYNET_PRIOR = (
     *(0.0045, 0.0022, 0.0018, 0.0006, 0.0005, 0.0005, 0.0002, 0.0003, 0.0004, 0.0003),
 )
 _COUNT_TOLERANCE = 2.0
-_USELESS_IOU = 0.2
 
 
 class Criterion(nn.Module):
@@ -60,12 +59,8 @@ def focal_loss(logits: Tensor, is_event: Tensor) -> Tensor:
 
 
 def proposal_loss(proposals: Proposals, true_spans: Tensor) -> Tensor:
-    """For (videos, slots, 2) true spans: the mean cross-entropy of each video's spans, summed.
-
-    A span's target rises from 0 to 1 with its IoU with the nearest event. Padding overlaps nothing.
-    """
-    best = iou(proposals.all_spans[:, None], true_spans[:, None]).amax(-1)
-    targets = ((best - _USELESS_IOU) / (1 - _USELESS_IOU)).clamp(min=0)
+    """For (videos, slots, 2) true spans: the mean cross-entropy of each video's spans, summed."""
+    targets = span_fits(proposals.all_spans, true_spans)
     logits = proposals.all_logits
     entropy = functional.binary_cross_entropy_with_logits(logits, targets, reduction="none")
     return entropy.mean(-1).sum()

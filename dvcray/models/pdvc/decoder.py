@@ -73,8 +73,8 @@ class ProposedQueries(nn.Module):
         self.states = nn.Linear(config.proposals.width, config.width)
         self.positions = nn.Linear(config.width, config.width)
 
-    def forward(self, memory: Tensor) -> tuple[Queries, Proposals]:
-        proposals: Proposals = self.proposer(memory)
+    def forward(self, memory: Tensor, durations_seconds: Tensor) -> tuple[Queries, Proposals]:
+        proposals: Proposals = self.proposer(memory, durations_seconds)
         spans = proposals.spans
         sines = sine_embedding(spans, self.positions.in_features // 2).flatten(-2)
         states, positions = self.states(proposals.states), self.positions(sines)
@@ -117,10 +117,10 @@ class Decoder(nn.Module):
         self.layers = _layers(config)
         self.heads = event_heads(config)
 
-    def forward(self, memory: Tensor) -> Decoded:
-        """From the (videos, cells, width) memory."""
+    def forward(self, memory: Tensor, durations_seconds: Tensor) -> Decoded:
+        """From the (videos, cells, width) memory and (videos,) durations."""
         if isinstance(self.queries, ProposedQueries):
-            queries, proposals = self.queries(memory)
+            queries, proposals = self.queries(memory, durations_seconds)
         else:
             queries, proposals = self.queries(len(memory)), None
         decoded = Decoded([], [], proposals)

@@ -13,6 +13,7 @@ from dvcray.groups import in_groups
 from dvcray.models.interface import Example
 from dvcray.models.pdvc.batch import TrainingBatch, to_device
 from dvcray.models.pdvc.consensus import mean_frames
+from dvcray.models.pdvc.proposals import span_fits
 
 if TYPE_CHECKING:
     from dvcray.models.pdvc.model import PDVC
@@ -29,17 +30,19 @@ class _Voter(NamedTuple):
 
 
 def fit_to_training_set(model: "PDVC", examples: Iterable[Example]) -> None:
-    """The counter's prior, the features' moments and the consensus, as far as they are wanted."""
-    config, standardizer = model.config, model.inputs.standardizer
+    """The two priors, the features' moments and the consensus, as far as they are wanted."""
+    config, standardizer, proposer = model.config, model.inputs.standardizer, model.proposer
     wants_prior = config.count_prior == "training" and not config.given_segments
-    if not (wants_prior or standardizer or model.consensus):
+    wants_batches = standardizer or proposer or model.consensus
+    if not (wants_prior or wants_batches):
         return
     counts: list[int] = []
     sums = torch.zeros(2, model.feature_width, dtype=torch.float64)
+    total_fits = torch.zeros((), dtype=torch.float64)
     voters: list[_Voter] = []
     for group in in_groups(examples, _VIDEOS_AT_ONCE):
         counts += [min(len(example.events), config.max_events) for example in group]
-        if not (standardizer or model.consensus):
+        if not wants_batches:
             continue
         # One word more than is ever written tells a sentence that is cut from one that just fits.
         batch = TrainingBatch.collate(
@@ -47,6 +50,9 @@ def fit_to_training_set(model: "PDVC", examples: Iterable[Example]) -> None:
         ).to(model.device)
         frames = model.frames(batch.videos)
         sums += torch.stack([frames.double(), frames.double().square()]).mean(2).sum(1).cpu()
+        if proposer:
+            fits = span_fits(proposer.spans, batch.segments.spans)
+            total_fits = total_fits + fits.double().sum(0)
         for voter in _voters(group, batch, frames) if model.consensus else ():
             is_full = len(voters) == config.consensus.max_sentences
             (heapq.heappushpop if is_full else heapq.heappush)(voters, voter)
@@ -55,6 +61,8 @@ def fit_to_training_set(model: "PDVC", examples: Iterable[Example]) -> None:
         model.criterion.fit_count_prior(counts)
     if standardizer:
         standardizer.fit(*sums / len(counts))
+    if proposer:
+        proposer.fit_prior(total_fits, len(counts))
     if model.consensus:
         _, *columns = zip(*sorted(voters), strict=True)
         model.consensus.fit(*map(torch.stack, columns))

@@ -9,6 +9,8 @@ from dvcray.models.pdvc.config import InputConfig
 
 _LAGS = (-4, -2, -1, 1, 2, 4)
 _CHANGE_WIDTH = 64
+# Beside their change, which is far harder to learn by heart.
+_FEATURE_WEIGHT = 0.25
 # Keeps the noise of a still picture from being blown up into motion.
 _LEAST_SPREAD = 0.02
 
@@ -66,4 +68,4 @@ class Inputs(nn.Module):
         if self.change is None:
             return thinned
         change = self.change(frame_changes(frames).mT).mT.relu()
-        return torch.cat([thinned.to(change.dtype), change], dim=-1)
+        return torch.cat([_FEATURE_WEIGHT * thinned.to(change.dtype), change], dim=-1)

@@ -16,11 +16,13 @@ def limits_reached(
             f"{crowded:,} training videos have more than model.max_events={config.max_events} "
             "events; each epoch uses a fresh random subset of theirs"
         )
-    most = min(config.num_queries, config.max_count)
+    most, keys = min(config.num_queries, config.max_count), "model.num_queries and model.max_count"
+    if config.count_by == "confidence":
+        most, keys = config.num_queries, "model.num_queries"
     if not config.given_segments and (over := sum(len(events) > most for events in videos)):
         yield (
             f"{over:,} training videos have more than the {most} events that this model can find; "
-            "model.num_queries and model.max_count set that limit"
+            f"the limit is set by {keys}"
         )
     most = config.consensus.max_sentences
     if config.consensus.enabled and (num_events := sum(map(len, videos))) > most:

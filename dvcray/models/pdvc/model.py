@@ -18,16 +18,20 @@ from dvcray.models.pdvc.caption_head import CaptionHead, Writer
 from dvcray.models.pdvc.config import PDVCConfig
 from dvcray.models.pdvc.consensus import Consensus, mean_frames
 from dvcray.models.pdvc.criterion import Criterion
-from dvcray.models.pdvc.decoder import Decoded, Decoder, SegmentDecoder
+from dvcray.models.pdvc.decoder import Decoded, Decoder, ProposedQueries, SegmentDecoder
 from dvcray.models.pdvc.encoder import Encoder
 from dvcray.models.pdvc.inputs import Inputs
 from dvcray.models.pdvc.matcher import matching_costs
 from dvcray.models.pdvc.phase import PDVCPhase
+from dvcray.models.pdvc.proposals import Proposer
 from dvcray.models.pdvc.ranking import Chosen, choose_events, count_events
 from dvcray.models.pdvc.sentences import GreedyDecoder, Sentences
-from dvcray.models.pdvc.spans import start_and_end
+from dvcray.models.pdvc.spans import iou, start_and_end
 from dvcray.models.tuner.network import TunerNetwork
 from dvcray.text.vocabulary import Vocabulary
+
+# Below any score that a sentence can give, but finite: it may be multiplied by 0.
+_OUT_OF_THE_RUNNING = -1e9
 
 
 class Encoded(NamedTuple):
@@ -35,6 +39,7 @@ class Encoded(NamedTuple):
     """(videos, frames, feature_width), tuned if there is a tuner."""
     memory: Tensor
     """(videos, cells, width)"""
+    durations_seconds: Tensor
 
 
 class PDVC(Captioner):
@@ -69,25 +74,30 @@ class PDVC(Captioner):
     def device(self) -> torch.device:
         return self.caption_head.output.weight.device
 
+    @property
+    def proposer(self) -> Proposer | None:
+        queries = self.decoder.queries
+        return queries.proposer if isinstance(queries, ProposedQueries) else None
+
     def phases(
         self, num_epochs: int, optimizer: OptimizerConfig, reward: Reward | None = None
     ) -> list[Phase[Any]]:
         return [PDVCPhase(self, num_epochs, optimizer)]
 
     def encode(self, videos: Videos) -> Encoded:
-        frames = self.frames(videos)
-        return Encoded(frames, self.encoder(self.inputs(frames), videos.durations_seconds))
+        frames, durations = self.frames(videos), videos.durations_seconds
+        return Encoded(frames, self.encoder(self.inputs(frames), durations), durations)
 
     def frames(self, videos: Videos) -> Tensor:
         return self.tuner(videos.features)[:, self.tuned_rows] if self.tuner else videos.features
 
-    def decode(self, memory: Tensor, segments: Segments | None = None) -> Decoded:
+    def decode(self, encoded: Encoded, segments: Segments | None = None) -> Decoded:
         """Only a given-segments model looks at the segments."""
         if not self.needs_segments:
-            return cast(Decoded, self.decoder(memory))
+            return cast(Decoded, self.decoder(encoded.memory, encoded.durations_seconds))
         if segments is None:
             raise InputError("this model only describes given segments; it cannot find events")
-        return cast(Decoded, self.decoder(memory, segments.spans, segments.counts))
+        return cast(Decoded, self.decoder(encoded.memory, segments.spans, segments.counts))
 
     @torch.no_grad()
     def caption(self, videos: Sequence[VideoFeatures], prune: bool = True) -> list[list[Event]]:
@@ -95,7 +105,7 @@ class PDVC(Captioner):
         if not videos:
             return []
         encoded = self._read(videos)
-        decoded = self.decode(encoded.memory)
+        decoded = self.decode(encoded)
         chosen = self.choose(encoded, decoded, prune)
         logits, spans, _ = decoded.detections[-1]
         starts, ends = start_and_end(spans[chosen.videos, chosen.queries])
@@ -120,10 +130,13 @@ class PDVC(Captioner):
             written = greedy(subjects.take(videos * logits.shape[1] + queries))
             return self._put_to_vote(written, encoded, videos, spans[videos, queries])
 
-        counts = count_events(count_logits, self.config.count_by)
+        probabilities = logits.sigmoid()
+        counts = count_events(count_logits, probabilities, self.config)
         if decoded.proposals:
-            counts = counts.minimum(decoded.proposals.num_distinct)
-        return choose_events(logits.sigmoid(), counts, write, self.config.caption, prune)
+            counts = counts.minimum(decoded.proposals.is_distinct.sum(1))
+            probabilities = probabilities.where(decoded.proposals.is_distinct, _OUT_OF_THE_RUNNING)
+        chosen = choose_events(probabilities, counts, write, self.config.caption, prune)
+        return self._without_repeats(chosen, encoded, spans[chosen.videos, chosen.queries])
 
     @torch.no_grad()
     def caption_segments(self, examples: Sequence[Example]) -> list[list[Event]]:
@@ -136,7 +149,7 @@ class PDVC(Captioner):
             return [[] for _ in examples]
         segments = Segments.collate(examples).to(self.device)
         encoded = self._read([example.video for example in examples])
-        decoded = self.decode(encoded.memory, segments)
+        decoded = self.decode(encoded, segments)
         videos, slots = to_device(np.stack(segments.in_use()), self.device)
         queries = slots
         if not self.needs_segments:
@@ -168,6 +181,15 @@ class PDVC(Captioner):
             return written
         looks = mean_frames(encoded.frames, videos, spans)
         return cast(Sentences, self.consensus(looks, spans[:, 0], written))
+
+    def _without_repeats(self, chosen: Chosen, encoded: Encoded, spans: Tensor) -> Chosen:
+        """A second vote, best event first, in which those that overlap avoid saying the same."""
+        if self.consensus is None:
+            return chosen
+        overlaps = iou(spans[:, None], spans) * (chosen.videos[:, None] == chosen.videos)
+        looks = mean_frames(encoded.frames, chosen.videos, spans)
+        standing = Sentences(chosen.words, spans.new_zeros(len(spans)))
+        return chosen._replace(words=self.consensus(looks, spans[:, 0], standing, overlaps).words)
 
     def _read(self, videos: Sequence[VideoFeatures]) -> Encoded:
         return self.encode(Videos.collate(videos, self.num_input_frames).to(self.device))

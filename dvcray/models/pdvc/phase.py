@@ -66,8 +66,8 @@ class PDVCPhase(Phase[TrainingBatch]):
     def forward(self, batch: TrainingBatch) -> dict[str, Tensor]:
         """Each loss is summed over the decoder's layers as well."""
         model, segments = self.model, batch.segments
-        memory = model.encode(batch.videos).memory
-        decoded = model.decode(memory, segments)
+        encoded = model.encode(batch.videos)
+        memory, decoded = encoded.memory, model.decode(encoded, segments)
         # These need no matches, so a GPU is given them before the host stops to wait for it.
         writer = Writer(model.caption_head, memory)
         subjects = model.caption_head.subjects(decoded.layers)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from dvcray.models.pdvc.config import CaptionConfig
+from dvcray.models.pdvc.config import CaptionConfig, PDVCConfig
 from dvcray.models.pdvc.sentences import Sentences
 from dvcray.text.vocabulary import BOUNDARY
 
@@ -22,12 +22,20 @@ class Chosen(NamedTuple):
     """(events, max_words)"""
 
 
-def count_events(logits: Tensor, rule: str) -> Tensor:
-    """(videos,) numbers of events, from the counter's (videos, classes) independent logits."""
-    if rule == "mode":
+def count_events(logits: Tensor, probabilities: Tensor, config: PDVCConfig) -> Tensor:
+    """(videos,) numbers of events.
+
+    From the counter's (videos, classes) independent logits, and (videos, queries) probabilities.
+    """
+    if config.count_by == "mode":
         return logits.argmax(-1)
     shares = functional.logsigmoid(logits.float()).softmax(-1)
-    return (shares * torch.arange(shares.shape[-1], device=shares.device)).sum(-1).round().long()
+    expected = (shares * torch.arange(shares.shape[-1], device=shares.device)).sum(-1)
+    if config.count_by == "mean":
+        return expected.round().long()
+    hits = probabilities.sort(descending=True).values.cumsum(-1)
+    sizes = torch.arange(1, hits.shape[-1] + 1, device=hits.device)
+    return (hits / (sizes + config.recall_weight * expected[:, None])).argmax(-1) + 1
 
 
 def _score(probabilities: Tensor, sentences: Sentences, weight: float) -> Tensor:
