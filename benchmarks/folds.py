@@ -1,4 +1,7 @@
-"""Scores a config on folds of its training videos, so that a search leaves validation unseen."""
+"""Scores a config on folds of its training videos, so that a search leaves validation unseen.
+
+It is for videos that share no footage. Stitched ones do, and need their clips held out instead.
+"""
 
 import argparse
 import tempfile
@@ -72,6 +75,8 @@ def main():
     claim_cores(1)
     values = read_config(options.config, ["trainer.validate_every=1000", *options.overrides])
     config = validate(RunConfig, values, options.config)
+    if config.tuner or config.start_from or config.trains_tuner:
+        parser.error("give a captioner with no tuner or start_from, which have seen every fold")
     splits = load_splits(config.data)
     videos = {video.id: video for video in splits.table.read(splits.train)}
     rows = []

@@ -20,6 +20,7 @@ from dvcray.models.pdvc.ranking import choose_events
 from dvcray.models.pdvc.sentences import Sentences
 from tests.models.tiny_pdvc import (
     FEATURE_WIDTH,
+    PLUS,
     VOCABULARY,
     assert_same_events,
     make_examples,
@@ -95,6 +96,21 @@ def test_an_event_avoids_the_sentence_of_a_better_one_that_it_overlaps(overlap, 
     assert [VOCABULARY.decode(row) for row in words] == ["add the oil.", second]
 
 
+@pytest.mark.parametrize(
+    ("first", "votes"),
+    [("add the oil", (-0.4, -0.05)), ("add an onion", (0.8, 0.02))],
+    ids=["negative votes", "rare words"],
+)
+def test_no_sentence_is_repeated_on_the_same_span(first, votes):
+    voters = ids_of([first, "add the oil", "stir well", "stir well"], 6)
+    words, _ = Ballot(voters, len(VOCABULARY)).elect(
+        np.array([[1, 0, 0, 0], [votes[0], 0, votes[1], votes[1]]]),
+        ids_of([first] * 2, 5),
+        np.ones((2, 2)),
+    )
+    assert [VOCABULARY.decode(row) == f"{first}." for row in words] == [True, False]
+
+
 def test_a_span_weighs_its_frames_by_how_much_of_them_it_covers():
     frames = torch.tensor([[0.0, 0, 0, 0], [1, 2, 4, 8]])[..., None]
     spans = torch.tensor([[0.5, 0.5], [0.1875, 0.375], [0.6, 0], [1, 0], [1, 1]])
@@ -153,8 +169,10 @@ def test_voters_that_do_not_fit_their_regression_are_refused_as_they_load():
         model.load_state_dict(weights)
 
 
-def test_batches_and_pruning_change_no_event():
-    model = voting_model(make_examples(4, 5, 3, 6))
+@pytest.mark.parametrize("options", [{"consensus": VOTING}, PLUS], ids=["vote", "recipe"])
+def test_batches_and_pruning_change_no_event(options):
+    model = shaken_model(**options).eval()
+    phase_of(model).prepare(iter(make_examples(4, 5, 3, 6)))
     videos = [example.video for example in make_examples(0, 0, 0, seed=2)]
     alone = [model.caption([video], prune=False)[0] for video in videos]
     assert_same_events(model.caption(videos), alone)

@@ -1,7 +1,5 @@
 """A weighted vote among sentences, by the words and word pairs that they share."""
 
-from typing import cast
-
 import numpy as np
 import numpy.typing as npt
 from scipy.sparse import csr_array
@@ -15,10 +13,9 @@ Floats = npt.NDArray[np.float64]
 _LEAST_WEIGHT = 1.0
 
 
-def _novelty(sentences: csr_array, said: csr_array, overlaps: Floats) -> Floats:
-    """(sentences,) from 0 to 1. The square spares those that share only a few words."""
-    likeness = (sentences @ said.T).toarray()
-    return cast(Floats, (1 - overlaps * likeness**2).prod(axis=1))
+def _discounted(agreements: Floats, likeness: Floats, overlaps: Floats) -> Floats:
+    """The square spares sentences that share only a few words. A negative agreement stays."""
+    return agreements - agreements.clip(min=0) * overlaps * likeness**2
 
 
 class Ballot:
@@ -53,17 +50,22 @@ class Ballot:
         """
         wanted = (self._vectors.T @ votes.T).T
         nominated = self._vectors_of(nominees)
-        own = nominated.multiply(wanted).sum(axis=1)
         rivals = (self._vectors @ wanted.T).T
-        words, agreements = nominees.copy(), own.copy()
-        for row in range(len(words)):
-            if overlaps is not None and (earlier := overlaps[row, :row].nonzero()[0]).size:
-                said, shares = self._vectors_of(words[earlier]), overlaps[row, earlier]
-                rivals[row] *= _novelty(self._vectors, said, shares)
-                agreements[row] *= _novelty(nominated[[row]], said, shares).item()
+        words, agreements = nominees.copy(), nominated.multiply(wanted).sum(axis=1)
+        overlaps = np.zeros((len(words),) * 2) if overlaps is None else np.triu(overlaps, 1)
+        for row, overlap in enumerate(overlaps):
             standing = np.where(self._may_win, rivals[row], -np.inf)
             if standing[best := standing.argmax()] > agreements[row]:
                 words[row], agreements[row] = self._voters[best, : words.shape[1]], standing[best]
+            if (later := overlap.nonzero()[0]).size:
+                said = self._vectors_of(words[[row]]).toarray()[0]
+                # Rare terms are not in the vectors, so a sentence may seem unlike itself.
+                is_same = (self._voters[:, : words.shape[1]] == words[row]).all(axis=1)
+                likeness = np.maximum(self._vectors @ said, is_same)
+                rivals[later] = _discounted(rivals[later], likeness, overlap[later, None])
+                is_same = (nominees[later] == words[row]).all(axis=1)
+                likeness = np.maximum((nominated @ said)[later], is_same)
+                agreements[later] = _discounted(agreements[later], likeness, overlap[later])
         return words, agreements
 
     def _terms_of(self, sentences: Indices) -> tuple[Indices, Indices]:

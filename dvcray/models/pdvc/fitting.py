@@ -32,9 +32,9 @@ class _Voter(NamedTuple):
 def fit_to_training_set(model: "PDVC", examples: Iterable[Example]) -> None:
     """The two priors, the features' moments and the consensus, as far as they are wanted."""
     config, standardizer, proposer = model.config, model.inputs.standardizer, model.proposer
-    wants_prior = config.count_prior == "training" and not config.given_segments
+    wants_counts = config.count_prior == "training" and not config.given_segments
     wants_batches = standardizer or proposer or model.consensus
-    if not (wants_prior or wants_batches):
+    if not (wants_counts or wants_batches):
         return
     counts: list[int] = []
     sums = torch.zeros(2, model.feature_width, dtype=torch.float64)
@@ -57,7 +57,7 @@ def fit_to_training_set(model: "PDVC", examples: Iterable[Example]) -> None:
             is_full = len(voters) == config.consensus.max_sentences
             (heapq.heappushpop if is_full else heapq.heappush)(voters, voter)
 
-    if wants_prior:
+    if wants_counts:
         model.criterion.fit_count_prior(counts)
     if standardizer:
         standardizer.fit(*sums / len(counts))

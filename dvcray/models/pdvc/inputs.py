@@ -9,7 +9,7 @@ from dvcray.models.pdvc.config import InputConfig
 
 _LAGS = (-4, -2, -1, 1, 2, 4)
 _CHANGE_WIDTH = 64
-# Beside their change, which is far harder to learn by heart.
+# The features are scaled down beside their change, which is far harder to learn by heart.
 _FEATURE_WEIGHT = 0.25
 # Keeps the noise of a still picture from being blown up into motion.
 _LEAST_SPREAD = 0.02

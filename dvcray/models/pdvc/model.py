@@ -121,7 +121,7 @@ class PDVC(Captioner):
         return events
 
     def choose(self, encoded: Encoded, decoded: Decoded, prune: bool = True) -> Chosen:
-        """The last layer's best queries, as many as the counter says, with their sentences."""
+        """The last layer's best queries, as many as `count_by` says, with their sentences."""
         logits, spans, count_logits = decoded.detections[-1]
         subjects = self.caption_head.subjects(decoded.layers[-1:])
         greedy = self._greedy_decoder(encoded.memory)
