@@ -15,7 +15,8 @@ _LEAST_WEIGHT = 1.0
 
 def _discounted(agreements: Floats, likeness: Floats, overlaps: Floats) -> Floats:
     """The square spares sentences that share only a few words. A negative agreement stays."""
-    return agreements - agreements.clip(min=0) * overlaps * likeness**2
+    discounts: Floats = agreements.clip(min=0) * overlaps * likeness**2
+    return agreements - discounts
 
 
 class Ballot:
