@@ -50,6 +50,7 @@ def sweep(
         return
     print(result.table(), end="\n\n")
     rows = [("model", result.model_uri), ("MLflow run", result.run_id)]
+    rows += [("blind", headline(result.blind_scores))] if result.blind_scores else []
     print_rows([*rows, ("best config", result.best_config), ("plot", result.plot)])
 
 

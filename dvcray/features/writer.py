@@ -12,12 +12,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from dvcray.errors import InputError
-from dvcray.features.lock import WriterLock
 from dvcray.features.manifest import Entry, Manifest, is_part_name
 from dvcray.features.record import VideoFeatures
 from dvcray.features.rows import digest_of, row_of, schema_of
 from dvcray.features.spec import FeatureSpec
 from dvcray.features.table import FeatureTable
+from dvcray.lock import WriterLock
 from dvcray.storage import Location
 
 # Training reads videos in random order, and a reader pays for a whole row group and footer.
@@ -33,7 +33,7 @@ class TableWriter:
 
     def __init__(self, location: Location) -> None:
         self._location = location
-        self._lock = WriterLock(location)
+        self._lock = WriterLock(location, "table")
         self._opened_ns = time.time_ns()
         self._made_folder = False
         self._manifest: Manifest | None = None
@@ -127,7 +127,7 @@ class TableWriter:
         self._write_part()
         started = time.monotonic()
         if self._has_changes:
-            self._lock.require_held()
+            self._lock.claim.require_held()
             self._require_manifest().write(self._location)
             self._has_changes = False
         now = time.monotonic()
@@ -136,7 +136,7 @@ class TableWriter:
     def _write_part(self) -> None:
         if not self._pending:
             return
-        self._lock.require_held()
+        self._lock.claim.require_held()
         manifest = self._require_manifest()
         part = f"part-{uuid.uuid4().hex}.parquet"
         groups: list[list[pa.Table]] = []
@@ -173,7 +173,7 @@ class TableWriter:
 
     def _delete_unnamed_files(self) -> None:
         """Superseded parts, and what killed jobs left."""
-        self._lock.require_held()
+        self._lock.claim.require_held()
         live = self._require_manifest().parts
         for file, info in self._location.children():
             # A young draft may be the renewal of our own lock.

@@ -30,8 +30,10 @@ from dvcray.sweeps.ranking import Ranked, rank_settings, ranking_table
 from dvcray.sweeps.space import Space
 from dvcray.tracking.registry import registered_version
 from dvcray.tracking.run import TrackedRun
+from dvcray.training.blind_check import check_against_blind
 from dvcray.training.config import DataConfig, RunConfig
 from dvcray.training.inputs import RunInputs
+from dvcray.training.runs import RunFolder
 from dvcray.training.splits import Splits, ids_in, load_splits
 
 log = logging.getLogger(__name__)
@@ -51,13 +53,15 @@ class SweepResult:
     plot: str
     rank_by: list[str]
     ranking: list[Ranked]
+    blind_scores: dict[str, float] | None = None
+    """Of a baseline that never sees the video, on the validation videos. A tuner has none."""
 
     def table(self, scores: Sequence[str] | None = None) -> str:
         """The ranking in Markdown, with these scores or else the headline ones."""
         return ranking_table(self.ranking, self.rank_by, scores or headline_names(self.scores))
 
     def to_json(self) -> dict[str, Any]:
-        return dataclasses.asdict(self)
+        return {key: value for key, value in dataclasses.asdict(self).items() if value is not None}
 
 
 def sweep(config: PathLike, overrides: Overrides = (), *, fresh: bool = False) -> SweepResult:
@@ -74,7 +78,13 @@ def sweep(config: PathLike, overrides: Overrides = (), *, fresh: bool = False) -
         inputs = _check_inputs(space)
     first = space.probes[0].model
     fingerprints = sorted({each.fingerprint for each in inputs.values()})
-    folder = SweepFolder.find(first, f"{space.identity()} {fingerprints}", fresh)
+    with SweepFolder.locked(first, f"{space.identity()} {fingerprints}", fresh) as folder:
+        return _sweep_in(folder, space, inputs)
+
+
+def _sweep_in(
+    folder: SweepFolder, space: Space, inputs: Mapping[RunConfig, RunInputs]
+) -> SweepResult:
     parent = TrackedRun.reopen(folder.mlflow_run_id()) or _new_parent(space, folder)
     ledger = Ledger.read(folder.location)
 
@@ -92,20 +102,23 @@ def sweep(config: PathLike, overrides: Overrides = (), *, fresh: bool = False) -
             ]
             raise DvcrayError("".join(["no trial finished", *causes[:1]]))
         winner = max(finished, key=lambda trial: trial.curve[-1][1])
-        version = _register(space, folder, winner, journal.run_of(winner))
+        config = folder.last_of(space.chain(winner.setting, winner.seed))
+        won = dataclasses.replace(load_inputs(config, load_splits(config.data)), won_a_sweep=True)
+        version = _register(won, folder.of_trial(winner.number), journal.run_of(winner))
         result = SweepResult(
             run_id=parent.id,
-            model_uri=f"models:/{first.name}/{version}",
+            model_uri=f"models:/{config.name}/{version}",
             version=version,
             scores=winner.scores,
             best_config=str(folder.location / _BEST_CONFIG),
             plot=str(folder.location / _PLOT),
             rank_by=space.rank_by,
             ranking=ranking,
+            blind_scores=None if config.trains_tuner else check_against_blind(won, winner.scores),
         )
         _write_outputs(space, folder, winner, result, parent)
         ledger.finished = True
-        ledger.write(folder.location)
+        folder.write_ledger(ledger)
     return result
 
 
@@ -179,19 +192,20 @@ def _search(
         data = dict(zip(splits, zip(splits.values(), readers, strict=True), strict=True))
         agenda = Agenda(space, ledger, concurrency)
         with Progress("Sweeping", space.most_trials, "trials", done=num_ended) as progress:
-            run_trials(Shared(space, folder, plan, data), ledger, agenda, journal, progress)
+            try:
+                run_trials(Shared(space, folder, plan, data), ledger, agenda, journal, progress)
+            finally:
+                # Tune would report a lost lock as a traceback of its own.
+                folder.claim.require_held()
     if any(trial.status == "unfinished" for trial in ledger.trials):
         raise DvcrayError("Ray Tune ended before its trials did; the same command resumes")
 
 
-def _register(space: Space, folder: SweepFolder, winner: Trial, run: TrackedRun) -> int:
-    config = folder.last_of(space.chain(winner.setting, winner.seed))
-    if (version := registered_version(run, config.name)) is not None:
+def _register(inputs: RunInputs, folder: RunFolder, run: TrackedRun) -> int:
+    if (version := registered_version(run, inputs.config.name)) is not None:
         return version
-    checkpoints = folder.of_trial(winner.number).checkpoints
-    record_outcome(run, checkpoints.state())
-    inputs = dataclasses.replace(load_inputs(config, load_splits(config.data)), won_a_sweep=True)
-    version = publish(inputs, checkpoints, run)
+    record_outcome(run, folder.checkpoints.state())
+    version = publish(inputs, folder.checkpoints, run)
     run.set_status("FINISHED")
     return version
 

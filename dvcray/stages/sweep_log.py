@@ -6,6 +6,7 @@ import time
 from contextlib import suppress
 
 from dvcray.errors import InputError
+from dvcray.lock import LockLostError
 from dvcray.outputs.scores import headline
 from dvcray.stages.train_log import record_epochs, record_outcome
 from dvcray.sweeps.folder import SweepFolder
@@ -49,7 +50,7 @@ class SweepLog:
         run = TrackedRun.create(first.experiment, name, params, tags)
         run.log_params({"sweep": trial.setting})
         trial.run_id = run.id
-        self._ledger.write(self._folder.location)
+        self._folder.write_ledger(self._ledger)
         return run
 
     def started(self, trial: Trial) -> None:
@@ -71,7 +72,7 @@ class SweepLog:
 
     def ended(self, trial: Trial) -> None:
         self._running.remove(trial.number)
-        self._ledger.write(self._folder.location)
+        self._folder.write_ledger(self._ledger)
         if trial.status == "failed":
             log.warning(f"trial {trial.number} failed: {trial.error}")
         elif trial.status == "stopped":
@@ -88,13 +89,15 @@ class SweepLog:
         self._backlog.drain()
 
     def close(self) -> None:
-        with suppress(StoreDownError):
+        with suppress(StoreDownError, LockLostError):
+            self._folder.claim.require_held()
             for trial in self._ledger.trials:
                 if trial.number in self._running:
                     self.run_of(trial).set_status("KILLED")
 
     def _record(self, trial: Trial) -> None:
         """Brings the child run up to date with the checkpoints and the ledger."""
+        self._folder.claim.require_held()
         run = self.run_of(trial)
         if trial.status != "unfinished" and run.tag("dvcray.outcome") == trial.status != "failed":
             return

@@ -69,22 +69,13 @@ def train(
     splits = load_splits(settings.data)
     log.info(splits.describe())
     inputs = load_inputs(settings, splits)
-    folder = RunFolder.find(inputs.config, inputs.fingerprint, fresh)
-    run = TrackedRun.reopen(folder.mlflow_run_id()) or _new_run(inputs, folder)
-
-    if registered_version(run, settings.name) and folder.checkpoints.state().finished:
-        log.info("This run has already finished; --fresh would train it again")
-    else:
-        with run.running():
-            backlog = Backlog()
-            folder.checkpoints.step_back_if_damaged()
-            if not folder.checkpoints.state().finished:
-                if len(splits.train) < _FEW_VIDEOS:
-                    log.warning("so few videos will teach little; a model needs about a thousand")
-                _train_to_the_end(inputs, folder, run, backlog)
-            backlog.put("outcome", lambda: record_outcome(run, folder.checkpoints.state()))
-            backlog.put("model", lambda: publish(inputs, folder.checkpoints, run))
-            backlog.drain()
+    with RunFolder.locked(inputs.config, inputs.fingerprint, fresh) as folder:
+        run = TrackedRun.reopen(folder.mlflow_run_id()) or _new_run(inputs, folder)
+        if registered_version(run, settings.name) and folder.checkpoints.state().finished:
+            log.info("This run has already finished; --fresh would train it again")
+        else:
+            with run.running():
+                _train_and_publish(inputs, folder, run)
 
     version = registered_version(run, settings.name)
     assert version is not None
@@ -103,6 +94,18 @@ def _new_run(inputs: RunInputs, folder: RunFolder) -> TrackedRun:
     run = TrackedRun.create(config.experiment, config.name, dataclasses.asdict(config), tags)
     folder.remember(run.id)
     return run
+
+
+def _train_and_publish(inputs: RunInputs, folder: RunFolder, run: TrackedRun) -> None:
+    backlog = Backlog()
+    folder.checkpoints.step_back_if_damaged()
+    if not folder.checkpoints.state().finished:
+        if len(inputs.splits.train) < _FEW_VIDEOS:
+            log.warning("so few videos will teach little; a model needs about a thousand")
+        _train_to_the_end(inputs, folder, run, backlog)
+    backlog.put("outcome", lambda: record_outcome(run, folder.checkpoints.state()))
+    backlog.put("model", lambda: publish(inputs, folder.checkpoints, run))
+    backlog.drain()
 
 
 def _train_to_the_end(

@@ -4,14 +4,21 @@ from dataclasses import dataclass, replace
 
 from dvcray.storage import Location
 from dvcray.sweeps.chains import Chain
+from dvcray.sweeps.ledger import Ledger
 from dvcray.training.config import RunConfig
 from dvcray.training.runs import RunFolder, run_key
 
 
 @dataclass(frozen=True)
 class SweepFolder(RunFolder):
+    subject = "sweep"
+
+    def write_ledger(self, ledger: Ledger) -> None:
+        self.claim.require_held()
+        ledger.write(self.location)
+
     def of_trial(self, number: int) -> RunFolder:
-        return RunFolder(self.location / "trials" / f"{number:03}")
+        return RunFolder(self.location / "trials" / f"{number:03}", self.claim)
 
     def stop_request(self, number: int) -> Location:
         """A file that asks a trial to end after the report that it has just made."""
@@ -19,7 +26,7 @@ class SweepFolder(RunFolder):
 
     def of_tuner(self, config: RunConfig) -> RunFolder:
         """Trials that need the same tuner find it here. The data is part of the sweep's key."""
-        return RunFolder(self.location / "tuners" / run_key(config, ""))
+        return RunFolder(self.location / "tuners" / run_key(config, ""), self.claim)
 
     def tuner_model(self, config: RunConfig) -> Location:
         return self.of_tuner(config).location / "model"

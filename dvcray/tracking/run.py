@@ -11,6 +11,7 @@ from mlflow import MlflowClient
 from mlflow.entities import Metric, Param
 from mlflow.exceptions import MlflowException
 
+from dvcray.lock import LockLostError
 from dvcray.tracking.store import StoreDownError, connect, explained, is_own_store
 from dvcray.workspace import workspace
 
@@ -59,6 +60,8 @@ class TrackedRun:
         self.set_status("RUNNING")
         try:
             yield
+        except LockLostError:
+            raise
         except BaseException as error:
             with suppress(StoreDownError):
                 self.set_status("KILLED" if isinstance(error, KeyboardInterrupt) else "FAILED")

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from dvcray.errors import InputError
 from dvcray.json_files import read_json, require_format, write_json
+from dvcray.lock import Claim
 from dvcray.storage import Location
 from dvcray.training.history import EpochRecord, Verdict, best_epoch
 from dvcray.validation import validate
@@ -46,8 +47,8 @@ class Checkpoints:
     No random state is stored: each epoch seeds itself.
     """
 
-    def __init__(self, folder: Location) -> None:
-        self.folder = folder
+    def __init__(self, folder: Location, claim: Claim | None = None) -> None:
+        self.folder, self._claim = folder, claim
 
     def state(self) -> RunState:
         file = self.folder / INDEX_FILE
@@ -97,6 +98,11 @@ class Checkpoints:
                 self._read(record)
             log.warning(f"{self.file(history[-1])} is damaged, so that epoch is trained again")
             self.write_state(RunState(history[:-1]))
+
+    def require_held(self) -> None:
+        """Stops a job that stalled, before it writes over the one that took its place."""
+        if self._claim:
+            self._claim.require_held()
 
     def write_state(self, state: RunState) -> None:
         header = {"format": _FORMAT, "format_version": _FORMAT_VERSION}

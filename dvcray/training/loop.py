@@ -58,9 +58,10 @@ class TrainingLoop:
         verdict = None
         if self.test:
             verdict, results = self._judge(self.phases[-1], self.test)
-            if ranks.rank() == 0:
-                self.test.save(results, self.checkpoints.test_file)
         if ranks.rank() == 0:
+            self.checkpoints.require_held()
+            if self.test:
+                self.test.save(results, self.checkpoints.test_file)
             self.checkpoints.write_state(RunState(tuple(history), finished=True, test=verdict))
 
     def _run_phase(self, number: int, phase: Phase[Any], history: list[EpochRecord]) -> None:
@@ -89,6 +90,7 @@ class TrainingLoop:
             done.append(record)
             history.append(record)
             if ranks.rank() == 0:
+                self.checkpoints.require_held()
                 if record.is_best:
                     self.validation.save(results, self.checkpoints.validation_file(record))
                 self.checkpoints.save(history, self.model, step.optimizer)

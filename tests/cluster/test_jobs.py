@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -90,14 +91,44 @@ def test_videos_in_s3_become_a_promoted_model_that_is_served(
     assert all(event["timestamp"][0] <= event["timestamp"][1] for event in events)
 
 
-def test_a_sweep_runs_as_a_job(submit, toy_arguments, mlflow):
+IMPATIENT_DVCRAY = """
+from dvcray.cli.main import main
+from dvcray.tracking import backlog
+
+backlog.PATIENCE_SECONDS = 1
+main()
+"""
+
+
+def test_a_sweep_outlasts_mlflow_and_the_same_command_records_it(
+    cluster, submit, toy_arguments, mlflow, tmp_path
+):
     search = {"name": "swept", "sweep.space.optimizer.learning_rate": "{grid: [1e-2, 1e-9]}"}
-    job = submit("dvcray", "sweep", "small/pdvc", *toy_arguments(search | {"trainer.workers": 1}))
+    search |= {"trainer.workers": 1, "sweep.early_stopping": "null"}
+    arguments = ["sweep", "small/pdvc", *toy_arguments(search)]
+    (tmp_path / "impatient.py").write_text(IMPATIENT_DVCRAY)
+    job = submit("python", "impatient.py", *arguments, folder=tmp_path)
+    job.wait_for("trials run 2 at a time.*Trial 1 starts")
+    cluster.end("mlflow")
+    try:
+        assert job.exit_status() == 2
+    finally:
+        cluster.start_mlflow()
+        cluster.wait_for_mlflow()
+    assert len(re.findall(r"Trial \d finished", job.log)) == 2
+    assert "the same command records them" in job.log
+
+    job = submit("dvcray", *arguments)
     assert job.exit_status() == 0
+    assert "starts:" not in job.log
     assert "View run" not in job.log, "MLflow prints this to stdout, where it would spoil --json"
-    assert "trials run 2 at a time" in job.log
     [version] = mlflow.search_model_versions("name = 'swept'")
-    assert "mlflow.parentRunId" in mlflow.get_run(version.run_id).data.tags
+    winner = mlflow.get_run(version.run_id)
+    siblings = f"tags.mlflow.parentRunId = '{winner.data.tags['mlflow.parentRunId']}'"
+    trials = [run.info for run in mlflow.search_runs([winner.info.experiment_id], siblings)]
+    assert [trial.status for trial in trials] == ["FINISHED"] * 2
+    for trial in trials:
+        assert [point.step for point in mlflow.get_metric_history(trial.run_id, "val/f1")] == [1, 2]
 
 
 def test_a_folder_that_only_the_driver_sees_is_refused(submit, toy_arguments, tmp_path):

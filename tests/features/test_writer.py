@@ -7,8 +7,8 @@ from pathlib import Path
 import pyarrow.parquet as pq
 import pytest
 
+from dvcray import lock
 from dvcray.errors import InputError
-from dvcray.features import lock
 from dvcray.features.spec import FeatureSpec
 from dvcray.features.table import FeatureTable
 from dvcray.features.writer import TableWriter

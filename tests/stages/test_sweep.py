@@ -49,7 +49,9 @@ def test_chains_share_a_tuner_survive_a_failure_and_register_only_the_winner(toy
     assert version.run_id == result.ranking[0].trials[0].run_id
     assert Path(result.plot).read_bytes().startswith(b"\x89PNG")
     assert dvcray.sweep("small/pdvc-plus", toy.overrides(tuner | search)) == result
-    assert dvcray.train(result.best_config).scores == pytest.approx(result.scores)
+    alone = dvcray.train(result.best_config)
+    assert alone.scores == pytest.approx(result.scores)
+    assert alone.blind_scores == pytest.approx(result.blind_scores)
 
 
 def test_trials_that_cannot_fit_are_refused_before_any_starts(toy, ray_cluster):

@@ -1,4 +1,4 @@
-"""Lets one job at a time write a table, on any storage. A dead job's lock expires.
+"""Lets one job at a time write a folder, on any storage. A dead job's lock expires.
 
 Each writer puts down a file of its own and then looks for others, so two can never both go on.
 A holder keeps rewriting its file. One that stays the same is dead, which needs no shared clock.
@@ -12,6 +12,7 @@ import threading
 import time
 import uuid
 from contextlib import suppress
+from dataclasses import dataclass
 
 from dvcray.errors import InputError
 from dvcray.storage import Location
@@ -23,10 +24,32 @@ _RENEWALS_PER_EXPIRY = 20
 _PREFIX = "_lock-"
 
 
+class LockLostError(InputError):
+    """What the job was writing is now another's, so it must change nothing more."""
+
+
+@dataclass(frozen=True)
+class Claim:
+    """What a job's other processes need to check that it still holds its lock."""
+
+    folder: Location
+    subject: str
+    """What the folder is to the user, such as "table"."""
+    file: Location
+
+    def require_held(self) -> None:
+        if not self.file.is_file():
+            raise LockLostError(
+                f"{self.folder}: this job stalled, and another took the {self.subject} over; "
+                "run it again"
+            )
+
+
 class WriterLock:
-    def __init__(self, table: Location) -> None:
-        self._table = table
-        self._file = table / f"{_PREFIX}{uuid.uuid4().hex}.json"
+    def __init__(self, folder: Location, subject: str) -> None:
+        self._folder = folder
+        self._file = folder / f"{_PREFIX}{uuid.uuid4().hex}.json"
+        self.claim = Claim(folder, subject, self._file)
         self._released = threading.Event()
         self._renewer = threading.Thread(target=self._keep_renewing, daemon=True)
 
@@ -42,13 +65,9 @@ class WriterLock:
     def release(self) -> None:
         self._released.set()
         self._renewer.join()
-        self._file.delete()
-
-    def require_held(self) -> None:
-        if not self._file.is_file():
-            raise InputError(
-                f"{self._table}: this job stalled, and another took the table over; run it again"
-            )
+        # A lock that stays behind expires, and an error here would hide the one that ended the job.
+        with suppress(InputError, OSError):
+            self._file.delete()
 
     def _write(self) -> None:
         holder = {"host": socket.gethostname(), "pid": os.getpid(), "renewed": time.time()}
@@ -58,18 +77,18 @@ class WriterLock:
         while not self._released.wait(EXPIRY_SECONDS / _RENEWALS_PER_EXPIRY):
             # One missed renewal does no harm, and the next commit reports lasting trouble.
             with suppress(InputError, OSError):
-                self.require_held()
+                self.claim.require_held()
                 self._write()
 
     def _rivals(self) -> list[Location]:
-        files = (file for file, _ in self._table.children())
+        files = (file for file, _ in self._folder.children())
         return [file for file in files if file.name.startswith(_PREFIX) and file != self._file]
 
     def _outwait(self, rival: Location) -> None:
         """Remove the rival's lock once it proves dead. Refuse to go on if it proves alive."""
         first = _content(rival)
         if first is not None and not _holder_has_exited(first):
-            log.info(f"{self._table} is locked; waiting up to {EXPIRY_SECONDS:g} s for a dead job")
+            log.info(f"{self._folder} is locked; waiting up to {EXPIRY_SECONDS:g} s for its job")
             deadline = time.monotonic() + EXPIRY_SECONDS
             while time.monotonic() < deadline and (latest := _content(rival)) is not None:
                 if latest != first:
@@ -78,7 +97,9 @@ class WriterLock:
         rival.delete()
 
     def _refusal(self) -> InputError:
-        return InputError(f"{self._table}: another job is writing this table; wait for it to end")
+        return InputError(
+            f"{self._folder}: another job is writing this {self.claim.subject}; wait for it to end"
+        )
 
 
 def _content(file: Location) -> bytes | None:
