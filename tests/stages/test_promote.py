@@ -29,10 +29,10 @@ def toy(tmp_path_factory):
         changes |= {"trainer.epochs": epochs, "trainer.validate_every": epochs}
         config = toy.config(NO_DROPOUT | changes)
         inputs = load_inputs(config, load_splits(config.data))
-        folder = RunFolder.find(config, inputs.fingerprint, fresh=False)
         hardware, read = Hardware.choose("cpu", "float32"), inputs.splits.table.read
-        assemble_loop(inputs, read, folder.checkpoints, hardware, lambda _: None).run()
-        publish(inputs, folder.checkpoints, _new_run(inputs, folder))
+        with RunFolder.locked(config, inputs.fingerprint, fresh=False) as folder:
+            assemble_loop(inputs, read, folder.checkpoints, hardware, lambda _: None).run()
+            publish(inputs, folder.checkpoints, _new_run(inputs, folder))
     return toy
 
 

@@ -85,21 +85,21 @@ def test_naming_the_backbone_changes_the_fingerprint(toy):
 
 
 def test_a_run_is_its_config_and_its_data(toy):
-    def folder(changes=None, fresh=False):
-        return RunFolder.find(toy.config(changes), splits_of(toy).fingerprint, fresh)
+    def run_id(if_new, changes=None, fresh=False):
+        with RunFolder.locked(toy.config(changes), splits_of(toy).fingerprint, fresh) as folder:
+            if folder.mlflow_run_id() is None:
+                folder.remember(if_new)
+            return folder.mlflow_run_id()
 
-    first = folder()
-    first.remember("abc")
-    assert folder().mlflow_run_id() == "abc"
-    assert folder({"seed": 1}) != first
-    second = folder(fresh=True)
-    assert second.mlflow_run_id() is None
-    second.remember("def")
-    assert folder() == second
+    assert run_id("first") == "first"
+    assert run_id("again") == "first"
+    assert run_id("reseeded", {"seed": 1}) == "reseeded"
+    assert run_id("second", fresh=True) == "second"
+    assert run_id("again") == "second"
 
     labels = toy.labels("train")
     toy.relabel("train", dict(reversed(labels.items())))
-    assert folder() == second
+    assert run_id("reordered") == "second"
     labels["train1"]["sentences"][0] = "something else"
     toy.relabel("train", labels)
-    assert folder().mlflow_run_id() is None
+    assert run_id("relabelled") == "relabelled"
