@@ -21,6 +21,7 @@ TINY_MODEL = {
     "model.num_levels": 2,
     "model.num_norm_groups": 4,
     "model.feedforward_width": 32,
+    "model.dropout": 0.1,
     "model.num_queries": 5,
     "model.caption.width": 32,
     "model.caption.max_words": 6,

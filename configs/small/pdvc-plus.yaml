@@ -16,6 +16,7 @@ model:
   num_encoder_layers: 1
   num_decoder_layers: 1
   feedforward_width: 192
+  dropout: 0.1
   count_by: confidence
   inputs: {standardize: true, dropout: 0.8, change: true}
   proposals: {enabled: true}

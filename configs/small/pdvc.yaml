@@ -11,9 +11,10 @@ optimizer:
   schedule: cosine
   warmup_fraction: 0.05
 model:
-  num_frames: 48
+  num_frames: 64
   width: 256
   feedforward_width: 512
+  dropout: 0.3
   num_queries: 10
   max_count: 10
   max_events: 30
