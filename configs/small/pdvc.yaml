@@ -1,4 +1,4 @@
-# PDVC for about a thousand short videos, in about ten minutes on two cores.
+# PDVC for about a thousand short videos, in 10 to 20 minutes on one core.
 name: small-pdvc
 trainer:
   epochs: 16
