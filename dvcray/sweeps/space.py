@@ -9,6 +9,7 @@ from typing import Any, Self
 
 from dvcray.config_files import apply_overrides
 from dvcray.errors import InputError
+from dvcray.identity import stable_repr
 from dvcray.sweeps.chains import Chain
 from dvcray.sweeps.config import Dimension, SweepConfig, SweepSection
 from dvcray.training.selection import TRAINING_LOSS, parse_sum
@@ -120,7 +121,7 @@ class Space:
 
     def identity(self) -> str:
         """All that decides which trials are run. How many run at once does not."""
-        return repr((replace(self.config, concurrency=None, trials_per_gpu=1), self.probes))
+        return stable_repr((replace(self.config, concurrency=None, trials_per_gpu=1), self.probes))
 
     def _values(self, setting: Setting) -> dict[str, Any]:
         variant = self.config.variants.get(setting.get(VARIANT, "")) or {}

@@ -1,6 +1,5 @@
 """A run's folder in storage. The same config and data lead to the same folder."""
 
-import dataclasses
 import hashlib
 import json
 from collections.abc import Iterator
@@ -8,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import ClassVar, Self
 
+from dvcray.identity import stable_dict
 from dvcray.json_files import read_json, require_format, write_json
 from dvcray.lock import Claim, WriterLock
 from dvcray.storage import Location
@@ -19,7 +19,7 @@ _FORMAT, _FORMAT_VERSION = "dvcray run", 1
 
 
 def run_key(config: RunConfig, data_fingerprint: str) -> str:
-    identity = json.dumps([dataclasses.asdict(config), data_fingerprint], sort_keys=True)
+    identity = json.dumps([stable_dict(config), data_fingerprint], sort_keys=True)
     return hashlib.sha256(identity.encode()).hexdigest()[:12]
 
 
