@@ -8,6 +8,7 @@ from pathlib import Path
 import safetensors.torch
 from torch import Tensor, nn
 
+from dvcray.checksums import is_intact, with_checksum
 from dvcray.errors import InputError
 from dvcray.events import Event
 from dvcray.features.record import VideoFeatures
@@ -62,7 +63,7 @@ def save_model(
     folder: PathLike, card: ModelCard, weights: Mapping[str, Tensor], seen: SeenVideos
 ) -> None:
     location = Location.of(folder)
-    (location / _WEIGHTS_FILE).write_bytes(safetensors.torch.save(dict(weights)))
+    (location / _WEIGHTS_FILE).write_bytes(with_checksum(safetensors.torch.save(dict(weights))))
     seen.write(location)
     # The card goes last: a folder that has one is complete.
     card.write(location)
@@ -82,6 +83,8 @@ def load_model(folder: PathLike) -> TrainedModel:
     digest = _load_weights(captioner, location / _WEIGHTS_FILE)
     backbone = location / BACKBONE_FOLDER
     bundled = Path(backbone) if backbone.is_folder() else None
+    for file in _backbone_weights(location):
+        _read_intact(file)
     return TrainedModel(card, captioner.eval(), bundled, digest)
 
 
@@ -95,9 +98,27 @@ def load_tuner(folder: PathLike) -> TrainedTuner:
     return TrainedTuner(card, network.eval(), SeenVideos.read(location), digest)
 
 
+def checksum_backbone(folder: Location) -> None:
+    """Gives the weights of a bundled backbone a checksum, as the model's own have."""
+    for file in _backbone_weights(folder):
+        file.write_bytes(with_checksum(file.read_bytes()))
+
+
+def _backbone_weights(folder: Location) -> list[Location]:
+    files = (file for file, _ in (folder / BACKBONE_FOLDER).children())
+    return [file for file in files if file.name.endswith(".safetensors")]
+
+
+def _read_intact(file: Location) -> bytes:
+    content = file.read_bytes()
+    if not is_intact(content):
+        raise InputError(f"{file}: the weights are damaged; copy or download the model again")
+    return content
+
+
 def _load_weights(model: nn.Module, file: Location) -> str:
     """Returns their digest."""
-    content = file.read_bytes()
+    content = _read_intact(file)
     try:
         model.load_state_dict(safetensors.torch.load(content))
     except safetensors.SafetensorError as error:

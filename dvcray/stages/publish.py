@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import dvcray
 from dvcray.models.card import ModelCard
-from dvcray.models.folder import BACKBONE_FOLDER, save_model
+from dvcray.models.folder import BACKBONE_FOLDER, checksum_backbone, save_model
 from dvcray.models.tuner.config import TunerConfig
 from dvcray.models.windows import Windows
 from dvcray.outputs.predictions import read_predictions
@@ -72,4 +72,5 @@ def publish(inputs: RunInputs, checkpoints: Checkpoints, run: "TrackedRun") -> i
             from dvcray.video.featurizer import bundle_backbone
 
             bundle_backbone(card.features, model / BACKBONE_FOLDER)
+            checksum_backbone(Location.of(model))
         return register_model(run, model, card)

@@ -3,6 +3,7 @@
 import dataclasses
 import logging
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +11,7 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
+from dvcray.checksums import is_intact, with_checksum
 from dvcray.errors import InputError
 from dvcray.json_files import read_json, require_format, write_json
 from dvcray.lock import Claim
@@ -75,7 +77,7 @@ class Checkpoints:
         tensors = {f"model.{name}": tensor for name, tensor in model.state_dict().items()}
         for index, slots in optimizer.state_dict()["state"].items():
             tensors |= {f"optimizer.{index}.{name}": tensor for name, tensor in slots.items()}
-        self.file(history[-1]).write_bytes(safetensors.torch.save(tensors))
+        self.file(history[-1]).write_bytes(with_checksum(safetensors.torch.save(tensors)))
         self.write_state(RunState(tuple(history)))
 
         kept = {self.folder / INDEX_FILE}
@@ -88,7 +90,7 @@ class Checkpoints:
                 file.delete()
 
     def step_back_if_damaged(self) -> None:
-        """Forgets the last epoch if its file was cut short, so that it is trained again."""
+        """Forgets the last epoch if its file is damaged, so that it is trained again."""
         history = self.state().history
         try:
             for record in history[-1:]:
@@ -124,12 +126,11 @@ class Checkpoints:
 
     def _read(self, record: EpochRecord) -> dict[str, Tensor]:
         file = self.file(record)
-        try:
-            return safetensors.torch.load(file.read_bytes() if file.is_file() else b"")
-        except safetensors.SafetensorError as error:
-            raise DamagedCheckpointError(
-                f"{file}: damaged or gone ({error}); start again with --fresh"
-            ) from None
+        content = file.read_bytes() if file.is_file() else b""
+        with suppress(safetensors.SafetensorError):
+            if is_intact(content):
+                return safetensors.torch.load(content)
+        raise DamagedCheckpointError(f"{file}: damaged or gone; start again with --fresh")
 
 
 def _needed(history: Sequence[EpochRecord]) -> list[EpochRecord]:

@@ -6,9 +6,11 @@ import torch
 from dvcray import InputError
 from dvcray.models.card import ModelCard
 from dvcray.models.catalog import build_captioner
-from dvcray.models.folder import load_model, save_model
+from dvcray.models.folder import checksum_backbone, load_model, save_model
 from dvcray.models.seen import SeenVideos
+from dvcray.storage import Location
 from dvcray.training.splits import load_splits
+from tests.video.backbones import save_tiny_backbone
 
 
 @pytest.fixture
@@ -44,6 +46,17 @@ def test_a_card_that_cannot_be_used_is_refused_by_name(saved, change, message):
     file = saved[0] / "model.json"
     file.write_text(json.dumps(json.loads(file.read_text()) | change))
     with pytest.raises(InputError, match=message):
+        load_model(saved[0])
+
+
+@pytest.mark.parametrize("name", ["weights.safetensors", "backbone/model.safetensors"])
+def test_weights_that_were_damaged_at_the_same_size_are_refused(saved, name):
+    save_tiny_backbone(saved[0] / "backbone")
+    checksum_backbone(Location.of(saved[0]))
+    load_model(saved[0])
+    file = saved[0] / name
+    file.write_bytes(file.read_bytes()[:-64] + b"\x01" * 64)
+    with pytest.raises(InputError, match=f"{name}: the weights are damaged"):
         load_model(saved[0])
 
 

@@ -29,8 +29,13 @@ def cut_short(file):
     file.write_bytes(file.read_bytes()[:-100])
 
 
-def test_a_checkpoint_that_was_cut_short_gives_way_to_the_one_before(toy, checkpoints, caplog):
-    cut_short(checkpoints.file(checkpoints.state().history[-1]))
+def overwrite_the_end(file):
+    file.write_bytes(file.read_bytes()[:-100] + b"\x01" * 100)
+
+
+@pytest.mark.parametrize("damage", [cut_short, overwrite_the_end])
+def test_a_damaged_checkpoint_gives_way_to_the_one_before(toy, checkpoints, caplog, damage):
+    damage(checkpoints.file(checkpoints.state().history[-1]))
     checkpoints.step_back_if_damaged()
     assert "pdvc-0002.safetensors is damaged" in caplog.text
     assert len(checkpoints.state().history) == 1
