@@ -1,13 +1,16 @@
 """Which MLflow store to use, and its errors in our terms."""
 
 import os
+import sqlite3
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING
-from urllib.parse import quote, urlsplit
+from urllib.parse import unquote, urlsplit
 
 from dvcray.errors import InputError
+from dvcray.tracking.database import create_database, follow_move, sqlite_uri
 from dvcray.workspace import is_thrown_away, make_workspace, workspace
 
 if TYPE_CHECKING:
@@ -24,8 +27,7 @@ def is_own_store() -> bool:
 
 def tracking_uri() -> str:
     """`MLFLOW_TRACKING_URI`, or SQLite in the workspace."""
-    database = workspace() / "mlflow.db"
-    return os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{quote(str(database))}"
+    return os.environ.get("MLFLOW_TRACKING_URI") or sqlite_uri(workspace() / "mlflow.db")
 
 
 def shown_uri() -> str:
@@ -48,6 +50,7 @@ def connect(create: bool = False) -> "MlflowClient":
     else:
         _require_store()
     with explained("MLflow"):
+        _prepare_database()
         return MlflowClient(tracking_uri(), os.environ.get("MLFLOW_REGISTRY_URI") or tracking_uri())
 
 
@@ -69,10 +72,24 @@ def explained(subject: str) -> Iterator[None]:
 def ui_command(port: int) -> list[str]:
     """Serves the store's pages to this machine alone."""
     _require_store()
+    _prepare_database()
     store = ["--backend-store-uri", tracking_uri(), "--no-serve-artifacts"]
     store += ["--default-artifact-root", (workspace() / "artifacts").as_uri()]
     address = ["--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
     return [sys.executable, "-m", "mlflow", "server", *store, *address]
+
+
+def _prepare_database() -> None:
+    if not tracking_uri().startswith("sqlite:///"):
+        return
+    database = Path(unquote(urlsplit(tracking_uri()).path[1:])).absolute()
+    artifacts = database.with_name("artifacts")
+    try:
+        create_database(database)
+        if is_own_store() or artifacts.is_dir():
+            follow_move(database, artifacts)
+    except (OSError, sqlite3.Error) as error:
+        raise InputError(f"{database}: MLflow's store cannot be opened: {error}") from None
 
 
 def _require_store() -> None:

@@ -1,0 +1,61 @@
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+import dvcray
+from dvcray.tracking.store import connect
+from tests.in_process import train_in_process
+
+
+@pytest.mark.parametrize("relocate", [shutil.move, shutil.copytree])
+def test_a_workspace_works_where_it_lies(toy, tmp_path, monkeypatch, relocate):
+    old, new = tmp_path / "100% old", tmp_path / "café 'new'"
+    monkeypatch.setenv("DVCRAY_WORKSPACE", str(old))
+    with train_in_process():
+        first = dvcray.train("small/pdvc", toy.overrides())
+        elsewhere = (tmp_path / "mine" / "artifacts").as_uri()
+        connect().create_run(connect().create_experiment("mine", elsewhere))
+        relocate(old, new)
+        before = sorted(old.rglob("*"))
+        monkeypatch.setenv("DVCRAY_WORKSPACE", str(new))
+        assert dvcray.inspect(first.model_uri)["scores"] == first.scores
+        assert dvcray.train("small/pdvc", toy.overrides()) == first
+        second = dvcray.train("small/pdvc", toy.overrides({"seed": 1}))
+
+    assert sorted(old.rglob("*")) == before
+    for version in (first.version, second.version):
+        assert connect().get_model_version("small-pdvc", version).source.startswith(new.as_uri())
+    assert connect().get_experiment_by_name("mine").artifact_location == elsewhere
+
+
+FIRST_RUN = """
+import sys
+from dvcray.tracking.run import TrackedRun
+import mlflow.store.tracking.sqlalchemy_store
+
+print(flush=True)
+sys.stdin.readline()
+TrackedRun.create("dvcray", "first", {}, {})
+"""
+
+
+def test_first_runs_in_a_new_workspace_all_start(tmp_path, monkeypatch):
+    monkeypatch.setenv("DVCRAY_WORKSPACE", str(tmp_path / "new"))
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    jobs = [subprocess.Popen([sys.executable, "-c", FIRST_RUN], **pipes) for _ in range(2)]
+    for job in jobs:
+        job.stdout.readline()
+    for job in jobs:
+        job.stdin.close()
+    assert [job.wait() for job in jobs] == [0, 0]
+    experiment = connect().get_experiment_by_name("dvcray").experiment_id
+    assert len(connect().search_runs([experiment])) == 2
+
+
+def test_a_store_that_is_no_database_is_named(tmp_path, monkeypatch):
+    monkeypatch.setenv("DVCRAY_WORKSPACE", str(tmp_path))
+    (tmp_path / "mlflow.db").write_bytes(b"not a database, but long enough to have a header")
+    with pytest.raises(dvcray.InputError, match=r"mlflow\.db: MLflow's store cannot be opened"):
+        dvcray.inspect("models:/any/1")
