@@ -1,7 +1,6 @@
 """`program`: makes a script behave as the `dvcray` command does."""
 
 import logging
-import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,6 +8,7 @@ from contextlib import contextmanager
 from tqdm.contrib.logging import logging_redirect_tqdm
 
 from dvcray.errors import DvcrayError
+from dvcray.interrupts import catch_interrupts, raise_if_interrupted
 from dvcray.terminal import reserve_stderr
 
 
@@ -33,10 +33,13 @@ def program() -> Iterator[None]:
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     log.propagate = False
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    catch_interrupts()
     try:
         with logging_redirect_tqdm([log]):
-            yield
+            try:
+                yield
+            finally:
+                raise_if_interrupted()
     except DvcrayError as error:
         log.error(error)
         sys.exit(2)

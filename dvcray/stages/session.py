@@ -3,20 +3,22 @@
 import logging
 import os
 import secrets
-import signal
 import sys
 import tempfile
-import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from unittest.mock import patch
 
 import ray
 import ray.data
 from ray._private import ray_constants, utils
+from ray._raylet import AuthenticationTokenLoader
 
+from dvcray.environment import environment
 from dvcray.errors import DvcrayError, InputError
+from dvcray.interrupts import raise_if_interrupted
 from dvcray.terminal import native_stderr_in
 from dvcray.workspace import make_workspace
 
@@ -35,15 +37,16 @@ def ray_session() -> Iterator[None]:
         yield
         return
     global _embedded
-    address = os.environ.get("RAY_ADDRESS")
-    with _ray_logs_in_a_file(), tempfile.TemporaryDirectory(prefix="dvcray-") as private_home:
+    raise_if_interrupted()
+    with _ray_logs_in_a_file(), ExitStack() as private:
         try:
-            with _own_sigterm_handler_kept():
-                if address and address != "local":
-                    _join(address)
+            # `ray.init` would put in handlers of its own, which exit with status 1 or 15.
+            with patch.object(utils, "set_sigterm_handler"):
+                if _embedded := will_be_embedded():
+                    _start_embedded(private.enter_context(_private_environment()))
                 else:
-                    _embedded = True
-                    _start_embedded(Path(private_home))
+                    _join(os.environ["RAY_ADDRESS"])
+            raise_if_interrupted()
             _quieten_ray_data()
             yield
         finally:
@@ -65,6 +68,11 @@ def user_errors_unwrapped() -> Iterator[None]:
         raise
 
 
+def will_be_embedded() -> bool:
+    """Whether `ray_session` would start a Ray of its own, on this machine."""
+    return not ray.is_initialized() and os.environ.get("RAY_ADDRESS", "") in ("", "local")
+
+
 def embedded_cores() -> int | None:
     """The real cores behind an embedded Ray, or None on a user's own cluster."""
     return int(ray.cluster_resources()["CPU"]) - SPARE_CPUS if _embedded else None
@@ -77,20 +85,32 @@ def _join(address: str) -> None:
         raise InputError(f"RAY_ADDRESS is {address}, but no cluster answers: {error}") from None
 
 
-def _start_embedded(private_home: Path) -> None:
-    # Without this file in its home, a Ray head queries the clouds' metadata addresses.
-    (private_home / "ray_bootstrap_config.yaml").write_text("{}")
-    real_home = str(Path.home())
-    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
-    # Ray keeps the first token that it reads, so one serves the whole process.
-    os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
-    # This keeps every port on loopback. Ray read the variable on import, so set its copy too.
-    os.environ[ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR] = "0"
-    ray_constants.ENABLE_RAY_CLUSTER = False
+@contextmanager
+def _private_environment() -> Iterator[Path]:
+    """Keeps an embedded Ray to this machine for the length of the block. Yields its home."""
     # On a cluster, workers yield to Ray's own processes. Here they would yield to every program.
-    os.environ.setdefault("RAY_worker_niceness", "0")
-    os.environ["HOME"] = str(private_home)
-    try:
+    defaults = {"RAY_worker_niceness": "0", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
+    settings = {name: os.environ.get(name) or value for name, value in defaults.items()}
+    # The second keeps every port on loopback.
+    settings |= {"RAY_USAGE_STATS_ENABLED": "0", ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR: "0"}
+    with (
+        tempfile.TemporaryDirectory(prefix="dvcray-") as home,
+        environment(settings),
+        # Ray read the variable on import.
+        patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
+    ):
+        # Without this file in its home, a Ray head queries the clouds' metadata addresses.
+        (Path(home) / "ray_bootstrap_config.yaml").write_text("{}")
+        try:
+            yield Path(home)
+        finally:
+            # Or Ray would show this token to a cluster that the process joins later.
+            AuthenticationTokenLoader.instance().reset_cache()
+
+
+def _start_embedded(private_home: Path) -> None:
+    real_home = str(Path.home())
+    with environment({"HOME": str(private_home)}):
         ray.init(
             "local",
             num_cpus=_usable_cores() + SPARE_CPUS,
@@ -99,8 +119,6 @@ def _start_embedded(private_home: Path) -> None:
             configure_logging=False,
             runtime_env={"env_vars": {"HOME": real_home}},
         )
-    finally:
-        os.environ["HOME"] = real_home
 
 
 def _usable_cores() -> int:
@@ -113,15 +131,6 @@ def _quieten_ray_data() -> None:
     context = ray.data.DataContext.get_current()
     context.enable_progress_bars = False
     context.print_on_execution_start = False
-
-
-@contextmanager
-def _own_sigterm_handler_kept() -> Iterator[None]:
-    """`ray.init` replaces the handler with one that exits on the spot."""
-    handler = signal.getsignal(signal.SIGTERM)
-    yield
-    if threading.current_thread() is threading.main_thread():
-        signal.signal(signal.SIGTERM, handler)
 
 
 @contextmanager

@@ -1,7 +1,6 @@
 """Drives a sweep's agenda through Ray Tune, with ASHA."""
 
 import dataclasses
-import os
 import time
 import uuid
 from types import SimpleNamespace
@@ -12,6 +11,7 @@ from ray.tune.experiment import Trial as TuneTrial
 from ray.tune.schedulers import ASHAScheduler, FIFOScheduler, TrialScheduler
 from ray.tune.search import Searcher
 
+from dvcray.environment import environment
 from dvcray.progress import Progress
 from dvcray.stages.nodes import free_abandoned_reservations
 from dvcray.stages.sweep_log import SweepLog
@@ -38,11 +38,10 @@ def run_trials(
     shared: Shared, ledger: Ledger, agenda: Agenda, journal: SweepLog, progress: Progress
 ) -> None:
     """Until the agenda is empty. Needs a running Ray."""
-    os.environ.update(_SWITCHES)
     steering = _Steering(agenda, journal, progress, shared.folder)
     trainable = ray.tune.with_parameters(run_trial, shared=shared)
     storage = shared.folder.location / "ray"
-    ray.tune.Tuner(
+    tuner = ray.tune.Tuner(
         ray.tune.with_resources(trainable, {"cpu": _CPUS_OF_A_TRIAL}),
         tune_config=ray.tune.TuneConfig(
             search_alg=steering,
@@ -60,7 +59,9 @@ def run_trials(
             callbacks=[_Reports(steering)],
             verbose=0,
         ),
-    ).fit()
+    )
+    with environment(_SWITCHES):
+        tuner.fit()
 
 
 class _PoliteASHA(ASHAScheduler):

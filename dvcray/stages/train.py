@@ -11,6 +11,7 @@ from typing import Any
 
 from dvcray.config_files import Overrides, read_config
 from dvcray.errors import InputError
+from dvcray.hardware import Hardware
 from dvcray.metrics import scorer
 from dvcray.models.card import CARD_FILE, ModelCard
 from dvcray.models.folder import BACKBONE_FOLDER
@@ -21,6 +22,7 @@ from dvcray.storage import Location, PathLike
 from dvcray.tracking.backlog import Backlog
 from dvcray.tracking.registry import download_model, registered_version
 from dvcray.tracking.run import TrackedRun
+from dvcray.training.assembly import require_model_fits
 from dvcray.training.blind_check import check_against_blind
 from dvcray.training.config import RunConfig
 from dvcray.training.inputs import RunInputs
@@ -114,12 +116,14 @@ def _train_to_the_end(
     from dvcray.stages.embed import embed_sentences
     from dvcray.stages.reading import video_source
     from dvcray.stages.resources import plan_workers
-    from dvcray.stages.session import ray_session
+    from dvcray.stages.session import ray_session, will_be_embedded
     from dvcray.stages.train_workers import run_workers
 
     trainer = inputs.config.trainer
     if history := folder.checkpoints.state().history:
         log.info(f"Resuming run {run.id} after epoch {history[-1].epoch} of {history[-1].phase}")
+    if will_be_embedded():
+        require_model_fits(inputs, Hardware.choose("cpu"))
     warn_of_limits(inputs)
     if not inputs.config.trains_tuner:
         scorer.prepare()

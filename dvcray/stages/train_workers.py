@@ -18,18 +18,25 @@ from ray.train.v2._internal.exceptions import (
     WorkerGroupStartupTimeoutError,
 )
 from ray.train.v2.api.config import FailureConfig
-from ray.train.v2.api.exceptions import ControllerError, PreemptionError, WorkerGroupError
+from ray.train.v2.api.exceptions import (
+    ControllerError,
+    PreemptionError,
+    TrainingFailedError,
+    WorkerGroupError,
+)
 from ray.util.queue import Empty, Queue
 
 from dvcray import ranks
 from dvcray.errors import DvcrayError
 from dvcray.hardware import Hardware, claim_cores
+from dvcray.stages.failures import cause_of
 from dvcray.stages.nodes import on_this_node
 from dvcray.stages.resources import WorkerPlan, replan
 from dvcray.training.assembly import assemble_loop
 from dvcray.training.batches import ReadVideos
 from dvcray.training.history import EpochProgress, EpochRecord
 from dvcray.training.inputs import RunInputs
+from dvcray.training.memory import is_out_of_memory, out_of_memory
 from dvcray.training.meter import NonFiniteLossError
 from dvcray.training.runs import RunFolder
 
@@ -75,11 +82,18 @@ def run_workers(
         plan = replan(plan)
 
 
-def _count_death(error: Exception, num_before: int, inputs: RunInputs) -> int:
+def _count_death(error: TrainingFailedError, num_before: int, inputs: RunInputs) -> int:
     most = inputs.config.trainer.max_restarts
+    logging.getLogger("ray.train").error(error)
     if num_before == most:
-        raise error
-    log.warning(f"a worker died; restart {num_before + 1} of {most}, from the last checkpoint")
+        raise DvcrayError(
+            f"a worker died, and trainer.max_restarts={most} allows no more: {cause_of(error)}. "
+            "Ray's log has the traceback, and the same command resumes"
+        ) from error
+    log.warning(
+        f"a worker died; restart {num_before + 1} of {most}, from the last checkpoint. "
+        f"The cause: {cause_of(error)}"
+    )
     return num_before + 1
 
 
@@ -177,3 +191,7 @@ def _work(job: _Job) -> None:
         # All ranks meet a non-finite loss together. Otherwise the rest are waiting for this one.
         if not isinstance(error, NonFiniteLossError):
             raise
+    except Exception as error:
+        if is_out_of_memory(error):
+            job.messages.put(out_of_memory(error))
+        raise

@@ -14,6 +14,7 @@ from dvcray.models.catalog import build_captioner
 from dvcray.models.interface import Phase
 from dvcray.models.sgr.config import SGRConfig
 from dvcray.models.tuner.config import TunerConfig
+from dvcray.models.tuner.network import TunerNetwork
 from dvcray.models.tuner.phase import TunerPhase
 from dvcray.training.batches import ReadVideos
 from dvcray.training.checkpoints import Checkpoints
@@ -21,6 +22,7 @@ from dvcray.training.history import EpochProgress, EpochRecord
 from dvcray.training.inputs import RunInputs
 from dvcray.training.judges import CaptionJudge, Judge, RetrievalJudge, StagesJudge
 from dvcray.training.loop import TrainingLoop
+from dvcray.training.memory import require_fit
 from dvcray.training.splits import Videos
 
 
@@ -32,6 +34,7 @@ def assemble_loop(
     report: Callable[[EpochProgress | EpochRecord], None],
 ) -> TrainingLoop:
     config, splits = inputs.config, inputs.splits
+    require_model_fits(inputs, hardware)
     torch.manual_seed(config.seed)
     model, phases = _model_and_phases(inputs)
     return TrainingLoop(
@@ -48,6 +51,15 @@ def assemble_loop(
         hardware=hardware,
         report=report,
     )
+
+
+def require_model_fits(inputs: RunInputs, hardware: Hardware) -> None:
+    model, splits = inputs.config.model, inputs.splits
+    width = splits.table.spec.width
+    if isinstance(model, TunerConfig):
+        require_fit(lambda: TunerNetwork(model, width), hardware.memory_bytes)
+    else:
+        require_fit(lambda: build_captioner(model, width, splits.vocabulary), hardware.memory_bytes)
 
 
 def _model_and_phases(inputs: RunInputs) -> tuple[nn.Module, list[Phase[Any]]]:

@@ -53,7 +53,7 @@ def test_a_run_that_meets_every_fault_ends_as_an_unbroken_one(
     job = train("broken")
     job.wait_for("Resuming.*on 2 nodes.*Epoch")
     training_workers(cluster)[-1].kill()
-    job.wait_for("restart 1 of 2.*on 2 nodes.*Epoch")
+    job.wait_for("restart 1 of 2[^\n]*process crashed or was killed.*on 2 nodes.*Epoch")
     cluster.end("worker")
     try:
         job.wait_for("restart 2 of 2.*Device: [^\n]*thread\n.*Epoch")

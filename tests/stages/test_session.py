@@ -1,5 +1,7 @@
 import os
 import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import psutil
@@ -23,6 +25,32 @@ def test_an_embedded_ray_is_private_and_leaves_the_process_as_it_was(ray_cluster
     [head] = [child for child in psutil.Process().children() if child.name() == "gcs_server"]
     assert (Path(head.environ()["HOME"]) / "ray_bootstrap_config.yaml").read_text() == "{}"
     assert head.environ()["RAY_USAGE_STATS_ENABLED"] == "0"
+
+
+TWO_SESSIONS = """
+import os, ray
+from dvcray.stages.session import ray_session
+from ray._raylet import AuthenticationTokenLoader
+
+def settings():
+    return {name: value for name, value in os.environ.items() if "RAY_" in name or name == "HOME"}
+
+before = settings()
+for _ in range(2):
+    with ray_session():
+        assert ray.get(ray.remote(lambda: 1).remote()) == 1
+    assert settings() == before, settings()
+assert ray._private.ray_constants.ENABLE_RAY_CLUSTER
+os.environ["RAY_AUTH_TOKEN"] = "of-my-cluster"
+assert AuthenticationTokenLoader.instance().get_raw_token() == "of-my-cluster"
+"""
+
+
+@pytest.mark.ray
+def test_an_embedded_ray_takes_its_token_and_its_switch_with_it():
+    clean = {name: value for name, value in os.environ.items() if not name.startswith("RAY_")}
+    done = subprocess.run([sys.executable, "-c", TWO_SESSIONS], env=clean, capture_output=True)
+    assert done.returncode == 0, done.stderr.decode()
 
 
 def test_workers_always_leave_ray_data_a_cpu(ray_cluster):

@@ -152,6 +152,19 @@ def test_a_diverging_run_fails_with_its_videos(toy, ray_cluster):
     assert run.info.status == "FAILED"
 
 
+def test_a_worker_that_runs_out_of_memory_is_not_restarted(toy, ray_cluster, caplog):
+    # The weights are small, and attention among so many queries is not.
+    changes = {
+        "name": "greedy",
+        "model.num_queries": 10**6,
+        "model.width": 8,
+        "model.num_norm_groups": 2,
+    }
+    with pytest.raises(InputError, match=r"ran out of memory .* Raise trainer\.accumulation"):
+        dvcray.train("small/pdvc", settings(toy, changes))
+    assert "restart" not in caplog.text
+
+
 def test_workers_that_cannot_fit_are_refused_at_once(toy, ray_cluster):
     changes = {"name": "crowd", "trainer.workers": 5000, "trainer.batch_size": 5000}
     with pytest.raises(InputError, match="5000 workers cannot fit"):
