@@ -43,7 +43,9 @@ class _Refusal(Exception):
 class Decoder:
     """Decodes one video at a time. Its process serves many, and is replaced if it fails."""
 
-    def __init__(self) -> None:
+    def __init__(self, use_decord: bool = True) -> None:
+        """Without `use_decord`, small videos take the path of large ones, through PyAV."""
+        self._use_decord = use_decord
         self._start()
 
     @property
@@ -68,7 +70,7 @@ class Decoder:
         self._connection.settimeout(deadline_seconds)
         with _local_copy(file) as path:
             try:
-                duration = self._receive(file, request=(path, fps, framing))
+                duration = self._receive(file, request=(path, fps, framing, self._use_decord))
                 total = len(sample_times(duration, fps))
                 for first in range(0, total, batch_size):
                     batch = [self._receive(file) for _ in range(min(batch_size, total - first))]

@@ -9,6 +9,8 @@ import av
 import numpy as np
 import numpy.typing as npt
 
+from dvcray.video.clock import StreamClock, clock_corrections, may_jump
+
 MAX_DURATION_SECONDS = 24 * 3600
 MAX_PIXELS = 8192 * 8192
 
@@ -28,12 +30,19 @@ class Timeline:
     duration_seconds: float
     origin_seconds: float
     """The file's own time at which a player's clock reads zero."""
+    corrections: dict[int, float]
+    """Where the file's clock jumps: seconds to add from a video packet onwards, by its index."""
     width: int
     height: int
-    aspect: float
-    """Width over height as shown. Like the size, it is of the upright picture."""
+    """Like the width, it is of the first picture, turned upright."""
+    pixel_aspect: float
+    """A stored pixel's width over its height, in the first picture."""
+    overrides_pixel_aspect: bool
+    """Whether that is the container's word against the codec's, and so holds throughout."""
     quarter_turns: int
     """Anticlockwise, to make the stored picture upright."""
+    is_mirrored: bool
+    """Whether the stored picture's top and bottom change places before it is turned."""
     suits_decord: bool
 
 
@@ -59,9 +68,9 @@ def read_timeline(path: str, heartbeat: Callable[[], None]) -> Timeline:
     with container:
         if stream.codec_context is None or stream.time_base is None:
             raise BadVideo("there is no decoder for its video codec")
-        if stream.width * stream.height > MAX_PIXELS:
-            raise BadVideo(f"{stream.width}x{stream.height} is over the limit of 8192x8192 pixels")
-        _require_short_enough(float((stream.duration or 0) * stream.time_base))
+        require_small_enough(stream.width, stream.height)
+        if not may_jump(container):  # Else the length is a guess from the first and last times.
+            _require_short_enough(float((stream.duration or 0) * stream.time_base))
         packets = _scan(container, stream, heartbeat)
         is_mpeg_stream = container.format.name in ("mpeg", "mpegts")
         if not is_mpeg_stream:  # These state no length to fall short of.
@@ -70,7 +79,7 @@ def read_timeline(path: str, heartbeat: Callable[[], None]) -> Timeline:
         delay_seconds = max(0.0, start_seconds - (container.start_time or 0) / av.time_base)
         origin = float(packets.starts[0]) - delay_seconds
         duration = round(packets.video_end - origin, 6)
-        if container.duration and not is_mpeg_stream:
+        if container.duration and not is_mpeg_stream and not packets.corrections:
             # The last frame's length is often a guess, so it may not outlast the file by much.
             least = packets.starts[-1] - origin + np.diff(packets.starts).min(initial=duration)
             duration = min(duration, max(container.duration / av.time_base, round(float(least), 6)))
@@ -78,25 +87,44 @@ def read_timeline(path: str, heartbeat: Callable[[], None]) -> Timeline:
         if duration <= 0:
             raise BadVideo("its frames have no duration")
         picture = packets.first_picture
-        width, height = picture.width, picture.height
-        aspect = width / height * float(stream.sample_aspect_ratio or 1)
         turns = round(picture.rotation / 90) % 4
-        if turns % 2:
-            width, height, aspect = height, width, 1 / aspect
-        # decord drops the start of MPEG streams, miscounts frames that cannot be decoded, and
-        # refuses files that state no duration, as browsers record them.
-        suits_decord = (
-            not is_mpeg_stream and packets.starts_on_keyframe and bool(container.duration)
+        # The scan stopped decoding at the first picture, so the codec still describes that.
+        coded_aspect = stream.codec_context.sample_aspect_ratio or 1
+        pixel_aspect = coded_aspect if is_mpeg_stream else stream.sample_aspect_ratio or 1
+        return Timeline(
+            times_seconds=packets.starts - origin,
+            duration_seconds=duration,
+            origin_seconds=origin,
+            corrections=packets.corrections,
+            width=picture.height if turns % 2 else picture.width,
+            height=picture.width if turns % 2 else picture.height,
+            pixel_aspect=float(pixel_aspect),
+            overrides_pixel_aspect=pixel_aspect != coded_aspect,
+            quarter_turns=turns,
+            is_mirrored=_is_mirrored(picture),
+            # decord drops the start of MPEG streams, miscounts frames that cannot be decoded or
+            # whose clock jumps, and refuses files that state no duration, as browsers record them.
+            suits_decord=not is_mpeg_stream
+            and packets.starts_on_keyframe
+            and not packets.corrections
+            and bool(container.duration),
         )
-        times = packets.starts - origin
-        return Timeline(times, duration, origin, width, height, aspect, turns, suits_decord)
+
+
+def _is_mirrored(picture: av.VideoFrame) -> bool:
+    """Whether the display matrix has a negative determinant, which its angle does not tell."""
+    matrix = picture.side_data.get("DISPLAYMATRIX")
+    if matrix is None:
+        return False
+    return bool(np.linalg.det(np.frombuffer(matrix, np.int32).reshape(3, 3)[:2, :2]) < 0)
 
 
 @dataclass(frozen=True)
 class _Packets:
-    """Times are in seconds, on the file's own clock."""
+    """Times are in seconds, on the file's own clock with its jumps taken out."""
 
     starts: npt.NDArray[np.float64]
+    corrections: dict[int, float]
     video_end: float
     end_of_any_stream: float
     first_picture: av.VideoFrame
@@ -107,15 +135,21 @@ class _Packets:
 def _scan(
     container: av.container.InputContainer, stream: av.VideoStream, heartbeat: Callable[[], None]
 ) -> _Packets:
-    starts = array("d")
-    video_end = any_end = -np.inf
+    indices, starts, ends = array("q"), array("d"), array("d")
+    any_end = -np.inf
     picture = starts_on_keyframe = None
     ends_in_a_part = False
     usual_seconds = 1 / float(stream.guessed_rate or 25)
+    clock, sound_clock = (StreamClock(container, usual_seconds) for _ in range(2))
+    sound = container.streams.best("audio")
     for count, packet in enumerate(container.demux(), 1):
         if count % _PACKETS_PER_HEARTBEAT == 0:
             heartbeat()
         is_video = packet.stream.index == stream.index
+        if is_video:
+            clock.add(packet)
+        elif sound and packet.stream.index == sound.index:
+            sound_clock.add(packet)
         if is_video and picture is None:
             picture = next(iter(stream.decode(packet)), None)
         tick = packet.dts if packet.pts is None else packet.pts
@@ -128,12 +162,25 @@ def _scan(
             starts_on_keyframe = packet.is_keyframe
         # An edit list hides some frames, which are there only for others to be decoded from.
         if is_video and not packet.is_discard:
+            indices.append(clock.num_packets - 1)
             starts.append(tick * unit)
-            video_end = max(video_end, end)
+            ends.append(end)
     if picture is None or not starts:
         raise BadVideo("no frame can be decoded; it may be cut short")
+    # AVI stores no times, so it has no clock to jump.
+    corrections = {} if container.format.name == "avi" else clock_corrections(clock, sound_clock)
+    steps = np.zeros(clock.num_packets)
+    steps[list(corrections)] = list(corrections.values())
+    shifts = np.cumsum(steps)[indices]
+    video_end = float(np.add(ends, shifts).max())
     return _Packets(
-        np.sort(starts), video_end, any_end, picture, bool(starts_on_keyframe), ends_in_a_part
+        np.sort(np.add(starts, shifts)),
+        corrections,
+        video_end,
+        max(any_end, video_end),
+        picture,
+        bool(starts_on_keyframe),
+        ends_in_a_part,
     )
 
 
@@ -148,6 +195,11 @@ def _require_whole(
     if packets.ends_in_a_part or packets.end_of_any_stream < stated - slack:
         found = packets.end_of_any_stream
         raise BadVideo(f"the file is cut short: it ends at {found:.1f} s of {stated:.1f} s")
+
+
+def require_small_enough(width: int, height: int) -> None:
+    if width * height > MAX_PIXELS:
+        raise BadVideo(f"{width}x{height} is over the limit of 8192x8192 pixels")
 
 
 def _require_short_enough(seconds: float) -> None:

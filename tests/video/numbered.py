@@ -30,12 +30,29 @@ def write_numbered(
                 container.mux(packet)
 
         for number, tick in enumerate(ticks, first):
-            bits = (number >> (np.arange(width) * NUM_BITS // width)) & 1
-            pixels = np.tile((bits * 255).astype(np.uint8)[None, :, None], (height, 1, 3))
-            frame = av.VideoFrame.from_ndarray(pixels, format="rgb24")
+            frame = av.VideoFrame.from_ndarray(stripes(number, size), format="rgb24")
             frame.pts, frame.time_base = tick, MILLISECOND
             mux(stream.encode(frame))
         mux(stream.encode())
+    return path
+
+
+def stripes(number, size=(192, 96)):
+    width, height = size
+    bits = (number >> (np.arange(width) * NUM_BITS // width)) & 1
+    return np.tile((bits * 255).astype(np.uint8)[None, :, None], (height, 1, 3))
+
+
+def write_pictures(path, pictures, rate=10, codec="libx264", options=None, pixel_aspect=None):
+    """One frame for each RGB array, at exactly `rate`."""
+    height, width, _ = pictures[0].shape
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream(codec, rate, options, width=width, height=height)
+        if pixel_aspect:
+            stream.codec_context.sample_aspect_ratio = pixel_aspect
+        for pixels in pictures:
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, format="rgb24")))
+        container.mux(stream.encode())
     return path
 
 

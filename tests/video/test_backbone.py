@@ -12,7 +12,6 @@ from dvcray.features.spec import FeatureSpec, StreamSpec
 from dvcray.hardware import Hardware
 from dvcray.storage import Location
 from dvcray.video.backbone import Backbone
-from dvcray.video.decoder import Decoder
 from dvcray.video.featurizer import Featurizer, bundle_backbone
 from tests.video.backbones import save_tiny_backbone
 
@@ -40,11 +39,6 @@ def clip(tmp_path_factory):
         container.mux(stream.encode())
     with av.open(str(path)) as container:
         return Location.of(path), [frame.to_image() for frame in container.decode()]
-
-
-@pytest.fixture(scope="module")
-def decoder():
-    return Decoder()
 
 
 def relative_error(found, expected):

@@ -2,6 +2,7 @@ import os
 import signal
 import sys
 import time
+from contextlib import closing
 from pathlib import Path
 
 import av
@@ -12,9 +13,10 @@ from dvcray.features.result import UnusableFile
 from dvcray.storage import Location
 from dvcray.video.decoder import Decoder
 from dvcray.video.sampling import Framing, sample_times
+from dvcray.video.timeline import read_timeline
 from tests.video.numbered import number_on, steady, write_numbered
+from tests.video.playing import FRAMING, decode
 
-FRAMING = Framing(96, 32)
 VARIABLE = np.cumsum(np.random.default_rng(0).choice([0.02, 0.04, 0.3], 60)).round(2)
 SHORT_GOP = {"g": "12"}
 OPEN_GOP = {"x264-params": "open-gop=1:keyint=12:bframes=3:b-adapt=0:scenecut=0"}
@@ -36,27 +38,6 @@ ZOO_SECONDS = {
     "video_180.mov": 0.1,
     "video_90.mov": 0.1,
 }
-
-
-@pytest.fixture(scope="module")
-def decoder():
-    decoder = Decoder()
-    yield decoder
-    decoder.close()
-
-
-def decode(decoder, file, fps=3, framing=FRAMING):
-    batches = list(decoder.frames(Location.of(file), fps, framing, batch_size=5))
-    assert [batch.first for batch in batches] == list(range(0, 5 * len(batches), 5))
-    return batches[0].duration_seconds, np.concatenate([batch.pixels for batch in batches])
-
-
-def decode_as_if_long(file, fps=3, framing=FRAMING):
-    from dvcray.video import decoding  # Late, since decord must not be imported before torch.
-
-    timeline = decoding.read_timeline(str(file), heartbeat=lambda: None)
-    pictures = decoding.pyav_pictures(str(file), timeline)
-    return np.stack(list(decoding.sample_frames(pictures, timeline, fps, framing, lambda: None)))
 
 
 @pytest.mark.parametrize(
@@ -82,7 +63,6 @@ def test_each_sample_is_the_frame_shown_at_its_time(decoder, tmp_path, name, tim
     assert duration == pytest.approx(starts[-1], abs=0.31)
     shown = np.searchsorted(starts, sample_times(duration, 3) + 1e-9, side="right") - 1
     assert [number_on(frame) for frame in frames] == shown.tolist()
-    assert [number_on(frame) for frame in decode_as_if_long(file)] == shown.tolist()
 
 
 def test_a_recording_that_states_no_duration_decodes(decoder, tmp_path):
@@ -125,7 +105,23 @@ def test_awkward_files_come_out_upright_and_whole(decoder, shared_data, name, se
             picture = upcoming
     stored = np.asarray(picture.to_image().resize((32, 32), 2), float)
     assert np.abs(np.rot90(stored, picture.rotation // 90) - frames[0]).mean() < 6
-    assert np.abs(decode_as_if_long(file, 1, Framing(32, 32)) - frames.astype(float)).mean() < 1
+
+
+def test_the_two_decoders_agree_on_awkward_files(shared_data):
+    with closing(Decoder()) as usual, closing(Decoder(use_decord=False)) as pyav:
+        for name in ZOO_SECONDS:
+            file = shared_data / "video-zoo" / name
+            first, second = (decode(each, file, 1, Framing(32, 32))[1] for each in (usual, pyav))
+            assert np.abs(first - second.astype(float)).mean() < 1, name
+
+
+@pytest.mark.parametrize(("use_decord", "name"), [(True, "decord"), (False, "pyav")])
+def test_a_small_clip_goes_to_the_decoder_that_is_asked_for(tmp_path, use_decord, name):
+    from dvcray.video.pictures import pictures_of  # Late: decord must not come before torch.
+
+    path = str(write_numbered(tmp_path / "a.mp4", steady(3), options=OPEN_GOP))
+    pictures = pictures_of(path, read_timeline(path, lambda: None), use_decord)
+    assert pictures.__name__ == f"{name}_pictures"
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")

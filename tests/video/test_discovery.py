@@ -1,7 +1,14 @@
+import logging
+import shlex
+
 import pytest
+from PIL import Image
 
 from dvcray.errors import InputError
+from dvcray.stages.extract import extract
 from dvcray.video.discovery import find_videos
+from tests.video.numbered import stripes
+from tests.video.playing import decode, ffmpeg, needs_ffmpeg, numbers_on
 
 
 def touch(folder, *names):
@@ -42,3 +49,35 @@ def test_hopeless_folders_are_refused(tmp_path, name, words):
         find_videos([tmp_path])
     with pytest.raises(InputError, match="no such file or folder"):
         find_videos([tmp_path / "absent"])
+
+
+@pytest.mark.parametrize(
+    "given",
+    [["set"], ["set/walk"], ["real", "set"], ["set/walk/001.JPG", "set/walk/002.JPG"], ["heard"]],
+    ids=str,
+)
+def test_frames_given_as_videos_get_advice(tmp_path, given):
+    touch(tmp_path, "set/walk/001.JPG", "set/walk/002.JPG", "set/labels.csv")
+    touch(tmp_path, "heard/walk/001.JPG", "heard/walk/sound.wav", "real/a.mp4", "real/a.png")
+    with pytest.raises(InputError, match=r"(?s)walk holds images, such as 001\.JPG.*ffmpeg"):
+        find_videos([tmp_path / name for name in given])
+
+
+def test_frames_among_videos_are_passed_over_with_advice(tmp_path, caplog):
+    touch(tmp_path, "a.mp4", "walk/1.png", "walk/2.png")
+    with caplog.at_level(logging.INFO, "dvcray"):
+        assert list(find_videos(tmp_path)) == ["a"]
+    assert "walk holds images" in caplog.text
+
+
+@needs_ffmpeg
+def test_the_advised_command_makes_a_video_of_the_frames(decoder, tmp_path):
+    folder = tmp_path / "Jo's walk [1]"
+    folder.mkdir()
+    for number in range(12):
+        Image.fromarray(stripes(number, (97, 33))).save(folder / f"{number:03}.png")
+    with pytest.raises(InputError) as caught:
+        extract(folder, tmp_path / "table")
+    ffmpeg(*shlex.split(str(caught.value).splitlines()[-1])[1:])
+    [video] = find_videos(tmp_path).values()
+    assert numbers_on(decode(decoder, video, fps=30)[1]) == list(range(12))
