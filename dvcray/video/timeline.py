@@ -50,7 +50,8 @@ def open_video(path: str) -> tuple[av.container.InputContainer, av.VideoStream]:
     if not os.path.getsize(path):
         raise BadVideo("the file is empty")
     try:
-        options = {"format_whitelist": _CONTAINERS}
+        # Joined transport streams may number their streams anew, which would end the video there.
+        options = {"format_whitelist": _CONTAINERS, "merge_pmt_versions": "1"}
         container = av.open(path, container_options=options, metadata_errors="ignore")
     except av.FFmpegError as error:
         raise BadVideo(f"not a video, or cut short: {error.strerror}") from None
@@ -103,11 +104,12 @@ def read_timeline(path: str, heartbeat: Callable[[], None]) -> Timeline:
             quarter_turns=turns,
             is_mirrored=_is_mirrored(picture),
             # decord drops the start of MPEG streams, miscounts frames that cannot be decoded or
-            # whose clock jumps, and refuses files that state no duration, as browsers record them.
+            # whose clock jumps, and refuses files that state no duration, as browsers record them,
+            # or no rate, as in Ogg.
             suits_decord=not is_mpeg_stream
             and packets.starts_on_keyframe
             and not packets.corrections
-            and bool(container.duration),
+            and bool(container.duration and (stream.frames or stream.average_rate)),
         )
 
 

@@ -85,6 +85,25 @@ def test_a_true_gap_holds_its_frame(decoder, tmp_path, name, gap):
     assert numbers_on(decode(decoder, file, fps=1)[1]) == [5, 15, *[19] * gap, 25, 35]
 
 
+def test_a_jump_may_fall_among_reordered_frames(decoder, tmp_path):
+    """With B-frames, the times of showing jump some packets before those of decoding do."""
+    file = write_numbered(tmp_path / "a.ts", np.append(steady(3), steady(3) + 100) + 1)
+    duration, frames = decode(decoder, file, fps=10)
+    assert duration == pytest.approx(6, abs=0.002)
+    assert numbers_on(frames) == list(range(60))
+
+
+@needs_ffmpeg
+def test_joined_recordings_may_number_their_streams_differently(decoder, tmp_path):
+    parts = [tmp_path / f"{n}.ts" for n in range(2)]
+    for n, part in enumerate(parts):
+        clip = write_pictures(tmp_path / "a.mp4", [stripes(30 * n + i) for i in range(30)])
+        ffmpeg("-i", clip, "-c", "copy", "-mpegts_start_pid", 300 + 100 * n, part)
+    _, frames = decode(decoder, joined(tmp_path / "a.ts", parts), fps=2)
+    # FFmpeg's demuxer drops the one packet that is unfinished when the numbers change.
+    np.testing.assert_allclose(numbers_on(frames), UNBROKEN, atol=1)
+
+
 def with_sound(video, seconds):
     file = video.with_stem(f"{video.stem}-sound")
     ffmpeg(

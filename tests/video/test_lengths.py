@@ -12,7 +12,15 @@ from hypothesis import strategies as st
 from dvcray.stages.extract_decoding import decode_videos
 from dvcray.video.decoder import DEADLINE_SECONDS
 from tests.video.numbered import stripes, write_pictures
-from tests.video.playing import FRAMING, INPUTS, decode, ffmpeg_frames, needs_ffmpeg, numbers_on
+from tests.video.playing import (
+    FRAMING,
+    INPUTS,
+    decode,
+    ffmpeg,
+    ffmpeg_frames,
+    needs_ffmpeg,
+    numbers_on,
+)
 
 FORMS = [
     (".mp4", "libx264"),
@@ -53,6 +61,13 @@ def test_samples_are_the_frames_that_ffmpeg_shows(
     duration, frames = decode(decoder, file, fps)
     assert duration == pytest.approx(length / rate, abs=0.002)
     assert numbers_on(frames) == numbers_on(ffmpeg_frames(file, fps))
+
+
+@needs_ffmpeg
+def test_ogg_decodes_though_it_states_no_rate(decoder, tmp_path):
+    clip = write_pictures(tmp_path / "a.mp4", [stripes(number) for number in range(26)])
+    ffmpeg("-i", clip, tmp_path / "a.ogv")
+    assert numbers_on(decode(decoder, tmp_path / "a.ogv", fps=1)[1]) == [5, 15, 25]
 
 
 def write_sixty_lengths(folder, shortest):
