@@ -1,15 +1,17 @@
 """A file or folder that may be local or on `s3://`."""
 
+import errno
+import io
 import os
 import re
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from tempfile import gettempdir
-from typing import BinaryIO, Self
+from typing import Any, BinaryIO, Self
 
 from pyarrow import fs
 
@@ -17,6 +19,7 @@ from dvcray.errors import InputError
 
 PathLike = str | os.PathLike[str]
 _S3 = "s3://"
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def is_mlflow_uri(model: PathLike) -> bool:
@@ -102,9 +105,9 @@ class Location:
             if info.type == fs.FileType.Directory:
                 raise InputError(f"{self}: this is a folder, and a file is needed")
             if max_bytes is not None and info.size > max_bytes:
+                unit, name = (2**20, "MiB") if max_bytes >= 2**20 else (2**10, "KiB")
                 raise InputError(
-                    f"{self}: {info.size / 2**20:,.0f} MiB is over the limit of "
-                    f"{max_bytes / 2**20:,.0f} MiB"
+                    f"{self}: {info.size:,} bytes is over the limit of {max_bytes / unit:,g} {name}"
                 )
             with self.filesystem.open_input_stream(self.path, compression=None) as stream:
                 return bytes(stream.read())
@@ -120,18 +123,29 @@ class Location:
         draft = folder / f".{uuid.uuid4().hex}.tmp"
         with self._explained("written"):
             folder.mkdir(parents=True, exist_ok=True)
-            try:
-                with draft.open("wb") as file:
-                    yield file
-                    # Or a power cut could leave the new name on bytes that were never written.
-                    file.flush()
-                    os.fsync(file.fileno())
+            file = _Draft(draft, self)
+        try:
+            yield file
+            with self._explained("written"):
+                # Or a power cut could leave the new name on bytes that were never written.
+                file.flush()
+                os.fsync(file.fileno())
+                file.close()
                 if self.is_local:
                     draft.replace(Path(self.path))
                 else:
                     fs.copy_files(str(draft), self.path, destination_filesystem=self.filesystem)
-            finally:
-                draft.unlink(missing_ok=True)
+        except OSError as error:
+            # The block's errors are its own, except a write straight to the draft's descriptor.
+            if error.errno in _NO_ROOM and error.filename is None:
+                raise InputError(f"{self}: cannot be written: {error.strerror}") from None
+            raise
+        finally:
+            # An error here would hide the one that ended the block.
+            with suppress(InputError, OSError):
+                file.close()
+            with suppress(OSError):
+                draft.unlink()
 
     def copy_folder_to(self, destination: "Location") -> None:
         for file, info in self.children(recursive=True):
@@ -154,3 +168,19 @@ class Location:
             raise InputError(f"{self}: cannot be {verb}: {error.strerror or error}") from None
         except UnicodeError:
             raise InputError(f"{self}: a name here is not valid UTF-8; rename it") from None
+
+
+class _Draft(io.BufferedWriter):
+    """A file whose failed writes name the file that it is to replace."""
+
+    def __init__(self, path: Path, target: Location) -> None:
+        super().__init__(io.FileIO(path, "w"))
+        self._target = target
+
+    def write(self, content: Any) -> int:
+        with self._target._explained("written"):
+            return super().write(content)
+
+    def flush(self) -> None:
+        with self._target._explained("written"):
+            super().flush()

@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from dvcray import InputError
@@ -34,3 +36,39 @@ def test_a_workspace_that_cannot_be_made_is_named(tmp_path, monkeypatch):
     monkeypatch.setenv("DVCRAY_WORKSPACE", str(tmp_path / "file"))
     with pytest.raises(InputError, match="the workspace cannot be made"):
         make_workspace()
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        FileNotFoundError(2, "No such file or directory", "input.mp4"),
+        OSError(28, "No space left on device", "/another/disk"),
+        ConnectionError("the cluster has gone"),
+        UnicodeDecodeError("utf-8", b"\xff", 0, 1, "invalid start byte"),
+    ],
+    ids=range(4),
+)
+def test_the_output_is_not_blamed_for_an_error_of_its_writer(tmp_path, error):
+    with pytest.raises(type(error)) as raised, Location.of(tmp_path / "file").replacing():
+        raise error
+    assert raised.value is error
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("num_bytes", [1, 10**6], ids=["buffered", "direct"])
+def test_the_output_is_blamed_for_a_write_that_the_system_refuses(tmp_path, num_bytes):
+    def write():
+        with Location.of(tmp_path / "file").replacing() as draft, open(os.devnull) as read_only:
+            os.dup2(read_only.fileno(), draft.fileno())
+            draft.write(bytes(num_bytes))
+
+    with pytest.raises(InputError, match="file: cannot be written: Bad file descriptor"):
+        write()
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(("limit", "words"), [(2**18, "256 KiB"), (2**20, "1 MiB")])
+def test_a_file_just_over_a_limit_is_refused_with_both_sizes(tmp_path, limit, words):
+    (tmp_path / "file").write_bytes(bytes(limit + 1))
+    with pytest.raises(InputError, match=f"{limit + 1:,} bytes is over the limit of {words}"):
+        Location.of(tmp_path / "file").read_bytes(limit)
