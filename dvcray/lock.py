@@ -1,7 +1,8 @@
 """Lets one job at a time write a folder, on any storage. A dead job's lock expires.
 
 Each writer puts down a file of its own and then looks for others, so two can never both go on.
-A holder keeps rewriting its file. One that stays the same is dead, which needs no shared clock.
+A holder keeps rewriting a heartbeat file. One that stays the same is dead, which needs no shared
+clock. The lock itself is written only once, so a holder that wakes from a stall cannot restore it.
 """
 
 import json
@@ -56,7 +57,7 @@ class WriterLock:
     def acquire(self) -> None:
         for rival in self._rivals():
             self._outwait(rival)
-        self._write()
+        _sign(self._file)
         if self._rivals():
             self._file.delete()
             raise self._refusal()
@@ -67,18 +68,21 @@ class WriterLock:
         self._renewer.join()
         # A lock that stays behind expires, and an error here would hide the one that ended the job.
         with suppress(InputError, OSError):
-            self._file.delete()
+            self._remove(self._file)
 
-    def _write(self) -> None:
-        holder = {"host": socket.gethostname(), "pid": os.getpid(), "renewed": time.time()}
-        self._file.write_bytes(json.dumps(holder).encode())
+    def _heartbeat_of(self, lock: Location) -> Location:
+        return self._folder / f".{lock.name}.heartbeat"
+
+    def _remove(self, lock: Location) -> None:
+        self._heartbeat_of(lock).delete()
+        lock.delete()
 
     def _keep_renewing(self) -> None:
         while not self._released.wait(EXPIRY_SECONDS / _RENEWALS_PER_EXPIRY):
             # One missed renewal does no harm, and the next commit reports lasting trouble.
             with suppress(InputError, OSError):
                 self.claim.require_held()
-                self._write()
+                _sign(self._heartbeat_of(self._file))
 
     def _rivals(self) -> list[Location]:
         files = (file for file, _ in self._folder.children())
@@ -86,15 +90,17 @@ class WriterLock:
 
     def _outwait(self, rival: Location) -> None:
         """Remove the rival's lock once it proves dead. Refuse to go on if it proves alive."""
-        first = _content(rival)
+        heartbeat = self._heartbeat_of(rival)
+        first, first_beat = _content(rival), _content(heartbeat)
         if first is not None and not _holder_has_exited(first):
             log.info(f"{self._folder} is locked; waiting up to {EXPIRY_SECONDS:g} s for its job")
             deadline = time.monotonic() + EXPIRY_SECONDS
             while time.monotonic() < deadline and (latest := _content(rival)) is not None:
-                if latest != first:
+                # Earlier versions rewrite the lock itself.
+                if latest != first or _content(heartbeat) not in (first_beat, None):
                     raise self._refusal()
                 time.sleep(EXPIRY_SECONDS / _RENEWALS_PER_EXPIRY / 4)
-        rival.delete()
+        self._remove(rival)
 
     def _refusal(self) -> InputError:
         return InputError(
@@ -102,9 +108,14 @@ class WriterLock:
         )
 
 
+def _sign(file: Location) -> None:
+    holder = {"host": socket.gethostname(), "pid": os.getpid(), "renewed": time.time()}
+    file.write_bytes(json.dumps(holder).encode())
+
+
 def _content(file: Location) -> bytes | None:
     try:
-        return file.read_bytes()
+        return file.read_bytes() if file.is_file() else None
     except InputError:
         if file.is_file():
             raise
