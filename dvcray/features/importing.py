@@ -113,14 +113,11 @@ def _find_arrays(sources: Sources, reader: ArrayReader) -> tuple[list[StoredArra
 
 def _annotated_durations(annotations: Sources, ids: Sequence[str]) -> dict[str, float]:
     files = as_locations(annotations)
-    known = {
-        video.id: video.duration_seconds
-        for file in files
-        for video in read_annotations(file).values()
-    }
-    matches = match_ids(ids, known)
-    durations = {ours: seconds for ours, theirs in matches.items() if (seconds := known[theirs])}
-    if files and not matches:
+    videos = [video for file in files for video in read_annotations(file).values()]
+    known = {video.id for video in videos}
+    timed = {video.id: video.duration_seconds for video in videos if video.duration_seconds}
+    durations = {ours: timed[theirs] for ours, theirs in match_ids(ids, timed).items()}
+    if files and not durations and not match_ids(ids, known):
         raise InputError(
             f"{files[0]}: no id matches the features: the annotations have ids like "
             f"{min(known)!r}, and the features like {ids[0]!r}"

@@ -176,3 +176,13 @@ def test_annotations_of_other_videos_are_refused(source, out, tmp_path):
     np.save(source / "a.npy", values(2, 3))
     with pytest.raises(InputError, match="no id matches"):
         import_features(source, out, annotations=annotate(tmp_path / "a.json", other=3))
+
+
+@pytest.mark.parametrize("spelling", ["v_a", "a"])
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_file_without_durations_keeps_those_of_another(source, out, tmp_path, spelling, order):
+    np.save(source / "a.npy", values(4, 3))
+    (tmp_path / "b.csv").write_text(f"video,start,end,sentence\n{spelling},0,1,A dog runs.\n")
+    files = [annotate(tmp_path / "a.json", v_a=5), tmp_path / "b.csv"]
+    import_features(source, out, fps=1, annotations=files[::order])
+    assert FeatureTable.open(out).durations == {"a": 5}
