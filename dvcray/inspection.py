@@ -1,6 +1,7 @@
 """`inspect`: what a feature table, an annotation file or a model holds."""
 
 import dataclasses
+import logging
 import math
 import statistics
 from collections import Counter
@@ -12,16 +13,21 @@ from dvcray.annotations.mending import is_in_order, mend_events
 from dvcray.annotations.subtitles import SUFFIXES
 from dvcray.errors import InputError
 from dvcray.events import match_ids
+from dvcray.features.damage import REMEDY, check_parts, describe_damage, lost_ids_of
+from dvcray.features.manifest import Manifest
 from dvcray.features.table import FeatureTable
 from dvcray.model_source import model_folder
 from dvcray.models.card import CARD_FILE, ModelCard
 from dvcray.storage import Location, PathLike, is_mlflow_uri
 from dvcray.text.vocabulary import split_words
 
+log = logging.getLogger(__name__)
+
 
 def inspect(source: PathLike, *, features: PathLike | None = None) -> dict[str, Any]:
     """Facts fit for JSON. `kind` is `table`, `annotations` or `model`.
 
+    A table's parts are checked, and `damaged_parts` and `damaged_videos` list what is lost.
     With `features`, a table, annotations are checked against its videos and their durations.
     """
     if is_mlflow_uri(source) or (Location.of(source) / CARD_FILE).is_file():
@@ -42,6 +48,9 @@ def _holds_subtitles(folder: Location) -> bool:
 
 def _describe_table(table: FeatureTable) -> dict[str, Any]:
     durations = dict(sorted(table.durations.items()))
+    _, damages = check_parts(table.location, Manifest.read(table.location))
+    if damages:
+        log.warning(f"{describe_damage(table.location, damages)}. {REMEDY}")
     return {
         "kind": "table",
         "videos": len(durations),
@@ -49,6 +58,8 @@ def _describe_table(table: FeatureTable) -> dict[str, Any]:
         "duration_seconds": _spread(durations.values()),
         "feature_bytes": table.num_bytes(list(durations)),
         "features": str(table.spec),
+        "damaged_parts": sorted(damages),
+        "damaged_videos": lost_ids_of(damages),
         "spec": dataclasses.asdict(table.spec),
         "durations": durations,
     }

@@ -18,18 +18,22 @@ def inspect(
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Show what a feature table, an annotation file or a model holds."""
+    """Show what a feature table, an annotation file or a model holds. A damaged table exits 2."""
     facts = dvcray.inspect(source, features=features)
+    is_damaged = bool(facts.get("damaged_parts"))
+    hidden = _ONLY_IN_JSON if is_damaged else (*_ONLY_IN_JSON, "damaged_parts", "damaged_videos")
     if as_json:
         print_json(facts)
-        return
-    print_rows(
-        [
-            (name.replace("_", " "), headline(value) if name == "scores" else _shown(value))
-            for name, value in facts.items()
-            if name not in _ONLY_IN_JSON and value is not None
-        ]
-    )
+    else:
+        print_rows(
+            [
+                (name.replace("_", " "), headline(value) if name == "scores" else _shown(value))
+                for name, value in facts.items()
+                if name not in hidden and value is not None
+            ]
+        )
+    if is_damaged:
+        raise typer.Exit(2)
 
 
 def _shown(value: Any) -> str:

@@ -1,13 +1,13 @@
 """The file that says which rows of which part files are a table's live videos."""
 
+import json
 import re
-from collections import defaultdict
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import NamedTuple, Self
 
 from dvcray.errors import InputError
 from dvcray.features.spec import FeatureSpec
-from dvcray.json_files import read_json, require_format, write_json
+from dvcray.json_files import read_json, require_format
 from dvcray.storage import Location
 from dvcray.validation import validate
 
@@ -29,12 +29,22 @@ class Entry(NamedTuple):
     """The state of the source when it was read, by which a later job sees that it changed."""
 
 
+class Seal(NamedTuple):
+    """A part file as it was when last known to be sound."""
+
+    crc32: int
+    stamp: str
+    """Its size and modification time."""
+
+
 @dataclass
 class Manifest:
     spec: FeatureSpec
     parts: dict[str, int]
     """Each live part file's number of rows, superseded ones included."""
     videos: dict[str, Entry]
+    seals: dict[str, Seal] = field(default_factory=dict)
+    """By part. Earlier versions wrote none."""
 
     @classmethod
     def read(cls, table: Location) -> Self:
@@ -42,24 +52,24 @@ class Manifest:
         document = read_json(file)
         require_format(document, _FORMAT, _FORMAT_VERSION, file)
         fields = {key: document.get(key) for key in ("spec", "parts", "videos")}
-        manifest = validate(cls, fields, str(file))
+        manifest = validate(cls, fields | {"seals": document.get("seals", {})}, str(file))
         named = {entry.part for entry in manifest.videos.values()}.union(manifest.parts)
         for part in named:
             if part not in manifest.parts or not is_part_name(part):
                 raise InputError(f"{file}: {part!r} is not one of this table's part files")
         return manifest
 
-    def write(self, table: Location) -> None:
-        document = {"format": _FORMAT, "format_version": _FORMAT_VERSION}
-        content = {"spec": asdict(self.spec), "parts": self.parts, "videos": self.videos}
-        write_json(table / MANIFEST_NAME, document | content)
+    def to_bytes(self) -> bytes:
+        header = {"format": _FORMAT, "format_version": _FORMAT_VERSION, "spec": asdict(self.spec)}
+        content = {"parts": self.parts, "videos": self.videos, "seals": self.seals}
+        return json.dumps(header | content, ensure_ascii=False).encode() + b"\n"
 
-    def parts_with_superseded_rows(self) -> dict[str, list[str]]:
-        """Each such part, with the ids that are still live in it."""
-        live = defaultdict(list)
+    def videos_by_part(self) -> dict[str, dict[str, Entry]]:
+        """Each part's live videos, of which there may be none."""
+        live: dict[str, dict[str, Entry]] = {part: {} for part in self.parts}
         for video_id, entry in self.videos.items():
-            live[entry.part].append(video_id)
-        return {part: live[part] for part, rows in self.parts.items() if len(live[part]) < rows}
+            live[entry.part][video_id] = entry
+        return live
 
 
 def is_part_name(name: str) -> bool:

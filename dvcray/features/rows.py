@@ -5,9 +5,13 @@ from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from dvcray.features.record import Stream, VideoFeatures
 from dvcray.features.spec import FeatureSpec
+
+PARQUET_ERRORS = (OSError, ValueError, pa.ArrowException)
+"""What reading a damaged file raises."""
 
 
 def schema_of(spec: FeatureSpec) -> pa.Schema:
@@ -27,6 +31,14 @@ def row_of(video: VideoFeatures, spec: FeatureSpec) -> pa.Table:
         columns.append(pa.LargeListArray.from_arrays(offsets, vectors))
         columns.append(pa.LargeListArray.from_arrays(offsets, stream.times_seconds))
     return pa.table(columns, schema=schema_of(spec))
+
+
+def read_row_groups(parquet: pq.ParquetFile, groups: list[int], spec: FeatureSpec) -> pa.Table:
+    """The rows, checked for what page checksums do not cover: page headers and the footer."""
+    rows = parquet.read_row_groups(groups, use_threads=False).replace_schema_metadata()
+    if not rows.schema.equals(schema_of(spec)) or any(each.null_count for each in rows.columns):
+        raise ValueError("its columns are not the table's")
+    return rows
 
 
 def videos_in(rows: pa.Table, spec: FeatureSpec) -> Iterator[VideoFeatures]:

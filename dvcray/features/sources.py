@@ -33,13 +33,13 @@ def list_files(
     stamps, others = {}, []
     for source in locations:
         if source.is_file():
-            stamps[source] = _stamp(source.info())
+            stamps[source] = stamp_of(source.info())
             continue
         if not source.is_folder():
             raise InputError(f"{source}: no such file or folder")
         files = list(_walk(source, frozenset()))
         wanted = {
-            file: _stamp(info)
+            file: stamp_of(info)
             for file, info in files
             if PurePosixPath(file.name).suffix.lower() in suffixes
         }
@@ -65,5 +65,5 @@ def _walk(folder: Location, ancestors: frozenset[str]) -> Iterator[tuple[Locatio
             yield child, info
 
 
-def _stamp(info: fs.FileInfo) -> str:
+def stamp_of(info: fs.FileInfo) -> str:
     return f"{info.size}@{info.mtime_ns}"

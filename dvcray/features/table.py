@@ -10,9 +10,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from dvcray.errors import InputError
+from dvcray.features.damage import REMEDY
 from dvcray.features.manifest import MANIFEST_NAME, Entry, Manifest
 from dvcray.features.record import VideoFeatures
-from dvcray.features.rows import schema_of, videos_in
+from dvcray.features.rows import PARQUET_ERRORS, read_row_groups, schema_of, videos_in
 from dvcray.features.spec import FeatureSpec
 from dvcray.storage import Location, PathLike
 
@@ -95,25 +96,29 @@ class FeatureTable:
             with pq.ParquetFile(
                 file.path, filesystem=file.filesystem, page_checksum_verification=True
             ) as parquet:
-                table = parquet.read_row_groups(row_groups, use_threads=False)
+                table = read_row_groups(parquet, row_groups, self.spec)
         except FileNotFoundError:
             raise InputError(
                 f"{file}: this part of the table is gone. If a job has updated the table since it "
-                "was opened, run the command again"
+                f"was opened, run this command again. Otherwise the table is damaged. {REMEDY}"
             ) from None
-        except (OSError, pa.ArrowException) as error:
-            raise InputError(f"{file}: this part of the table is damaged: {error}") from None
+        except PARQUET_ERRORS as error:
+            raise _damaged(file, " ".join(str(error).split())) from None
         rows = {
             video_id: batch.slice(row, 1)
-            for batch in table.replace_schema_metadata().to_batches()
+            for batch in table.to_batches()
             for row, video_id in enumerate(batch["id"].to_pylist())
             if video_id in ids
         }
         if missing := ids - rows.keys():
-            raise InputError(f"{file}: video {min(missing)!r} is not where the manifest puts it")
+            raise _damaged(file, f"video {min(missing)!r} is not where the manifest puts it")
         return rows
 
     def _entry(self, video_id: str) -> Entry:
         if video_id not in self._entries:
             raise InputError(f"{self.location}: the table has no video {video_id!r}")
         return self._entries[video_id]
+
+
+def _damaged(part: Location, cause: str) -> InputError:
+    return InputError(f"{part}: this part of the table is damaged ({cause}). {REMEDY}")

@@ -2,8 +2,10 @@
 
 import filecmp
 import json
+import logging
 import time
 import uuid
+import zlib
 from dataclasses import asdict
 from types import TracebackType
 from typing import Self
@@ -12,13 +14,17 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from dvcray.errors import InputError
-from dvcray.features.manifest import Entry, Manifest, is_part_name
+from dvcray.features.damage import check_parts, describe_damage, lost_ids_of
+from dvcray.features.manifest import MANIFEST_NAME, Entry, Manifest, Seal, is_part_name
 from dvcray.features.record import VideoFeatures
 from dvcray.features.rows import digest_of, row_of, schema_of
+from dvcray.features.sources import stamp_of
 from dvcray.features.spec import FeatureSpec
 from dvcray.features.table import FeatureTable
 from dvcray.lock import WriterLock
 from dvcray.storage import Location
+
+log = logging.getLogger(__name__)
 
 # Training reads videos in random order, and a reader pays for a whole row group and footer.
 ROW_GROUP_BYTES = 2**18
@@ -37,6 +43,9 @@ class TableWriter:
         self._opened_ns = time.time_ns()
         self._made_folder = False
         self._manifest: Manifest | None = None
+        self._damaged_parts: set[str] = set()
+        self._lost_ids: set[str] = set()
+        """Of the videos whose rows are damaged, until they are added again."""
         self._pending: dict[str, tuple[pa.Table, Entry]] = {}
         self._pending_bytes = 0
         self._has_changes = False
@@ -47,8 +56,10 @@ class TableWriter:
         self._made_folder = not self._location.is_folder()
         self._lock.acquire()
         try:
+            self._delete_old_drafts()
             if FeatureTable.exists(self._location):
                 self._manifest = Manifest.read(self._location)
+                self._check_parts()
         except BaseException:
             self._lock.release()
             raise
@@ -65,7 +76,8 @@ class TableWriter:
             self.commit()
             if error is None and self._manifest:
                 self._drop_superseded_rows()
-                self._delete_unnamed_files()
+                self._delete_unnamed_parts()
+                self._warn_of_lost_videos()
         finally:
             self._lock.release()
             if self._made_folder and not self._location.children():
@@ -84,14 +96,14 @@ class TableWriter:
             self._manifest = Manifest(spec, {}, {})
 
     def is_current(self, video_id: str, stamp: str) -> bool:
-        """Whether the table has the video as its source was at this stamp."""
+        """Whether the table has the video, undamaged, as its source was at this stamp."""
         entry = self._manifest.videos.get(video_id) if self._manifest else None
-        return entry is not None and entry.stamp == stamp
+        return entry is not None and entry.stamp == stamp and video_id not in self._lost_ids
 
     def require_no_namesake(self, video_id: str, source: str) -> None:
         """Refuse to replace the row of another file, unless that file is gone or is a copy."""
         manifest = self._manifest
-        if manifest is None or video_id not in manifest.videos:
+        if manifest is None or video_id not in manifest.videos or video_id in self._lost_ids:
             return
         [row] = FeatureTable(self._location, manifest.spec, manifest.videos).read([video_id])
         old, new = Location(row.source), Location(source)
@@ -106,7 +118,9 @@ class TableWriter:
     def add(self, video: VideoFeatures, stamp: str = "") -> bool:
         """Add or replace a video. False if the table already had this very content."""
         manifest = self._require_manifest()
-        digest, old = digest_of(video), manifest.videos.get(video.id)
+        digest = digest_of(video)
+        old = None if video.id in self._lost_ids else manifest.videos.get(video.id)
+        self._lost_ids.discard(video.id)
         is_news = old is None or old.digest != digest or video.id in self._pending
         if is_news:
             row = row_of(video, manifest.spec)
@@ -127,11 +141,36 @@ class TableWriter:
         self._write_part()
         started = time.monotonic()
         if self._has_changes:
-            self._lock.claim.require_held()
-            self._require_manifest().write(self._location)
+            self._write_manifest()
             self._has_changes = False
         now = time.monotonic()
         self._next_commit = now + max(COMMIT_SECONDS, _WORK_PER_COMMIT * (now - started))
+
+    def _check_parts(self) -> None:
+        manifest = self._require_manifest()
+        seals, damages = check_parts(self._location, manifest)
+        if damages:
+            log.warning(describe_damage(self._location, damages))
+        self._damaged_parts, self._lost_ids = set(damages), set(lost_ids_of(damages))
+        # New seals spare the next job a download, or the decoding of a large table.
+        if self._location.is_local:
+            new = seals.keys() - manifest.seals.keys()
+            num_bytes = sum(each.num_bytes for each in manifest.videos.values() if each.part in new)
+            self._has_changes = num_bytes > PART_BYTES
+        else:
+            self._has_changes = not seals.items() <= manifest.seals.items()
+        manifest.seals |= seals
+
+    def _write_manifest(self) -> None:
+        content = self._require_manifest().to_bytes()
+        try:
+            with (self._location / MANIFEST_NAME).replacing() as draft:
+                draft.write(content)
+                # If a job takes over after this check, it deletes the draft before it reads.
+                self._lock.claim.require_held()
+        except InputError:
+            self._lock.claim.require_held()
+            raise
 
     def _write_part(self) -> None:
         if not self._pending:
@@ -148,16 +187,24 @@ class TableWriter:
             groups[-1].append(row)
             room -= entry.num_bytes
             entries[video_id] = entry._replace(part=part, row_group=len(groups) - 1)
-        (self._location / part).write_bytes(_parquet_of(groups, manifest.spec))
+        file, content = self._location / part, _parquet_of(groups, manifest.spec)
+        file.write_bytes(content)
+        manifest.seals[part] = Seal(zlib.crc32(content), stamp_of(file.info()))
         manifest.parts[part] = len(entries)
         manifest.videos.update(entries)
         self._has_changes = True
         self._pending, self._pending_bytes = {}, 0
 
     def _drop_superseded_rows(self) -> None:
-        """Move the live rows out of such parts, since other tools read the files as they are."""
+        """Move the live rows out of such parts and damaged ones, which other tools read whole."""
         manifest = self._require_manifest()
-        stale_parts = manifest.parts_with_superseded_rows()
+        stale_parts = {
+            part: live
+            for part, live in manifest.videos_by_part().items()
+            if len(live) < manifest.parts[part] or part in self._damaged_parts
+            # A lost video keeps its part in the manifest, so that the loss stays known.
+            if self._lost_ids.isdisjoint(live)
+        }
         table = FeatureTable(self._location, manifest.spec, manifest.videos)
         for ids in stale_parts.values():
             for video in table.read(ids):
@@ -168,18 +215,34 @@ class TableWriter:
                 self._write_part()
         for part in stale_parts:
             del manifest.parts[part]
+            manifest.seals.pop(part, None)
             self._has_changes = True
         self.commit()
 
-    def _delete_unnamed_files(self) -> None:
-        """Superseded parts, and what killed jobs left."""
-        self._lock.claim.require_held()
-        live = self._require_manifest().parts
+    def _delete_old_drafts(self) -> None:
+        """What killed jobs left, and what a stalled job would commit when it wakes."""
         for file, info in self._location.children():
             # A young draft may be the renewal of our own lock.
-            is_old_draft = _is_draft(file.name) and info.mtime_ns < self._opened_ns
-            if is_old_draft or (is_part_name(file.name) and file.name not in live):
+            if _is_draft(file.name) and info.mtime_ns < self._opened_ns:
                 file.delete()
+
+    def _delete_unnamed_parts(self) -> None:
+        """Superseded parts, and those of killed jobs."""
+        files = self._location.children()
+        # After the listing, so that it cannot hold the parts of a job that took over.
+        self._lock.claim.require_held()
+        live = self._require_manifest().parts
+        for file, _ in files:
+            if is_part_name(file.name) and file.name not in live:
+                file.delete()
+
+    def _warn_of_lost_videos(self) -> None:
+        if self._lost_ids:
+            log.warning(
+                f"{self._location}: the table is still damaged. Videos that this job did not make "
+                f"again: {len(self._lost_ids):,}, such as {min(self._lost_ids)!r}. Run it on their "
+                "files too, or make a new table"
+            )
 
     def _require_table_or_nothing(self) -> None:
         if self._location.is_file():

@@ -1,7 +1,9 @@
 import json
+import os
 import signal
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import pyarrow.parquet as pq
@@ -126,3 +128,34 @@ def test_a_folder_of_other_files_is_left_alone(tmp_path):
     with pytest.raises(InputError, match="not a feature table"):
         write(tmp_path, [video("a")])
     assert [file.name for file in tmp_path.iterdir()] == ["part-00000.parquet"]
+
+
+@pytest.mark.parametrize("step", ["manifest", "sync", "tidying"])
+def test_a_writer_that_stalls_within_a_step_spoils_nothing_of_its_successor(
+    tmp_path, monkeypatch, step
+):
+    def stall_in(owner, name):
+        real = getattr(owner, name)
+
+        def stalled(*arguments):
+            if threading.current_thread() is threading.main_thread():
+                monkeypatch.setattr(owner, name, real)
+                next(tmp_path.glob("_lock*")).unlink()
+                write(tmp_path, [video("successor")])
+            return real(*arguments)
+
+        monkeypatch.setattr(owner, name, stalled)
+
+    def stalling_job():
+        with TableWriter(Location.of(tmp_path)) as writer:
+            writer.use_spec(SPEC)
+            if step == "tidying":
+                stall_in(Location, "children")
+            else:
+                writer.add(video("a"), stamp="touched")  # Only the manifest changes.
+                stall_in(*{"manifest": (Location, "replacing"), "sync": (os, "fsync")}[step])
+
+    write(tmp_path, [video("a")])
+    with pytest.raises(lock.LockLostError):
+        stalling_job()
+    assert stored_ids(tmp_path) == list(FeatureTable.open(tmp_path).durations) == ["a", "successor"]
