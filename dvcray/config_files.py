@@ -7,8 +7,7 @@ from functools import reduce
 from pathlib import Path
 from typing import Any
 
-import yaml
-
+from dvcray.config_yaml import MAX_DEPTH, NULLS, TOO_DEEP, parse_yaml
 from dvcray.errors import InputError
 from dvcray.storage import Location, PathLike
 
@@ -16,37 +15,21 @@ Overrides = Iterable[str] | Mapping[str, Any]
 """`key=value` texts, or values by dotted key."""
 
 _MAX_BYTES = 2**18
-_NULLS = ("", "null", "~")
-
-
-class _TextLoader(yaml.BaseLoader):
-    """Leaves values as text for their fields to convert: YAML would read `007` as seven."""
-
-    def construct_scalar(self, node: Any) -> Any:
-        return None if not node.style and node.value in _NULLS else super().construct_scalar(node)
-
-    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
-        seen = set()
-        for key, _ in node.value:
-            if str(key.value) in seen:
-                problem = f"the key {key.value!r} appears twice"
-                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
-            seen.add(str(key.value))
-        return super().construct_mapping(node, deep)
+_MAX_FILES = 100
+# Under these, dotted keys are the section's own form, and a variant's name may hold a dot.
+_KEPT_AS_WRITTEN = (("sweep", "space"), ("sweep", "variants"))
 
 
 def read_config(config: PathLike, overrides: Overrides = ()) -> dict[str, Any]:
     """`config` is a YAML file or a shipped name. The last value given for a key wins."""
-    return apply_overrides(_read_with_parents(_find(os.fspath(config)), ()), overrides)
+    return apply_overrides(_read_with_parents(_find(os.fspath(config)), (), []), overrides)
 
 
 def apply_overrides(values: dict[str, Any], overrides: Overrides) -> dict[str, Any]:
     pairs = overrides.items() if isinstance(overrides, Mapping) else map(_parse, overrides)
     for key, value in pairs:
-        nested = _paths_as_text(value)
-        for part in reversed(key.split(".")):
-            nested = {part: nested}
-        values = merge(values, nested)
+        parts = tuple(key.split("."))
+        values = merge(values, _under(parts, _nested(value, parts, f"{key:.80}")))
     return values
 
 
@@ -74,14 +57,19 @@ def _find(config: str, beside: Location | None = None) -> Location:
     )
 
 
-def _read_with_parents(file: Location, children: tuple[Location, ...]) -> dict[str, Any]:
+def _read_with_parents(
+    file: Location, children: tuple[Location, ...], files_read: list[Location]
+) -> dict[str, Any]:
     if file in children:
         raise InputError(f"{file}: it extends itself")
-    values = _load(file.read_bytes(_MAX_BYTES), str(file)) or {}
+    files_read.append(file)
+    if len(files_read) > _MAX_FILES:
+        raise InputError(f"{children[0]}: it extends over the limit of {_MAX_FILES} files in all")
+    values = _nested(parse_yaml(file.read_bytes(_MAX_BYTES), str(file)), (), str(file)) or {}
     if not isinstance(values, dict):
         raise InputError(f"{file}: a config is a YAML mapping, with lines such as 'seed: 1'")
     parents = [
-        _read_with_parents(_find(parent, file), (*children, file))
+        _read_with_parents(_find(parent, file), (*children, file), files_read)
         for parent in parents_of(values, str(file))
     ]
     values.pop("extends", None)
@@ -96,19 +84,9 @@ def parents_of(values: dict[str, Any], source: str) -> list[str]:
     parents = [parents] if isinstance(parents, str) else parents
     if not isinstance(parents, list) or not all(isinstance(each, str) for each in parents):
         raise InputError(f"{source}: extends takes a config's name or path, or a list of them")
+    if len(parents) > _MAX_FILES:
+        raise InputError(f"{source}: it extends over the limit of {_MAX_FILES} files in all")
     return parents
-
-
-def _load(text: str | bytes, source: str) -> Any:
-    try:
-        return yaml.load(text, _TextLoader)
-    except yaml.MarkedYAMLError as error:
-        line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
-        raise InputError(f"{source}: {line}not valid YAML: {error.problem}") from None
-    except yaml.YAMLError as error:
-        raise InputError(f"{source}: not UTF-8 text: {str(error).splitlines()[0]}") from None
-    except RecursionError:
-        raise InputError(f"{source}: nested far deeper than any config") from None
 
 
 def _parse(override: str) -> tuple[str, Any]:
@@ -116,16 +94,40 @@ def _parse(override: str) -> tuple[str, Any]:
     if not equals or not key:
         raise InputError(f"{override!r}: an override is key=value, as in trainer.epochs=5")
     if text.startswith(("[", "{")):
-        return key, _load(text, override)
-    return key, None if text in _NULLS else text
+        return key, parse_yaml(text, f"{override:.80}")
+    return key, None if text in NULLS else text
 
 
-def _paths_as_text(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        return {key: _paths_as_text(item) for key, item in value.items()}
+def _nested(value: Any, path: tuple[str, ...], source: str) -> Any:
+    """A copy of the value at `path`, with a mapping for each dot in a key, and paths as text."""
+    if len(path) > MAX_DEPTH:
+        raise InputError(f"{source}: {TOO_DEEP}")
     if isinstance(value, list | tuple):
-        return [_paths_as_text(item) for item in value]
-    return os.fspath(value) if isinstance(value, os.PathLike) else value
+        return [_nested(item, (*path, ""), source) for item in value]
+    if not isinstance(value, Mapping):
+        return os.fspath(value) if isinstance(value, os.PathLike) else value
+    nested: dict[str, Any] = {}
+    for key, item in value.items():
+        splits = isinstance(key, str) and path[:2] not in _KEPT_AS_WRITTEN
+        parts = tuple(key.split(".")) if splits else (key,)
+        _insert(nested, _under(parts, _nested(item, path + parts, source)), path, source)
+    return nested
+
+
+def _under(parts: tuple[str, ...], value: Any) -> Any:
+    return reduce(lambda inner, part: {part: inner}, reversed(parts), value)
+
+
+def _insert(
+    values: dict[str, Any], more: dict[str, Any], path: tuple[str, ...], source: str
+) -> None:
+    for key, value in more.items():
+        if key not in values:
+            values[key] = value
+        elif isinstance(value, dict) and isinstance(values[key], dict):
+            _insert(values[key], value, (*path, key), source)
+        else:
+            raise InputError(f"{source}: the key {'.'.join((*path, key))!r} appears twice")
 
 
 def merge(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:

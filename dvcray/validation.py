@@ -2,6 +2,7 @@
 
 import dataclasses
 import difflib
+import re
 import typing
 from collections.abc import Iterator
 from typing import Any, TypeVar
@@ -24,10 +25,13 @@ def validate(kind: type[T], values: Any, source: str) -> T:
 
 def _describe(kind: type, problem: Any) -> str:
     # A part in angle brackets says which member of a union was meant. It is not a key.
-    tags = [part for part in map(str, problem["loc"]) if part.startswith("<")]
-    key = ".".join(part for part in map(str, problem["loc"]) if part not in tags)
-    if problem["type"] == "unexpected_keyword_argument":
-        return f"unknown key '{key}'{_suggestion(key, list(_keys(kind, tags)))}"
+    is_unknown = problem["type"] == "unexpected_keyword_argument"
+    parts = [str(part) for part in problem["loc"]]
+    tags = [part for part in parts[: len(parts) - is_unknown] if re.fullmatch("<.*>", part)]
+    key = ".".join(part for part in parts if part not in tags)
+    if is_unknown:
+        others = [each for each in _keys(kind, tags) if each != key]
+        return f"unknown key '{key}'{_suggestion(key, others)}"
     if problem["type"] == "missing":
         return f"'{key}' is missing"
     if problem["type"] == "value_error":

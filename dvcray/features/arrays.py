@@ -1,9 +1,10 @@
 """Finds and loads the arrays in .npy, .npz and HDF5 files. Nothing is unpickled."""
 
+import io
 import math
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import PurePosixPath
@@ -20,7 +21,14 @@ from dvcray.storage import Location
 SUFFIXES = (".npy", ".npz", ".h5", ".hdf5")
 MAX_VALUES = 2**29
 """In one stream of one video: 24 hours of 3072-wide features at two rows a second."""
+TIMESTAMPS, FRAME_RATE = "timestamps_ms", "fps"
+"""The names of the side arrays that the video_features program saves."""
 
+_MAX_HEADER_BYTES = 2**14
+_BYTES_PER_READ = 2**24
+_Check = Callable[[tuple[int, ...]], None]
+_PROGRAM_KEYS = {TIMESTAMPS, "r21d", "s3d", "vggish"}
+"""A group with one of these keys is one video of that program."""
 _GENERIC_NAMES = {"features", "feature", "feats", "feat", "embeddings", "arr_0", "c3d_features"}
 
 
@@ -31,6 +39,11 @@ class StoredArray:
     file: Location
     key: str | None
     stamp: str
+
+    @property
+    def container(self) -> str:
+        """The archive that holds it, or its folder."""
+        return self.file.uri if self.key else self.file.uri.rpartition("/")[0]
 
     def __str__(self) -> str:
         return f"{self.file}[{self.key}]" if self.key else str(self.file)
@@ -53,29 +66,36 @@ class ArrayReader(ExitStack):
             raise UnusableFile(str(file), "it holds no arrays")
         # Beside a video's `features`, other arrays are its times, labels and the like.
         videos = {key.parent for key in keys if key.name in _GENERIC_NAMES}
-        return [
-            StoredArray(
-                (key.parent.name or stem) if key.parent in videos else key.name,
-                file,
-                str(key),
-                stamp,
-            )
-            for key in keys
-            if key.name in _GENERIC_NAMES or key.parent not in videos
-        ]
+        of_program = {key.parent for key in keys if key.name in _PROGRAM_KEYS}
+        arrays = []
+        for key in keys:
+            holder = key.parent.name or stem
+            if key.name in _GENERIC_NAMES:
+                arrays.append(StoredArray(holder, file, str(key), stamp))
+            elif key.parent not in videos:
+                name = f"{holder}_{key.name}" if key.parent in of_program else key.name
+                arrays.append(StoredArray(name, file, str(key), stamp))
+        return arrays
 
     def load(self, array: StoredArray) -> npt.NDArray[np.float16]:
         """(rows, width)"""
         with _explained(str(array)):
-            opened = self._open(array.file)
-            if isinstance(opened, h5py.File):
-                dataset = opened[array.key]
-                _require_features(dataset.shape or (), dataset.dtype)
-                return _as_half(dataset[()])
-            if isinstance(opened, zipfile.ZipFile):
-                with opened.open(f"{array.key}.npy") as member:
-                    return _as_half(_read_npy(member))
-            return _as_half(_read_npy(opened))
+            return _as_half(self._read(array, _require_rows))
+
+    def load_numbers(self, array: StoredArray) -> npt.NDArray[np.float64]:
+        """One number or a list of them, as a flat array."""
+        with _explained(str(array)):
+            return np.array(self._read(array, _require_list), np.float64).ravel()
+
+    def _read(self, array: StoredArray, require_shape: _Check) -> npt.NDArray[Any]:
+        opened = self._open(array.file)
+        if isinstance(opened, h5py.File):
+            return _read_dataset(opened[array.key], require_shape)
+        if isinstance(opened, zipfile.ZipFile):
+            with opened.open(f"{array.key}.npy") as member:
+                return _read_npy(member, require_shape)
+        opened.seek(0)
+        return _read_npy(opened, require_shape)
 
     def _open(self, file: Location) -> Any:
         if file != self._file:
@@ -108,32 +128,61 @@ def _keys_of(archive: Any) -> list[str]:
     return keys
 
 
-def _read_npy(stream: IO[bytes]) -> npt.NDArray[Any]:
+def _read_npy(stream: IO[bytes], require_shape: _Check) -> npt.NDArray[Any]:
+    """Reads a piece at a time, so that memory follows what is there and not what is claimed."""
     npy = np.lib.format
-    stream.seek(0)
-    if stream.read(len(npy.MAGIC_PREFIX)) != npy.MAGIC_PREFIX:
+    start = io.BytesIO(stream.read(_MAX_HEADER_BYTES))
+    if not start.getvalue().startswith(npy.MAGIC_PREFIX):
         raise ValueError("not in NumPy's .npy format")
-    stream.seek(0)
-    is_first_version = npy.read_magic(stream) == (1, 0)
+    is_first_version = npy.read_magic(start) == (1, 0)
     read_header = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
-    shape, is_column_major, dtype = read_header(stream)
-    _require_features(shape, dtype)
+    shape, is_column_major, dtype = read_header(start)
+    _require_numbers(shape, dtype)
+    require_shape(shape)
     num_bytes = math.prod(shape) * dtype.itemsize
-    content = stream.read(num_bytes)
-    if len(content) < num_bytes:
-        raise ValueError(f"cut short: {len(content):,} of {num_bytes:,} bytes of data are there")
+    content = bytearray(start.read(num_bytes))
+    while len(content) < num_bytes:
+        if not (piece := stream.read(min(num_bytes - len(content), _BYTES_PER_READ))):
+            raise ValueError(
+                f"cut short: its shape is {shape}, and {len(content):,} of {num_bytes:,} bytes of "
+                "data are there"
+            )
+        content += piece
     return np.frombuffer(content, dtype).reshape(shape, order="F" if is_column_major else "C")
 
 
-def _require_features(shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
+def _read_dataset(dataset: h5py.Dataset, require_shape: _Check) -> npt.NDArray[Any]:
+    shape = (0,) if dataset.shape is None else dataset.shape
+    _require_numbers(shape, dataset.dtype)
+    require_shape(shape)
+    if dataset.chunks:
+        sides = zip(shape, dataset.chunks, strict=True)
+        is_whole = dataset.id.get_num_chunks() >= math.prod(-(-size // by) for size, by in sides)
+    else:
+        is_whole = dataset.id.get_storage_size() >= dataset.nbytes
+    # HDF5 would fill in zeros for the rest.
+    if not is_whole:
+        raise ValueError(f"its shape is {shape}, but not all of its data was written to this file")
+    return np.asarray(dataset[()])
+
+
+def _require_numbers(shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
     if dtype.hasobject:
         raise ValueError("it holds pickled objects, which are never loaded; save a plain array")
     if dtype.kind not in "fiu":
         raise ValueError(f"its type is {dtype}, and features are real numbers")
-    if len(shape) < 2 or min(shape) < 1 or sum(size > 1 for size in shape[1:]) > 1:
-        raise ValueError(f"its shape is {shape}, and features are (rows, width)")
     if math.prod(shape) > MAX_VALUES:
         raise ValueError(f"its shape is {shape}, which is over the limit of {MAX_VALUES:,} values")
+
+
+def _require_rows(shape: tuple[int, ...]) -> None:
+    if len(shape) < 2 or min(shape) < 1 or sum(size > 1 for size in shape[1:]) > 1:
+        raise ValueError(f"its shape is {shape}, and features are (rows, width)")
+
+
+def _require_list(shape: tuple[int, ...]) -> None:
+    if min(shape, default=1) < 1 or sum(size > 1 for size in shape) > 1:
+        raise ValueError(f"its shape is {shape}, and times and rates are a number or a list")
 
 
 def _as_half(values: npt.NDArray[Any]) -> npt.NDArray[np.float16]:
@@ -154,6 +203,8 @@ def _explained(path: str) -> Iterator[None]:
         yield
     except ValueError as error:
         raise UnusableFile(path, str(error)) from None
+    except MemoryError:
+        raise UnusableFile(path, "it does not fit in this machine's memory") from None
     # h5py, zipfile and NumPy's header parser each have their own ways to report damage.
     except (
         OSError,

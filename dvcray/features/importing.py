@@ -1,22 +1,20 @@
 """Builds a feature table from features that were computed elsewhere."""
 
 import logging
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Sequence
 from dataclasses import replace
-from itertools import islice
-
-import numpy as np
 
 from dvcray.annotations.files import read_annotations
 from dvcray.errors import InputError
 from dvcray.events import match_ids
 from dvcray.features.arrays import SUFFIXES, ArrayReader, StoredArray
-from dvcray.features.layouts import StreamLayout, group_by_video
-from dvcray.features.record import Stream, VideoFeatures
+from dvcray.features.layouts import StreamLayout, VideoArrays, group_by_video, side_file_names
+from dvcray.features.loading import load_video, spec_of
+from dvcray.features.record import VideoFeatures
 from dvcray.features.result import Failure, TableUpdate, UnusableFile
-from dvcray.features.sources import Sources, as_locations, list_files
-from dvcray.features.spec import FeatureSpec, StreamSpec, require_fps
+from dvcray.features.sources import Sources, as_locations, list_files, stamp_of
+from dvcray.features.spec import StreamSpec, require_fps
 from dvcray.features.writer import TableWriter
 from dvcray.pretrained import absolute_name
 from dvcray.progress import Progress
@@ -24,10 +22,7 @@ from dvcray.storage import Location, PathLike
 
 log = logging.getLogger(__name__)
 
-_VOTES_ON_WIDTH = 9
 _DURATION_TOLERANCE = 1.5
-
-VideoArrays = Mapping[str, StoredArray]
 
 
 def import_features(
@@ -41,42 +36,46 @@ def import_features(
 ) -> TableUpdate:
     """Add the new and changed videos in .npy, .npz and HDF5 files or folders to the table `out`.
 
-    A video's duration comes from `annotations`, or else from its rows and `fps`. `backbone` names
-    the image model that made the features, so that a model trained on them can caption raw video.
+    A video's duration comes from `annotations`, or the timestamps saved beside its features, or
+    else its rows and `fps`. `backbone` names the image model that made the features, so that a
+    model trained on them can caption raw video.
     """
     if fps is not None:
         require_fps(fps)
-    with ArrayReader() as reader, TableWriter(Location.of(out)) as writer:
+    with ArrayReader() as reader:
         arrays, failed = _find_arrays(sources, reader)
         if not arrays:
             return TableUpdate(0, 0, tuple(failed), max_failed)
         layout, videos = group_by_video(arrays)
         if fps is not None:
             layout = [each if each.is_audio else replace(each, fps=fps) for each in layout]
-        elif layout[0].fps is None and not annotations:
+        if backbone and len(layout) > 1:
+            names = ", ".join(stream.name for stream in layout)
+            raise InputError(f"--backbone names one image model, but the streams are {names}")
+        if not (annotations or _tell_durations(layout, videos.values())):
             raise InputError(
                 f"{arrays[0].file}: arrays do not say how long their videos are; give --fps (rows "
                 "a second), or --annotations with the durations"
             )
-        if backbone and len(layout) > 1:
-            names = ", ".join(stream.name for stream in layout)
-            raise InputError(f"--backbone names one image model, but the streams are {names}")
         durations = _annotated_durations(annotations, list(videos))
-        spec = _spec_of(layout, list(videos.values()), backbone, reader)
+        spec = spec_of(layout, videos.values(), backbone and absolute_name(backbone), reader)
         log.info(f"Importing {len(videos):,} videos: {spec}")
 
         written = skipped = 0
         off_rate = []
-        with Progress("Importing", len(videos)) as progress:
-            for video_id, streams in videos.items():
+        with (
+            TableWriter(Location.of(out)) as writer,
+            Progress("Importing", len(videos)) as progress,
+        ):
+            for video_id, stored in videos.items():
                 duration = durations.get(video_id)
-                stamp = " ".join([*(array.stamp for array in streams.values()), str(duration)])
+                stamp = " ".join([*stored.stamps, str(duration)])
                 try:
                     if writer.is_current(video_id, stamp):
                         writer.use_spec(spec)
                         skipped += 1
                         continue
-                    video = _load_video(video_id, streams, duration, spec, reader)
+                    video = load_video(video_id, stored, duration, layout, spec, reader)
                 except UnusableFile as error:
                     failed.append(error.failure)
                     continue
@@ -91,7 +90,7 @@ def import_features(
     if off_rate:
         log.warning(
             f"{len(off_rate):,} videos, such as {off_rate[0]}, have far more or fewer rows than "
-            f"their annotated durations need at {spec.streams[0].fps:.4g} a second; check --fps"
+            f"their durations need at {spec.streams[0].fps:.4g} a second; check --fps"
         )
     return TableUpdate(written, skipped, tuple(sorted(failed)), max_failed)
 
@@ -101,7 +100,7 @@ def _find_arrays(sources: Sources, reader: ArrayReader) -> tuple[list[StoredArra
     if others:
         log.info(f"Passing over {len(others):,} other files, such as {others[0]}")
     arrays, failed = [], []
-    for file, stamp in stamps.items():
+    for file, stamp in _with_side_files(stamps, sources).items():
         if not file.name.lower().endswith(SUFFIXES):
             raise InputError(f"{file}: features are read from {', '.join(SUFFIXES)} files only")
         try:
@@ -109,6 +108,14 @@ def _find_arrays(sources: Sources, reader: ArrayReader) -> tuple[list[StoredArra
         except UnusableFile as error:
             failed.append(error.failure)
     return arrays, failed
+
+
+def _tell_durations(layout: Sequence[StreamLayout], videos: Collection[VideoArrays]) -> bool:
+    return any(
+        stream.fps or video.timestamps or (stream.has_row_per_frame and video.frame_rates)
+        for stream in layout
+        for video in videos
+    )
 
 
 def _annotated_durations(annotations: Sources, ids: Sequence[str]) -> dict[str, float]:
@@ -129,59 +136,19 @@ def _annotated_durations(annotations: Sources, ids: Sequence[str]) -> dict[str, 
     return durations
 
 
-def _spec_of(
-    layout: Sequence[StreamLayout],
-    videos: Sequence[VideoArrays],
-    backbone: str | None,
-    reader: ArrayReader,
-) -> FeatureSpec:
-    """A stream's width is the commonest of the first few, so one odd file fails alone."""
-
-    def width_of(array: StoredArray) -> int | None:
-        try:
-            return int(reader.load(array).shape[1])
-        except UnusableFile:
-            return None
-
-    streams = []
-    for stream in layout:
-        widths = (width_of(video[stream.name]) for video in videos if stream.name in video)
-        votes = Counter(islice(filter(None, widths), _VOTES_ON_WIDTH))
-        # With no readable array, every video is about to fail for its own reason.
-        width = max(votes, key=votes.__getitem__, default=1)
-        streams.append(
-            StreamSpec(stream.name, width, stream.fps, backbone and absolute_name(backbone))
-        )
-    return FeatureSpec(tuple(streams))
-
-
-def _load_video(
-    video_id: str,
-    arrays: VideoArrays,
-    duration_seconds: float | None,
-    spec: FeatureSpec,
-    reader: ArrayReader,
-) -> VideoFeatures:
-    source = str(arrays.get(spec.names[0]) or next(iter(arrays.values())))
-    if missing := [name for name in spec.names if name not in arrays]:
-        raise UnusableFile(source, f"the other videos have {', '.join(missing)} features too")
-    streams = {}
-    for stream in spec.streams:
-        features = reader.load(arrays[stream.name])
-        num_rows, width = features.shape
-        if width != stream.width:
-            raise UnusableFile(
-                str(arrays[stream.name]), f"it is {width} wide, and the others are {stream.width}"
-            )
-        if duration_seconds is None:
-            if stream.fps is None:
-                raise UnusableFile(source, "its duration is not in the annotations; give --fps")
-            duration_seconds = num_rows / stream.fps
-        # Models take the rows to span the whole video, so their times do.
-        times = (np.arange(num_rows) + 0.5) * (duration_seconds / num_rows)
-        streams[stream.name] = Stream(features, times.astype(np.float32))
-    assert duration_seconds is not None
-    return VideoFeatures(video_id, duration_seconds, source, streams)
+def _with_side_files(stamps: dict[Location, str], sources: Sources) -> dict[Location, str]:
+    """Adds the times that lie beside files given by name, as `*_resnet.npy` gives them."""
+    named: dict[str, set[str]] = defaultdict(set)
+    for file in stamps.keys() & as_locations(sources):
+        folder, _, name = file.uri.rpartition("/")
+        named[folder or "/"].update(side_file_names(name))
+    return stamps | {
+        file: stamp_of(info)
+        for folder, sides in sorted(named.items())
+        if sides
+        for file, info in Location(folder).children()
+        if file.name in sides
+    }
 
 
 def _is_off_rate(video: VideoFeatures, stream: StreamSpec) -> bool:
