@@ -2,8 +2,9 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 import numpy.typing as npt
@@ -12,6 +13,9 @@ VIDEO_SUFFIXES = (
     *(".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".flv", ".wmv"),
     *(".3gp", ".ogv", ".mxf", ".mpg", ".mpeg", ".ts", ".mts", ".m2ts"),
 )
+# The prefix is added and never stripped, since an id may itself begin with `v_`.
+_PREFIXES = (("", ""), ("v_", ""), ("", "v_"))
+_LEADING_ZEROS = re.compile(r"^((?:v_)*)0++(?=\d*$)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,27 +74,35 @@ def bare_id(video_id: str) -> str:
 def match_ids(wanted: Iterable[str], available: Iterable[str]) -> dict[str, str]:
     """Each wanted id's spelling among the available ones.
 
-    An exact match wins. Otherwise they may differ by a `v_` prefix, a video file's extension, the
+    An exact match wins. Otherwise they may differ by one `v_` prefix, a video file's extension, the
     encoding of accents, or the leading zeros that a spreadsheet drops, if only one id fits. No
     available id is given out twice, and ids with no match are left out.
     """
-    wanted, unclaimed = list(wanted), set(available)
-    exact = unclaimed.intersection(wanted)
-    spellings: dict[str, list[str]] = {}
-    for video_id in unclaimed - exact if len(exact) < len(wanted) else ():
-        spellings.setdefault(_loosely(video_id), []).append(video_id)
-    matches = {}
-    for video_id in wanted:
-        if video_id in exact:
-            matches[video_id] = video_id
-        elif options := spellings.get(_loosely(video_id)):
-            fitting = [each for each in options if bare_id(each) == bare_id(video_id)] or options
-            if len(fitting) == 1:
-                matches[video_id] = fitting[0]
-                options.remove(fitting[0])
+    wanted, available = list(wanted), set(available)
+    matches = _match(wanted, available, _PREFIXES)
+    if len(matches) < len(wanted) and any(key.startswith("v_v_") for key in (*wanted, *available)):
+        # With videos `a` and `v_a`, one side's `v_a` is the other's `a`: more matches show that.
+        others = (_match(wanted, available, (first, *_PREFIXES)) for first in _PREFIXES[1:])
+        matches = max(matches, *others, key=len)
+    return {video_id: matches[video_id] for video_id in wanted if video_id in matches}
+
+
+def _match(
+    wanted: list[str], available: set[str], prefixes: Sequence[tuple[str, str]]
+) -> dict[str, str]:
+    """Matches in rounds, from the strictest spelling to the loosest."""
+    matches: dict[str, str] = {}
+    for spell, (our_prefix, their_prefix) in product((str, _loosely), prefixes):
+        if not (unmatched := [video_id for video_id in wanted if video_id not in matches]):
+            break
+        spellings: dict[str, list[str]] = {}
+        for video_id in available.difference(matches.values()):
+            spellings.setdefault(their_prefix + spell(video_id), []).append(video_id)
+        for video_id in unmatched:
+            if len(options := spellings.get(our_prefix + spell(video_id), [])) == 1:
+                matches[video_id] = options.pop()
     return matches
 
 
 def _loosely(video_id: str) -> str:
-    name = unicodedata.normalize("NFC", bare_id(id_of(video_id)))
-    return name.lstrip("0") if name.isdecimal() else name
+    return _LEADING_ZEROS.sub(r"\1", unicodedata.normalize("NFC", id_of(video_id)))
