@@ -18,7 +18,7 @@ from dvcray.metrics.ragged import Floats, Ints, batches, offsets_of
 from dvcray.storage import Location, PathLike
 
 PARAGRAPH_NAMES = ("paragraph_bleu_4", "paragraph_meteor", "paragraph_cider")
-NUM_PARAGRAPH_STATISTICS = NUM_BLEU_STATISTICS + NUM_METEOR_STATISTICS + 2
+NUM_PARAGRAPH_STATISTICS = NUM_BLEU_STATISTICS + NUM_METEOR_STATISTICS + 3
 _CHARACTERS_PER_PART = 500_000
 _WORD = re.compile(r"[a-zA-Z]+")
 _SHAPE = '{"ID": "All its sentences, as one text."}'
@@ -52,7 +52,10 @@ class ParagraphScorer:
                 self.references.setdefault(video_id, []).append(_letters_only(text))
 
     def statistics(self, videos: Mapping[str, Sequence[Event]]) -> Floats:
-        """A row a video: BLEU's statistics, METEOR's, its CIDEr and a count of 1. Rows add up."""
+        """A row a video, and rows add up.
+
+        Each has BLEU's statistics, METEOR's, a 1 if METEOR could not align it, its CIDEr and a 1.
+        """
         statistics = np.zeros((len(videos), NUM_PARAGRAPH_STATISTICS))
         rows = {key: row for row, key in enumerate(videos) if key in self.references}
         if rows:
@@ -62,7 +65,7 @@ class ParagraphScorer:
             statistics[list(rows.values())] = np.column_stack(
                 (
                     bleu_statistics(items),
-                    _best_meteor_statistics(hypotheses, references),
+                    _meteor_within_limit(hypotheses, references),
                     cider_of_part(items, self._frequencies),
                     np.ones(len(rows)),
                 )
@@ -77,11 +80,30 @@ class ParagraphScorer:
         return Frequencies.of(Items([""] * len(part), part) for part in parts)
 
 
-def paragraph_scores(statistics: Floats) -> list[float]:
-    """The PARAGRAPH_NAMES, from a sum of videos' statistics."""
-    bleu, meteor, (cider, num_videos) = np.split(statistics, [NUM_BLEU_STATISTICS, -2])
-    scores = bleu_scores(bleu)[-1], meteor_scores(meteor), cider / (num_videos or 1)
-    return [float(score) for score in scores]
+def paragraph_scores(statistics: Floats) -> dict[str, float]:
+    """The scores of a sum of videos' statistics, less METEOR if any paragraph is past its limit."""
+    bleu, meteor, (_, cider, num_videos) = np.split(statistics, [NUM_BLEU_STATISTICS, -3])
+    values = bleu_scores(bleu)[-1], meteor_scores(meteor), cider / (num_videos or 1)
+    scores = dict(zip(PARAGRAPH_NAMES, map(float, values), strict=True))
+    if num_unaligned(statistics):
+        del scores["paragraph_meteor"]
+    return scores
+
+
+def num_unaligned(statistics: Floats) -> int:
+    """How many of the summed paragraphs have too many possible word matches for METEOR."""
+    return int(statistics[-3])
+
+
+def _meteor_within_limit(hypotheses: list[str], references: list[list[str]]) -> Ints:
+    """METEOR's statistics and a 0, or zeros and a 1 for a paragraph that is past its limit."""
+    try:
+        return np.pad(_best_meteor_statistics(hypotheses, references), ((0, 0), (0, 1)))
+    except InputError:
+        if not (half := len(hypotheses) // 2):
+            return np.array([[0] * NUM_METEOR_STATISTICS + [1]])
+        halves = slice(half), slice(half, None)
+        return np.vstack([_meteor_within_limit(hypotheses[h], references[h]) for h in halves])
 
 
 def _best_meteor_statistics(hypotheses: list[str], references: list[list[str]]) -> Ints:

@@ -1,5 +1,6 @@
 """Scores dense captions in two steps: statistics per video, then their aggregate."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -30,6 +31,7 @@ from dvcray.metrics.statistics import SCORE_NAMES, Totals, VideoStatistics
 
 __all__ = ["SCORE_NAMES", "Evaluation", "Scorer", "VideoStatistics", "prepare"]
 
+log = logging.getLogger(__name__)
 
 # Videos are scored many at a time, for speed, but not all at once, for memory.
 _CHARACTERS_PER_BATCH = 600_000
@@ -99,7 +101,16 @@ class Scorer:
 
     def aggregate(self, statistics: Mapping[str, VideoStatistics]) -> Evaluation:
         """Reference videos without statistics count as missing."""
-        totals = Totals(self._table(statistics).sum(axis=0))
+        table = self._table(statistics)
+        totals = Totals(table.sum(axis=0))
+        if count := totals.num_unaligned_paragraphs:
+            rows = zip(sorted(self._ids), table, strict=True)
+            first = next(key for key, row in rows if Totals(row).num_unaligned_paragraphs)
+            others = f", as do {count - 1:,} more" if count > 1 else ""
+            log.warning(
+                f"paragraph_meteor is left out: the paragraph of video {first!r} (its sentences, "
+                f"joined) matches its reference in too many ways for METEOR to align{others}"
+            )
         num_videos = len(self.video_ids)
         num_scored = len(self.video_ids.intersection(statistics))
         counts = VideoCounts(num_videos, num_scored, num_videos - num_scored)

@@ -1,15 +1,21 @@
 """What is kept of each video, and the scores that any sum of videos gives."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
+from dvcray.errors import InputError
 from dvcray.metrics.captions import harmonic_mean
 from dvcray.metrics.challenge import CHALLENGE_NAMES, THRESHOLDS
-from dvcray.metrics.paragraphs import NUM_PARAGRAPH_STATISTICS, PARAGRAPH_NAMES, paragraph_scores
+from dvcray.metrics.paragraphs import (
+    NUM_PARAGRAPH_STATISTICS,
+    PARAGRAPH_NAMES,
+    num_unaligned,
+    paragraph_scores,
+)
 from dvcray.metrics.ragged import Floats
 
 SCORE_NAMES: tuple[str, ...] = (*CHALLENGE_NAMES, "f1", "soda_c", *PARAGRAPH_NAMES)
@@ -48,12 +54,15 @@ class Totals:
         self._soda_by_file = [row for row in soda.reshape(-1, 4).tolist() if row[-1]]
 
     def scores(self) -> dict[str, float]:
-        paragraph = [100 * score for score in paragraph_scores(self._paragraph)]
         return {
             **_with_f1(self._challenge.mean(axis=0)),
             "soda_c": self.soda()["f1"],
-            **dict(zip(PARAGRAPH_NAMES, paragraph, strict=True)),
+            **{name: 100 * score for name, score in paragraph_scores(self._paragraph).items()},
         }
+
+    @property
+    def num_unaligned_paragraphs(self) -> int:
+        return num_unaligned(self._paragraph)
 
     def per_threshold(self) -> dict[float, dict[str, float]]:
         return dict(zip(THRESHOLDS, map(_with_f1, self._challenge), strict=True))
@@ -65,6 +74,12 @@ class Totals:
             name: 100 * math.fsum(row[column] / row[-1] for row in files) / (len(files) or 1)
             for column, name in enumerate(("precision", "recall", "f1"))
         }
+
+
+def require_scores(available: Collection[str], names: Iterable[str]) -> None:
+    """Refuses to choose by paragraph METEOR where a long paragraph has ruled it out."""
+    if "paragraph_meteor" in names and "paragraph_meteor" not in available:
+        raise InputError("a paragraph is too long for paragraph_meteor; choose by another score")
 
 
 def _with_f1(challenge: Floats) -> dict[str, float]:

@@ -10,6 +10,7 @@ from dvcray.events import match_ids
 from dvcray.features.table import FeatureTable
 from dvcray.metrics.language import ANY_LANGUAGE, is_english
 from dvcray.metrics.scorer import Scorer
+from dvcray.metrics.statistics import require_scores
 from dvcray.model_source import model_folder
 from dvcray.models.folder import TrainedModel, load_model
 from dvcray.models.seen import SeenVideos
@@ -135,6 +136,8 @@ class Contest:
                 events = predicted_events(each.model, each.table, ids, None, device, workers)
                 statistics.append(self.scorer.statistics(dict(events)))
         results = [self.scorer.aggregate(each).scores for each in statistics]
+        for scores in results:
+            require_scores(scores, self.names)
         score, *rival_score = (sum(scores[name] for name in self.names) for scores in results)
         own, *others = statistics
         return Evidence(

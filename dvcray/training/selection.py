@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 
 from dvcray.metrics.retrieval import RECALL_RANKS
+from dvcray.metrics.statistics import require_scores
 
 TRAINING_LOSS = "training_loss"
 RETRIEVAL_SCORES = (
@@ -24,4 +25,5 @@ def parse_sum(text: str, known: Collection[str], key: str) -> list[str]:
 
 def merit_of(scores: Mapping[str, float], names: Sequence[str]) -> float:
     """Higher is better, so a loss is subtracted."""
+    require_scores(scores, names)
     return sum(-scores[name] if name in _LOWER_IS_BETTER else scores[name] for name in names)
