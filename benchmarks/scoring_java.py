@@ -20,10 +20,9 @@ from pycocoevalcap.meteor.meteor import Meteor
 from pycocoevalcap.rouge.rouge import Rouge
 from pycocoevalcap.tokenizer.ptbtokenizer import PTBTokenizer
 
-from dvcray.annotations.files import read_annotations
+from dvcray.annotations.files import read_annotations, read_predictions
 from dvcray.events import Event, spans_of, temporal_iou
 from dvcray.metrics.soda import best_ordered_total
-from dvcray.outputs.predictions import read_predictions
 
 Videos = dict[str, list[Event]]
 Items = dict[Any, list[str]]

@@ -9,8 +9,8 @@ from collections.abc import Collection
 from typing import Any
 
 from dvcray.annotations.files import read_annotations
+from dvcray.annotations.folders import holds_captions
 from dvcray.annotations.mending import is_in_order, mend_events
-from dvcray.annotations.subtitles import SUFFIXES
 from dvcray.errors import InputError
 from dvcray.events import match_ids
 from dvcray.features.damage import REMEDY, check_parts, describe_damage, lost_ids_of
@@ -37,13 +37,9 @@ def inspect(source: PathLike, *, features: PathLike | None = None) -> dict[str, 
     is_there = location.is_folder() or location.is_file() or "#" in location.name
     if not is_there:
         raise InputError(f"{location}: no such table, annotation file or model")
-    if location.is_folder() and not _holds_subtitles(location):
+    if location.is_folder() and (FeatureTable.exists(location) or not holds_captions(location)):
         return _describe_table(FeatureTable.open(location))
     return _describe_annotations(location, FeatureTable.open(features) if features else None)
-
-
-def _holds_subtitles(folder: Location) -> bool:
-    return any(file.name.lower().endswith(SUFFIXES) for file, _ in folder.children(recursive=True))
 
 
 def _describe_table(table: FeatureTable) -> dict[str, Any]:

@@ -9,7 +9,7 @@ import pytest
 
 import dvcray
 from dvcray.annotations.activitynet import as_activitynet
-from dvcray.outputs.predictions import read_predictions
+from dvcray.annotations.files import read_predictions
 from dvcray.tracking.store import connect
 from dvcray.video.shapes import render_shapes_video
 from tests.toy_set import RECIPE_COUNT, TINY_MODEL, TINY_SGR

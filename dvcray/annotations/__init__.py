@@ -1,1 +1,1 @@
-"""Users' label files in, one validated type out."""
+"""Users' label files and predictions in, one validated type out."""

@@ -15,8 +15,6 @@ _SHAPE = '{"ID": {"duration": ..., "timestamps": [[START, END], ...], "sentences
 def parse_activitynet(document: Any, source: str) -> dict[str, AnnotatedVideo]:
     if not isinstance(document, dict) or not document:
         raise InputError(f"{source}: no videos found; annotations look like {_SHAPE}")
-    if isinstance(document.get("results"), dict) and "duration" not in document["results"]:
-        raise InputError(f"{source}: these are predictions, and annotations are needed here")
     gatherer = Gatherer()
     for video_id, entry in document.items():
         place = f"{source}: video {video_id!r}"

@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from dvcray.errors import InputError
+
+TIMES = ("start", "end", "duration")
 
 # A file may have several names of one role, as `id` beside `video`. Earlier groups win.
 _NAMES = {
@@ -16,11 +18,22 @@ _NAMES = {
     ),
     "start": ("start starttime begin begintime tstart timestart from in onset", "timein"),
     "end": ("end endtime stop stoptime tend timeend finish to out offset", "timeout"),
-    "sentence": ("sentence caption", "description narration text", "label annotation subtitle"),
+    "sentence": (
+        "sentence caption",
+        "description narration text",
+        "label annotation subtitle",
+        "query",
+    ),
     "duration": ("videoduration videolength", "duration dur length"),
     "subset": ("subset split",),
+    "confidence": ("confidence",),
 }
-_UNIT = re.compile(r"(.+?)(?:timestamp)?(?:in)?(milliseconds|ms|seconds|secs|sec|s)?")
+_MILLISECONDS = ("milliseconds", "millis", "msec", "ms")
+_UNIT = re.compile(
+    r"(.+?)(?:timestamp)?(?:in)?"
+    rf"((?:hh)?mmss(?:ms)?|ssmsec|{'|'.join(_MILLISECONDS)}|seconds|secs|sec|s)?"
+)
+_FRAMES = re.compile(r"(start|begin|end|stop).*frame|frame.*(start|begin|end|stop)", re.I)
 _ROLES = {
     name: (role, rank)
     for role, groups in _NAMES.items()
@@ -35,30 +48,49 @@ class Column:
     title: str
     rank: int
     in_ms: bool
+    twins: tuple["Column", ...] = ()
+    """Columns with as good a claim to the role, which must say the same in every row."""
 
 
 def find_columns(titles: Iterable[str], place: str) -> dict[str, Column]:
-    """By role. Titles that have none are passed over."""
+    """The column of each role. Titles that have no role are passed over."""
     candidates: dict[str, list[Column]] = {}
     for index, title in enumerate(titles):
-        name = re.sub(r"[\W_]", "", title[:100].lower())
-        parts = _UNIT.fullmatch(name)
-        stem, unit = (name, None) if name in _ROLES or not parts else parts.groups()
-        if stem in _ROLES:
-            role, rank = _ROLES[stem]
-            in_ms = unit in ("ms", "milliseconds")
+        if meaning := role_of(title):
+            role, rank, in_ms = meaning
             candidates.setdefault(role, []).append(Column(index, title, rank, in_ms))
-    ranked = {role: sorted(each, key=lambda c: c.rank) for role, each in candidates.items()}
-    for role, (best, *others) in ranked.items():
-        if others and others[0].rank == best.rank and {"video", "start"} <= ranked.keys():
-            raise InputError(
-                f"{place}: {best.title!r} or {others[0].title!r} could be the {role}; rename one"
-            )
-    return {role: columns[0] for role, columns in ranked.items()}
+    columns = {}
+    for role, each in candidates.items():
+        best, *others = sorted(each, key=lambda column: column.rank)
+        twins = tuple(other for other in others if other.rank == best.rank)
+        if twins and role in ("sentence", "subset") and {"video", "start"} <= candidates.keys():
+            raise ambiguity(place, role, best, twins[0])
+        columns[role] = replace(best, twins=twins)
+    return columns
+
+
+def role_of(title: str) -> tuple[str, int, bool] | None:
+    """A title's role, its rank among that role's names, and whether it says milliseconds."""
+    name = re.sub(r"[\W_]", "", title[:100].lower())
+    if name in _ROLES:
+        return *_ROLES[name], False
+    if (parts := _UNIT.fullmatch(name)) and parts[1] in _ROLES:
+        role, rank = _ROLES[parts[1]]
+        # Only a time has a unit: `narrations` is a plural, and `narration_timestamp` no sentence.
+        is_plural = name == f"{parts[1]}s" and not re.search(r"[ _]\(?s\)?$", title.lower())
+        if role in TIMES or is_plural:
+            return role, rank, parts[2] in _MILLISECONDS
+    return None
+
+
+def ambiguity(place: str, role: str, first: Column, second: Column) -> InputError:
+    return InputError(
+        f"{place}: {first.title!r} or {second.title!r} could be the {role}; rename one"
+    )
 
 
 def lacking(columns: dict[str, Column]) -> list[str]:
-    """An event's length may stand in for its end."""
+    """The roles that an event needs and no column has. Its length may stand in for its end."""
     roles = columns.keys() | ({"end"} if has_lengths(columns) else set())
     return [role for role in ("video", "start", "end", "sentence") if role not in roles]
 
@@ -66,3 +98,13 @@ def lacking(columns: dict[str, Column]) -> list[str]:
 def has_lengths(columns: dict[str, Column]) -> bool:
     """Whether the duration may be each event's, and not the video's."""
     return "duration" in columns and columns["duration"].rank > 0
+
+
+def refuse_frames(titles: Iterable[str], columns: dict[str, Column], place: str) -> None:
+    """Names the cause where the only times are frame numbers, whose rate is not known."""
+    frames = [title for title in titles if _FRAMES.search(title[:100])]
+    if frames and columns and "start" not in columns:
+        raise InputError(
+            f"{place}: {frames[0]!r} counts frames, and seconds are needed; divide by the frame "
+            "rate, into columns named start and end"
+        )

@@ -1,24 +1,37 @@
-"""The one way in for annotations."""
+"""The one way in for annotations and predictions."""
 
 import logging
+import re
+from dataclasses import replace
 from typing import Any
 
 from dvcray.annotations.activitynet import parse_activitynet
 from dvcray.annotations.charades import parse_charades
+from dvcray.annotations.elan import parse_elan
+from dvcray.annotations.folders import read_folder, video_named_by
+from dvcray.annotations.prediction_tables import parse_parquet, parse_unedited_csv
 from dvcray.annotations.records import parse_json_lines, parse_records
-from dvcray.annotations.subsets import Subsets, canonical_subset
-from dvcray.annotations.subtitles import SUFFIXES, read_subtitles
+from dvcray.annotations.submissions import FORMAT, is_submission, parse_submission
+from dvcray.annotations.subsets import Gatherer, Subsets, canonical_subset
+from dvcray.annotations.subtitles import SUFFIXES, parse_subtitles
 from dvcray.annotations.tables import parse_table
-from dvcray.annotations.text import read_text
+from dvcray.annotations.text import MAX_TEXT_BYTES, decode
+from dvcray.annotations.timelines import parse_timelines
+from dvcray.annotations.via import parse_via
 from dvcray.annotations.youcook2 import parse_youcook2
 from dvcray.errors import InputError
-from dvcray.events import AnnotatedVideo
-from dvcray.json_files import read_json
+from dvcray.events import AnnotatedVideo, Event
+from dvcray.json_files import parse_json
 from dvcray.storage import Location, PathLike
 
 log = logging.getLogger(__name__)
 
-_WORKBOOKS = (".xlsx", ".xls", ".ods", ".numbers")
+_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
+_JSON_LINES = (".jsonl", ".ndjson")
+_TABLES = (".csv", ".tsv", ".tab", ".txt")
+_KINDS = ".json, .jsonl, .csv, .tsv, .txt, .parquet, .srt and .vtt files, and folders of captions"
+# In UTF-8, UTF-16 or UTF-32, with or without a byte order mark.
+_JSON_START = re.compile(rb'[\xef\xbb\xbf\xfe\xff\0\s]*(\[[\0\s]*)?\{[\0\s]*"')
 
 
 def read_annotations(source: PathLike, subset: str | None = None) -> dict[str, AnnotatedVideo]:
@@ -57,25 +70,82 @@ def read_annotations(source: PathLike, subset: str | None = None) -> dict[str, A
     return videos
 
 
+def read_predictions(source: PathLike) -> dict[str, list[Event]]:
+    """Each video's events in file order, from our own files or anyone's."""
+    location = Location.of(source)
+    if location.is_folder():
+        subsets = _read(location)
+    else:
+        content = location.read_bytes(MAX_TEXT_BYTES)
+        if _is_json(content, location):
+            return parse_submission(parse_json(content, str(location)), location)
+        if (predictions := _parse_prediction_table(content, location)) is not None:
+            return predictions
+        subsets = _parse_text(content, location)
+    return {key: list(video.events) for each in subsets.values() for key, video in each.items()}
+
+
 def _read(location: Location) -> Subsets:
-    name, source = location.name.lower(), str(location)
-    if name.endswith(SUFFIXES) or location.is_folder():
-        return {"": read_subtitles(location)}
+    if location.is_folder():
+        return {"": read_folder(location, _read)}
+    content = location.read_bytes(MAX_TEXT_BYTES)
+    if _is_json(content, location):
+        return _parse_json(parse_json(content, str(location)), location)
+    if (predictions := _parse_prediction_table(content, location)) is not None:
+        return _as_labels(predictions, location)
+    return _parse_text(content, location)
+
+
+def _is_json(content: bytes, file: Location) -> bool:
+    """`predict` writes JSON under any other name, and once did under .csv and .parquet too."""
+    name = file.name.lower()
+    if name.endswith(_JSON_LINES):
+        return content.startswith(f'{{"format": "{FORMAT}"'.encode())
+    return name.endswith(".json") or bool(_JSON_START.match(content))
+
+
+def _parse_prediction_table(content: bytes, file: Location) -> dict[str, list[Event]] | None:
+    if file.name.lower().endswith(".parquet"):
+        return parse_parquet(content, file)
+    return parse_unedited_csv(content, file)
+
+
+def _parse_text(content: bytes, file: Location) -> Subsets:
+    name, source = file.name.lower(), str(file)
     if name.endswith(_WORKBOOKS):
-        raise InputError(f"{location}: workbooks are not read; save the sheet as CSV UTF-8")
-    if name.endswith((".jsonl", ".ndjson")):
-        return parse_json_lines(read_text(location), source)
-    if name.endswith((".csv", ".tsv", ".tab", ".txt")):
-        text = read_text(location)
-        if name.endswith(".txt") and "##" in text:
-            return parse_charades(text, source)
-        return parse_table(text, source)
-    return _parse_json(read_json(location), source)
+        raise InputError(f"{file}: workbooks are not read; save the sheet as CSV UTF-8")
+    if not name.endswith((*SUFFIXES, *_JSON_LINES, *_TABLES)):
+        advice = "; from ELAN, export tab-delimited text" * name.endswith(".eaf")
+        raise InputError(f"{file}: this kind of file is not read; the kinds are {_KINDS}{advice}")
+    text = decode(content, file)
+    if name.endswith(SUFFIXES):
+        video_id = video_named_by(file)
+        return {"": {video_id: AnnotatedVideo(video_id, None, parse_subtitles(text, source))}}
+    if name.endswith(_JSON_LINES):
+        return parse_json_lines(text, source)
+    is_plain = name.endswith(".txt")
+    for parse in (*[parse_timelines] * is_plain, parse_elan, parse_via):
+        if (subsets := parse(text, source)) is not None:
+            return subsets
+    return parse_charades(text, source) if is_plain and "##" in text else parse_table(text, source)
 
 
-def _parse_json(document: Any, source: str) -> Subsets:
+def _parse_json(document: Any, file: Location) -> Subsets:
+    source = str(file)
     if isinstance(document, list):
         return parse_records((f"{source}: entry {n}", each) for n, each in enumerate(document, 1))
     if isinstance(document, dict) and isinstance(document.get("database"), dict):
         return parse_youcook2(document["database"], source)
+    if isinstance(document, dict) and document.keys() >= {"project", "attribute", "metadata"}:
+        raise InputError(f"{file}: this is a VIA project; export its temporal segments as CSV")
+    if is_submission(document):
+        return _as_labels(parse_submission(document, file), file)
     return {"": parse_activitynet(document, source)}
+
+
+def _as_labels(predictions: dict[str, list[Event]], file: Location) -> Subsets:
+    gatherer = Gatherer()
+    for video_id, events in predictions.items():
+        labels = [replace(event, confidence=None) for event in events]
+        gatherer.add(f"{file}: video {video_id!r}", video_id, labels)
+    return gatherer.subsets()

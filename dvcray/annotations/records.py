@@ -1,12 +1,12 @@
-"""JSON Lines, or a JSON list. Each record is an event, or each is a whole video."""
+"""JSON Lines, or a JSON list. Each record is an event, a query's windows, or a whole video."""
 
 from collections.abc import Iterable
 from typing import Any
 
-from dvcray.annotations.activitynet import parse_video
-from dvcray.annotations.columns import find_columns, lacking
+from dvcray.annotations.activitynet import parse_span, parse_video
+from dvcray.annotations.columns import Column, find_columns, lacking, refuse_frames
+from dvcray.annotations.rows import Row, gather_rows, row_of
 from dvcray.annotations.subsets import Gatherer, Subsets
-from dvcray.annotations.tables import gather_rows
 from dvcray.errors import InputError
 from dvcray.json_files import parse_json
 
@@ -17,22 +17,22 @@ def parse_json_lines(text: str, source: str) -> Subsets:
 
 
 def parse_records(placed: Iterable[tuple[str, Any]]) -> Subsets:
-    records = [(place, _flattened(record, place)) for place, record in placed]
+    records = [(place, flat) for place, record in placed for flat in _flattened(record, place)]
     if not records:
         return {}
     first_place, first = records[0]
-    columns = find_columns(dict.fromkeys(key for _, each in records for key in each), first_place)
+    keys = dict.fromkeys(key for _, each in records for key in each)
+    columns = find_columns(keys, first_place)
     are_videos = "timestamps" in first
     if missing := [role for role in lacking(columns) if role == "video" or not are_videos]:
+        refuse_frames(keys, columns, first_place)
         raise InputError(
             f"{first_place} has no {' or '.join(missing)}; a record looks like "
             '{"video": "ID", "start": 0, "end": 5, "sentence": "..."}'
         )
-    roles = [role for role in columns if role in ("video", "subset") or not are_videos]
-    rows = [
-        (place, {role: _cell(record.get(columns[role].title), place) for role in roles})
-        for place, record in records
-    ]
+    roles = ("video", "subset") if are_videos else columns.keys() - {"confidence"}
+    columns = {role: column for role, column in columns.items() if role in roles}
+    rows = [_row(place, record, columns) for place, record in records]
     if not are_videos:
         return gather_rows(rows, columns, usual_mark=".")
     gatherer = Gatherer()
@@ -41,13 +41,24 @@ def parse_records(placed: Iterable[tuple[str, Any]]) -> Subsets:
     return gatherer.subsets()
 
 
-def _flattened(record: Any, place: str) -> dict[str, Any]:
+def _flattened(record: Any, place: str) -> list[dict[str, Any]]:
+    """The record with its span as a start and an end, once for each span that it has."""
     if not isinstance(record, dict):
         raise InputError(f"{place}: a record is a JSON object, not {record!r:.40}")
+    if isinstance(windows := record.get("relevant_windows"), list):
+        # QVHighlights' duration is the video's, even where a window is as long.
+        query = {"video_duration": record["duration"]} | record if "duration" in record else record
+        spans = [parse_span(window, place) for window in windows]
+        events = [query | {"start": start, "end": end} for start, end in spans]
+        return events or [query | {"start": None, "end": None, "query": None}]
     for key in ("timestamp", "segment", "span"):
         if isinstance(span := record.get(key), list) and len(span) == 2:
-            return record | {"start": span[0], "end": span[1]}
-    return record
+            return [record | {"start": span[0], "end": span[1]}]
+    return [record]
+
+
+def _row(place: str, record: dict[str, Any], columns: dict[str, Column]) -> Row:
+    return row_of(place, columns, lambda column: _cell(record.get(column.title), place), ".")
 
 
 def _cell(value: Any, place: str) -> str:

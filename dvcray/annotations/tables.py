@@ -3,26 +3,20 @@
 import csv
 import io
 import logging
-import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import islice
 
-from dvcray.annotations.columns import Column, find_columns, has_lengths, lacking
-from dvcray.annotations.subsets import Gatherer, Subsets
-from dvcray.annotations.times import decimal_mark, parse_time
+from dvcray.annotations.columns import Column, find_columns, lacking, refuse_frames
+from dvcray.annotations.rows import Row, gather_rows, row_of
+from dvcray.annotations.spreadsheets import names_a_total
+from dvcray.annotations.subsets import Subsets
 from dvcray.errors import InputError
-from dvcray.events import Event
 
 log = logging.getLogger(__name__)
 
 _DELIMITERS = ",;\t|"
 _MAX_LINES_ABOVE_HEADER = 50
-_FOOTERS = ("total", "totals", "grand total", "sum", "average")
-_TIMES = ("start", "end", "duration")
-
-Row = tuple[str, dict[str, str]]
-"""Its place, and its cells by role."""
 
 
 def parse_table(text: str, source: str) -> Subsets:
@@ -31,9 +25,11 @@ def parse_table(text: str, source: str) -> Subsets:
     last = columns["sentence"].index + 1
     width = len(titles) if any(titles[last:]) else last
     swallowed_row = re.compile(rf"\n.{{0,300}}(\{delimiter} *\d[\d:.]*){{2}}")
+    usual_mark = "," if delimiter == ";" else None
     rows: list[Row] = []
-    for place, cells in _rows(text, delimiter, num_skipped, source):
-        if not any(cells) or cells == titles:
+    totals = []
+    for place, cells in read_rows(text, delimiter, num_skipped, source):
+        if cells == titles:
             continue
         if any(cells[width:]):
             raise InputError(
@@ -42,94 +38,66 @@ def parse_table(text: str, source: str) -> Subsets:
         if any(map(swallowed_row.search, cells)):
             raise InputError(f"{place}: a cell runs on over other rows; check its quotation marks")
         cells += [""] * len(titles)
-        rows.append((place, {role: cells[column.index] for role, column in columns.items()}))
-    return gather_rows(rows, columns, usual_mark="," if delimiter == ";" else None)
+        if _is_total(cells, columns):
+            totals.append(place)
+        else:
+            rows.append(_row(place, cells, columns, usual_mark))
+    if totals:
+        others = f", as are {len(totals) - 1:,} more" if totals[1:] else ""
+        log.warning(f"{totals[0]} looks like a total, and is left out{others}")
+    return gather_rows(rows, columns, usual_mark)
 
 
-def gather_rows(rows: Sequence[Row], columns: dict[str, Column], usual_mark: str | None) -> Subsets:
-    cells = [row.get(role, "") for _, row in rows for role in _TIMES]
-    has_points = any("." in cell for cell in cells)
-    mark = decimal_mark(cells) or (None if has_points else usual_mark)
-    times = [
-        {
-            role: parse_time(
-                row[role], f"{place}, {columns[role].title}", mark, columns[role].in_ms
-            )
-            for role in _TIMES
-            if row.get(role)
-        }
-        for place, row in rows
-    ]
-    if has_lengths(columns) and _are_lengths(times, has_ends="end" in columns):
-        if rows and "end" not in columns:
-            title = columns["duration"].title
-            log.info(f"{rows[0][0]}: no column is named for the end, so each event lasts {title!r}")
-        for each in times:
-            if (length := each.pop("duration", None)) is not None and "start" in each:
-                each.setdefault("end", round(each["start"] + length, 9))
-    if rows and not any(row["sentence"] for _, row in rows):
-        raise InputError(
-            f"{rows[0][0]}: {columns['sentence'].title} is empty, here and in every row"
-        )
-    gatherer = Gatherer()
-    for (place, row), each in zip(rows, times, strict=True):
-        events = []
-        # A row with only a video and its duration says that nothing happens in it.
-        if row["sentence"] or each.keys() != {"duration"}:
-            for role in ("start", "end"):
-                if role not in each:
-                    raise InputError(f"{place} has no {role}; fill it in, or delete the row")
-            events.append(Event(each["start"], each["end"], _unescaped(row["sentence"])))
-        elif row["video"].lower().rstrip(":") in _FOOTERS:
-            raise InputError(f"{place} looks like a total, and not a video; delete the row")
-        name, subset = _unescaped(row["video"]), row.get("subset", "")
-        gatherer.add(place, name, events, each.get("duration"), subset)
-    return gatherer.subsets()
+def _row(place: str, cells: list[str], columns: dict[str, Column], mark: str | None) -> Row:
+    return row_of(place, columns, lambda column: cells[column.index], mark)
 
 
-def _are_lengths(times: Sequence[dict[str, float]], has_ends: bool) -> bool:
-    whole = [each for each in times if len(each) == len(_TIMES)]
-    return not has_ends or (
-        any(each["start"] for each in whole)
-        and all(math.isclose(abs(e["end"] - e["start"]), e["duration"], abs_tol=0.5) for e in whole)
-    )
-
-
-def _unescaped(cell: str) -> str:
-    """An apostrophe keeps a spreadsheet from taking text for a formula or a number."""
-    return re.sub(r"^'(?=[=+@-]|\d+$)", "", cell)
+def _is_total(cells: list[str], columns: dict[str, Column]) -> bool:
+    """A video may be named `total`, so a row with a start and a sentence is always an event."""
+    video, start, sentence = (cells[columns[role].index] for role in ("video", "start", "sentence"))
+    if video and start and any(map(str.isalpha, sentence)):
+        return False
+    return any(map(names_a_total, [video] if video else cells))
 
 
 def _find_header(text: str, source: str) -> tuple[str, int, list[str], dict[str, Column]]:
     """Its delimiter, the number of lines up to its end, its titles and their roles."""
     nearest: dict[str, Column] = {}
-    for number, line in enumerate(islice(io.StringIO(text), _MAX_LINES_ABOVE_HEADER + 1), 1):
-        for delimiter in _DELIMITERS:
-            cells = next(
-                csv.reader([line[:50_000]], delimiter=delimiter, skipinitialspace=True), []
-            )
-            titles = [cell.strip() for cell in cells]
-            columns = find_columns(titles, f"{source}: line {number}")
-            if not lacking(columns):
-                return delimiter, number, titles, columns
-            nearest = max(nearest, columns, key=len)
+    nearest_titles: list[str] = []
+    for delimiter, number, titles in possible_headers(text):
+        columns = find_columns(titles, f"{source}: line {number}")
+        if not lacking(columns):
+            return delimiter, number, titles, columns
+        if len(columns) > len(nearest):
+            nearest, nearest_titles = columns, titles
+    refuse_frames(nearest_titles, nearest, source)
     raise InputError(
         f"{source}: no header names a column for the {' or the '.join(lacking(nearest))}; a table "
         "needs one such as video,start,end,sentence"
     )
 
 
-def _rows(
+def possible_headers(text: str) -> Iterator[tuple[str, int, list[str]]]:
+    """Splits each of the first lines at each delimiter: the delimiter, line number and cells."""
+    for number, line in enumerate(islice(io.StringIO(text), _MAX_LINES_ABOVE_HEADER + 1), 1):
+        for delimiter in _DELIMITERS:
+            reader = csv.reader([line[:50_000]], delimiter=delimiter, skipinitialspace=True)
+            yield delimiter, number, [cell.strip() for cell in next(reader, [])]
+
+
+def read_rows(
     text: str, delimiter: str, num_skipped: int, source: str
 ) -> Iterator[tuple[str, list[str]]]:
+    """The place and the trimmed cells of each row that is not empty."""
     lines = islice(io.StringIO(text), num_skipped, None)
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
     while True:
         place = f"{source}: line {num_skipped + reader.line_num + 1}"
         try:
-            cells = next(reader)
+            cells = [cell.replace("\xa0", " ").strip() for cell in next(reader)]
         except StopIteration:
             return
         except csv.Error as error:
             raise InputError(f"{place}: {error}; check its quotation marks") from None
-        yield place, [cell.replace("\xa0", " ").strip() for cell in cells]
+        if any(cells):
+            yield place, cells

@@ -7,8 +7,12 @@ MAX_TEXT_BYTES = 2**30
 
 
 def read_text(file: Location) -> str:
+    return decode(file.read_bytes(MAX_TEXT_BYTES), file)
+
+
+def decode(content: bytes, file: Location) -> str:
     try:
-        text = file.read_bytes(MAX_TEXT_BYTES).decode("utf-8-sig")
+        text = content.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise InputError(

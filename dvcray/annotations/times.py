@@ -47,6 +47,10 @@ def parse_time(text: str, place: str, mark: str | None = None, in_ms: bool = Fal
     raise InputError(f"{place}: {text!r:.40} is not a time; write seconds, M:SS or H:MM:SS.mmm")
 
 
+def is_clock(text: str) -> bool:
+    return bool(_CLOCK.fullmatch(text))
+
+
 def _plain(text: str) -> str:
     """With ordinary digits, and no spaces between groups of three."""
     return re.sub(r"(?<=\d) (?=\d{3}\b)", "", unicodedata.normalize("NFKC", text).strip())

@@ -25,7 +25,7 @@ ModelArgument = Annotated[
 def predict(
     model: ModelArgument,
     table: Annotated[str, typer.Argument(help="A feature table.")],
-    out: Annotated[str, typer.Option(help="The predictions file to write.")],
+    out: Annotated[str, typer.Option(help="The file to write: .json, .parquet or .csv.")],
     videos_in: Annotated[
         str | None, typer.Option(help="Only the videos of this annotation file.")
     ] = None,

@@ -6,8 +6,9 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
-from dvcray.annotations.files import read_annotations
+from dvcray.annotations.files import read_annotations, read_predictions
 from dvcray.annotations.mending import describe_mending, mend_events
+from dvcray.annotations.units import misfit_with_durations, misfit_with_references
 from dvcray.errors import InputError
 from dvcray.events import AnnotatedVideo, Event, match_ids
 from dvcray.metrics.blind import BlindBaseline, duration_of
@@ -19,7 +20,6 @@ from dvcray.metrics.results import DEFAULT_RESAMPLES, BlindScores, Comparison, E
 from dvcray.metrics.scorer import Scorer
 from dvcray.metrics.significance import check_resampling
 from dvcray.metrics.statistics import VideoStatistics
-from dvcray.outputs.predictions import read_predictions
 from dvcray.storage import Location, PathLike
 
 log = logging.getLogger(__name__)
@@ -84,7 +84,7 @@ def read_for_scoring(
     predicted = [(file, read_predictions(file)) for file in predictions]
     annotated = {file: read_annotations(file, "val") for file in as_locations(references)}
     for file, videos in annotated.items():
-        _check_events(file, {video.id: video.events for video in videos.values()})
+        _check_events(file, _events_of(videos))
         if not is_english([event.sentence for video in videos.values() for event in video.events]):
             log.warning(f"{file}: it is not English; only {', '.join(ANY_LANGUAGE)} hold for it")
     for file, events in predicted:
@@ -94,7 +94,30 @@ def read_for_scoring(
         for other, videos in annotated.items():
             if not match_ids(events, videos):
                 log.warning(f"{other}: {file.name} has none of its videos, so SODA_c leaves it out")
+    _warn_of_units(dict(predicted), annotated)
     return [events for _, events in predicted], list(annotated.values())
+
+
+def _warn_of_units(
+    predicted: Mapping[Location, _Videos],
+    annotated: Mapping[Location, Mapping[str, AnnotatedVideo]],
+) -> None:
+    """Only warns, since a poor system's times can be as far off and must still be scored."""
+    for other, videos in annotated.items():
+        references = _events_of(videos)
+        durations = {key: v.duration_seconds for key, v in videos.items() if v.duration_seconds}
+        if misfit := misfit_with_durations(references, durations):
+            log.warning(f"{other}: {misfit}")
+            continue
+        for file, events in predicted.items():
+            if misfit := misfit_with_references(events, references):
+                log.warning(f"{file} and {other}: {misfit}")
+            elif misfit := misfit_with_durations(events, durations):
+                log.warning(f"{file}: {misfit}")
+
+
+def _events_of(videos: Mapping[str, AnnotatedVideo]) -> _Videos:
+    return {key: video.events for key, video in videos.items()}
 
 
 def _score_files(
@@ -124,6 +147,7 @@ def _score_blind(
     tally: Counter[str] = Counter()
     for file in files:
         videos = read_annotations(file, "train")
+        _warn_of_units({}, {file: videos})
         mended = [
             AnnotatedVideo(v.id, duration_of(v), mend_events(v.events, duration_of(v), tally))
             for v in videos.values()

@@ -5,6 +5,8 @@ import html
 import io
 from collections.abc import Callable, Mapping, Sequence
 
+from dvcray.annotations.prediction_tables import COLUMNS
+from dvcray.annotations.spreadsheets import escape
 from dvcray.errors import InputError
 from dvcray.events import Event
 from dvcray.outputs.predictions import predictions_text
@@ -72,19 +74,14 @@ def _vtt(captions: Captions) -> str:
 def _csv(captions: Captions) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(["video", "start_seconds", "end_seconds", "sentence", "confidence"])
+    writer.writerow(COLUMNS)
     for video_id, events in captions.items():
         for event in events:
             span = f"{event.start_seconds:.3f}", f"{event.end_seconds:.3f}"
             confidence = "" if event.confidence is None else f"{event.confidence:.4f}"
-            writer.writerow([_no_formula(video_id), *span, _no_formula(event.sentence), confidence])
+            name, sentence = (escape(_one_line(cell)) for cell in (video_id, event.sentence))
+            writer.writerow([name, *span, sentence, confidence])
     return text.getvalue()
-
-
-def _no_formula(cell: str) -> str:
-    """A spreadsheet takes what follows an apostrophe as text."""
-    cell = _one_line(cell)
-    return f"'{cell}" if cell.startswith(("=", "+", "-", "@")) else cell
 
 
 def _one_line(sentence: str) -> str:

@@ -1,67 +1,102 @@
-"""Predictions files: the ActivityNet Challenge submission format, with a confidence per event."""
+"""Writes predictions as Parquet, CSV, or JSON in the ActivityNet Challenge submission format."""
 
+import csv
+import io
 import json
 import math
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, BinaryIO
 
-from dvcray.annotations.activitynet import parse_span
+import pyarrow as pa
+
+from dvcray.annotations.prediction_tables import COLUMNS, CSV_HEADER, PARQUET_HEADER_KEY
+from dvcray.annotations.spreadsheets import escape
+from dvcray.annotations.submissions import FORMAT, FORMAT_VERSION
 from dvcray.errors import InputError
 from dvcray.events import Event
-from dvcray.json_files import read_json, require_format
+from dvcray.groups import in_groups
 from dvcray.storage import Location, PathLike
 
-FORMAT, FORMAT_VERSION = "dvcray predictions file", 1
-_HEADER = {
-    "format": FORMAT,
-    "format_version": FORMAT_VERSION,
+_Items = Iterable[tuple[str, Sequence[Event]]]
+_Row = tuple[str, float | None, float | None, str | None, float | None]
+
+_FORMAT_HEADER = {"format": FORMAT, "format_version": FORMAT_VERSION}
+_HEADER = _FORMAT_HEADER | {
     # The challenge's toolkits refuse a file without these two, and never read them.
     "version": "VERSION 1.0",
     "external_data": {"used": True, "details": "features from a pretrained backbone"},
 }
-_SHAPE = '{"results": {"ID": [{"timestamp": [START, END], "sentence": "..."}, ...]}}'
-
-
-def read_predictions(file: PathLike) -> dict[str, list[Event]]:
-    """Each video's events in file order, from our own files or anyone's."""
-    location = Location.of(file)
-    document = read_json(location)
-    if isinstance(document, dict) and "format" in document and "format_version" in document:
-        require_format(document, FORMAT, FORMAT_VERSION, location)
-    results = document.get("results") if isinstance(document, dict) else None
-    if not isinstance(results, dict):
-        raise InputError(f"{location}: no 'results' by video; predictions look like {_SHAPE}")
-    return {
-        video_id: _parse_events(entries, f"{location}: video {video_id!r}")
-        for video_id, entries in results.items()
-    }
+_ROWS_PER_GROUP = 50_000
 
 
 def write_predictions(file: PathLike, predictions: Mapping[str, Sequence[Event]]) -> None:
     write_predictions_stream(file, predictions.items())
 
 
-def write_predictions_stream(file: PathLike, items: Iterable[tuple[str, Sequence[Event]]]) -> int:
-    """Writes videos as they come, one a line, and counts them. The file appears whole or not."""
+def write_predictions_stream(file: PathLike, items: _Items) -> int:
+    """Writes videos as they come, and counts them. The file appears whole or not at all.
+
+    A name that ends in `.parquet` or `.csv` picks that format, and any other gets JSON.
+    """
     location = Location.of(file)
-    seen: set[str] = set()
     if location.is_folder():
         raise InputError(f"{location}: this is a folder, and a file is needed")
+    _, dot, suffix = location.name.lower().rpartition(".")
+    write = {".parquet": _write_parquet, ".csv": _write_csv}.get(dot + suffix, _write_json)
+    seen: set[str] = set()
     with location.replacing() as draft:
-        draft.write(json.dumps(_HEADER).removesuffix("}").encode() + b', "results": {')
-        for video_id, events in items:
-            place = f"{location}: video {video_id!r}"
-            if video_id in seen:
-                raise InputError(f"{place} comes twice, so one would be lost")
-            try:
-                entries = json.dumps(as_records(events), allow_nan=False)
-            except ValueError:
-                raise InputError(f"{place}: a time or a confidence is not finite") from None
-            draft.write(f"{',' if seen else ''}\n{json.dumps(video_id)}: {entries}".encode())
-            seen.add(video_id)
-        draft.write(b"\n}}\n")
+        write(draft, _checked(items, seen, location))
     return len(seen)
+
+
+def _checked(items: _Items, seen: set[str], file: Location) -> _Items:
+    for video_id, events in items:
+        place = f"{file}: video {video_id!r}"
+        if video_id in seen:
+            raise InputError(f"{place} comes twice, so one would be lost")
+        numbers = (n for e in events for n in (e.start_seconds, e.end_seconds, e.confidence or 0))
+        if not all(map(math.isfinite, numbers)):
+            raise InputError(f"{place}: a time or a confidence is not finite")
+        seen.add(video_id)
+        yield video_id, events
+
+
+def _write_json(draft: BinaryIO, items: _Items) -> None:
+    draft.write(json.dumps(_HEADER).removesuffix("}").encode() + b', "results": {')
+    for number, (video_id, events) in enumerate(items):
+        line = f"{json.dumps(video_id)}: {json.dumps(as_records(events))}"
+        draft.write(f"{',' if number else ''}\n{line}".encode())
+    draft.write(b"\n}}\n")
+
+
+def _write_parquet(draft: BinaryIO, items: _Items) -> None:
+    import pyarrow.parquet as pq  # Slow to import, and most files are JSON.
+
+    types = (pa.string(), pa.float64(), pa.float64(), pa.string(), pa.float64())
+    metadata = {PARQUET_HEADER_KEY: json.dumps(_FORMAT_HEADER)}
+    schema = pa.schema(list(zip(COLUMNS, types, strict=True)), metadata)
+    with pq.ParquetWriter(draft, schema, compression="zstd") as writer:
+        for rows in in_groups(_rows(items), _ROWS_PER_GROUP):
+            writer.write_table(pa.table(list(zip(*rows, strict=True)), schema=schema))
+
+
+def _write_csv(draft: BinaryIO, items: _Items) -> None:
+    draft.write(CSV_HEADER.encode())
+    for rows in in_groups(_rows(items), _ROWS_PER_GROUP):
+        text = io.StringIO()
+        csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC).writerows(
+            [escape(cell) if isinstance(cell, str) else cell for cell in row] for row in rows
+        )
+        draft.write(text.getvalue().encode())
+
+
+def _rows(items: _Items) -> Iterator[_Row]:
+    for video_id, events in items:
+        if not events:
+            yield video_id, None, None, None, None
+        for entry in as_records(events):
+            start, end = entry["timestamp"]
+            yield video_id, start, end, entry["sentence"], entry.get("confidence")
 
 
 def predictions_text(predictions: Mapping[str, Sequence[Event]]) -> str:
@@ -78,30 +113,3 @@ def _entry(event: Event) -> dict[str, Any]:
     span = [float(event.start_seconds), float(event.end_seconds)]
     confidence = {} if event.confidence is None else {"confidence": float(event.confidence)}
     return {"timestamp": span, "sentence": event.sentence, **confidence}
-
-
-def _parse_events(entries: Any, place: str) -> list[Event]:
-    if not isinstance(entries, list):
-        raise InputError(f"{place}: its events must be a list; predictions look like {_SHAPE}")
-    return [
-        _parse_event(entry, f"{place}, event {number}") for number, entry in enumerate(entries, 1)
-    ]
-
-
-def _parse_event(entry: Any, place: str) -> Event:
-    for key in ("timestamp", "sentence"):
-        if not isinstance(entry, dict) or key not in entry:
-            raise InputError(f"{place} has no '{key}'; predictions look like {_SHAPE}")
-    if not isinstance(entry["sentence"], str):
-        raise InputError(f"{place}: a sentence is text, not {entry['sentence']!r:.40}")
-    start, end = parse_span(entry["timestamp"], place)
-    return Event(start, end, entry["sentence"], _parse_confidence(entry.get("confidence"), place))
-
-
-def _parse_confidence(value: Any, place: str) -> float | None:
-    if value is None:
-        return None
-    with suppress(TypeError, ValueError, OverflowError):
-        if math.isfinite(confidence := float(value)):
-            return confidence
-    raise InputError(f"{place}: the confidence {value!r:.40} is not a finite number")

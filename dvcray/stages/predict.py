@@ -56,7 +56,7 @@ def predict(
     precision: str = "auto",
     batch_size: int = 16,
 ) -> PredictResult:
-    """Caption a table's videos into a predictions file.
+    """Caption a table's videos into a predictions file: Parquet or CSV by its suffix, or JSON.
 
     `videos_in` keeps to the videos of an annotation file. With `segments`, another such file, the
     model describes that file's spans instead of finding its own.

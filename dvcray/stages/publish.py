@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import dvcray
+from dvcray.annotations.files import read_predictions
 from dvcray.models.card import ModelCard
 from dvcray.models.folder import BACKBONE_FOLDER, checksum_backbone, save_model
 from dvcray.models.tuner.config import TunerConfig
 from dvcray.models.windows import Windows
-from dvcray.outputs.predictions import read_predictions
 from dvcray.outputs.report.content import report_content
 from dvcray.outputs.report.page import render_page
 from dvcray.storage import Location

@@ -10,6 +10,7 @@ from itertools import combinations, islice
 
 from dvcray.annotations.files import read_annotations
 from dvcray.annotations.mending import describe_mending, is_in_order, mend_events
+from dvcray.annotations.units import misfit_with_durations
 from dvcray.errors import InputError
 from dvcray.events import AnnotatedVideo, Event, match_ids
 from dvcray.features.table import FeatureTable
@@ -114,7 +115,9 @@ def with_features(
         )
     found = {known: replace(videos[video_id], id=known) for video_id, known in matches.items()}
     _check_durations(file, found, table)
-    _check_times(file, found, table)
+    events = {key: video.events for key, video in found.items()}
+    if misfit := misfit_with_durations(events, table.durations):
+        raise InputError(f"{file}: {misfit}")
     return found
 
 
@@ -141,19 +144,6 @@ def _check_durations(file: PathLike, videos: Videos, table: FeatureTable) -> Non
             "--annotations or the right --fps"
         )
     log.warning(f"{problem}. The table's durations are used")
-
-
-def _check_times(file: PathLike, videos: Videos, table: FeatureTable) -> None:
-    """With no durations to compare, this is what shows milliseconds or frames taken for seconds."""
-    ends = [(event.end_seconds, key) for key, video in videos.items() for event in video.events]
-    late = [(end, key) for end, key in ends if end > 2 * table.durations[key] + 3]
-    if 2 * len(late) > len(ends):
-        end, key = late[0]
-        raise InputError(
-            f"{file}: most events end long after their videos, such as at {end:g} s in {key!r}, "
-            f"which lasts {table.durations[key]:g} s. Check that times are in seconds; a "
-            "spreadsheet takes 1:30 for an hour and a half"
-        )
 
 
 def _hold_out(videos: Videos) -> tuple[dict[str, AnnotatedVideo], dict[str, AnnotatedVideo]]:

@@ -24,7 +24,7 @@ def test_a_file_reads_as_editors_save_it(tmp_path, encoding):
     ("text", "message"),
     [
         ("", "line 1, column 1: not valid JSON"),
-        ('{"results": {"a": []}}', "these are predictions"),
+        ('{"results": {"a": [{}]}}', "video 'a', event 1 has no 'timestamp'"),
         ("[]", "no videos found"),
         ('{"a": {}, "a": {}}', "the key 'a' appears twice"),
         ('{"a": {"duration": 3}}', "video 'a' has no 'timestamps'"),

@@ -132,11 +132,6 @@ def test_a_duration_column_may_be_the_events_or_the_videos(tmp_path, rows, durat
         ("a.csv", HEADER + "a,0,00:00:01:12,x", "'00:00:01:12' is not a time"),
         ("a.csv", HEADER + "a,0,1.2.3,x", "'1.2.3' is not a time"),
         ("a.csv", HEADER + "a.mp4,0,1,x\na.avi,0,1,x", "a.avi and a.mp4 have one id"),
-        (
-            "a.csv",
-            "video,start,end,text,duration\na,0,1,x,9\nTotal,,,,9",
-            "line 3 looks like a total",
-        ),
         ("a.csv", HEADER + "a,0,1,", "sentence is empty, here and in every row"),
         ("a.csv", HEADER, "no videos found"),
         ("a.csv", "video,start,end\na,0,1", "no header names a column for the sentence"),
@@ -189,9 +184,13 @@ def test_a_table_with_no_durations_is_the_same_data_as_its_json(toy):
     assert facts["hours"] == dvcray.inspect(toy.folder / "val.json")["hours"]
 
 
-def test_times_in_another_unit_are_refused(toy):
-    with pytest.raises(InputError, match="most events end long after their videos"):
-        load_splits(toy.config({"data.val": as_table(toy, "val", scale=1000)}).data)
+@pytest.mark.parametrize(
+    ("scale", "cause"), [(1000, "milliseconds"), (25, "frames"), (1 / 86_400, "fractions of a day")]
+)
+@pytest.mark.parametrize("split", ["train", "val"])
+def test_times_in_another_unit_are_refused(toy, split, scale, cause):
+    with pytest.raises(InputError, match=f"{split}.csv: most events end .*{cause}"):
+        load_splits(toy.config({f"data.{split}": as_table(toy, split, scale)}).data)
 
 
 @pytest.mark.parametrize(

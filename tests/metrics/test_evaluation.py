@@ -4,6 +4,8 @@ import pytest
 
 import dvcray
 from dvcray import InputError
+from dvcray.metrics.scorer import SCORE_NAMES
+from dvcray.training.selection import merit_of
 
 EVENT = {"timestamp": [0, 10], "sentence": "a man chops an onion"}
 VIDEO = {"duration": 10, "timestamps": [[0, 10]], "sentences": ["A man chops an onion."]}
@@ -99,3 +101,45 @@ def test_compare_gives_b_minus_a_and_warns_of_unequal_coverage(write, references
     assert comparison.a == dvcray.evaluate(a, references)
     assert comparison.differences["meteor"].difference == pytest.approx(50)
     assert "only one of the two files has 1 video ('v_b')" in caplog.text
+
+
+@pytest.mark.parametrize("scale", [1000, 25, 1 / 86_400])
+@pytest.mark.parametrize("duration", [None, 10])
+@pytest.mark.parametrize("side", ["predictions", "references"])
+def test_times_in_another_unit_are_warned_of(write, caplog, side, duration, scale):
+    spans = {"predictions": [1, 9], "references": [1, 9]} | {side: [scale, 9 * scale]}
+    dvcray.evaluate(
+        write(
+            "predictions.json", {"results": {"a": [EVENT | {"timestamp": spans["predictions"]}]}}
+        ),
+        write(
+            "references.json",
+            {"a": VIDEO | {"duration": duration, "timestamps": [spans["references"]]}},
+        ),
+    )
+    [message] = caplog.messages
+    assert f"{side}.json" in message
+    assert "in seconds" in message
+
+
+def test_a_paragraph_past_meteors_limit_costs_only_that_score(write, caplog):
+    spans = [[start, start + 1] for start in range(800)]
+    sentence = "a man chops a carrot on a board"
+    long = {"timestamps": spans, "sentences": [sentence] * len(spans)}
+    events = [{"timestamp": span, "sentence": sentence} for span in spans]
+    references = write("references.json", {"a": VIDEO, "long": long})
+    predictions = write("predictions.json", {"results": {"a": [EVENT], "long": events}})
+    result = dvcray.evaluate(predictions, references, intervals=True, resamples=100)
+    assert list(result.scores) == [name for name in SCORE_NAMES if name != "paragraph_meteor"]
+    assert result.intervals.keys() == result.scores.keys()
+    for name in ("f1", "meteor", "soda_c", "paragraph_bleu_4"):
+        assert result.scores[name] == pytest.approx(100)
+    [message] = caplog.messages
+    assert "paragraph_meteor is left out: the paragraph of video 'long'" in message
+    with pytest.raises(InputError, match="choose by another score"):
+        merit_of(result.scores, ["paragraph_meteor"])
+
+    short = write("short.json", {"results": {"a": [EVENT], "long": events[:1]}})
+    comparison = dvcray.compare(short, predictions, references, resamples=100)
+    assert "paragraph_meteor" in comparison.a.scores
+    assert comparison.differences.keys() == result.scores.keys()

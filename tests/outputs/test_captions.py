@@ -5,8 +5,8 @@ import av
 import pytest
 
 from dvcray import Event
+from dvcray.annotations.files import read_predictions
 from dvcray.outputs.captions import render, write_captions
-from dvcray.outputs.predictions import read_predictions
 from dvcray.storage import Location
 
 EVENTS = [Event(0.0, 59.9996, "a café opens.", 0.5), Event(3601.25, 3700.0, "it shuts.", 0.25)]

@@ -8,8 +8,8 @@ import torch
 
 import dvcray
 from dvcray import InputError
+from dvcray.annotations.files import read_predictions
 from dvcray.models.folder import load_model
-from dvcray.outputs.predictions import read_predictions
 from dvcray.stages.train_inputs import load_inputs
 from dvcray.tracking.store import connect
 from dvcray.training.splits import load_splits

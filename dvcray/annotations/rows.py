@@ -1,0 +1,135 @@
+"""Turns rows, from a table or from JSON records, into videos."""
+
+import logging
+import math
+import re
+from collections.abc import Callable, Sequence
+
+from dvcray.annotations import spreadsheets
+from dvcray.annotations.columns import TIMES, Column, ambiguity, has_lengths
+from dvcray.annotations.subsets import Gatherer, Subsets
+from dvcray.annotations.times import decimal_mark, is_clock, parse_time
+from dvcray.errors import InputError
+from dvcray.events import Event, match_ids
+
+log = logging.getLogger(__name__)
+
+Row = tuple[str, dict[str, str]]
+"""Its place, and its cells by role."""
+
+
+def row_of(
+    place: str, columns: dict[str, Column], cell_in: Callable[[Column], str], mark: str | None
+) -> Row:
+    """Picks each role's cell. Where several columns have one role, they must agree."""
+    row = {}
+    for role, column in columns.items():
+        cell = row[role] = cell_in(column)
+        for twin in column.twins:
+            other = cell_in(twin)
+            if not other or (other, twin.in_ms) == (cell, column.in_ms) or role == "confidence":
+                continue
+            if role == "video":
+                agree = bool(match_ids([_last_part(cell)], [_last_part(other)]))
+            else:
+                agree = role in TIMES and _are_one_time(place, mark, (cell, column), (other, twin))
+            if not agree:
+                raise ambiguity(place, role, column, twin)
+    return place, row
+
+
+def _last_part(path: str) -> str:
+    return re.split(r"[/\\]|watch\?v=", path)[-1]
+
+
+def _are_one_time(place: str, mark: str | None, *cells: tuple[str, Column]) -> bool:
+    try:
+        first, second = (parse_time(cell, place, mark, column.in_ms) for cell, column in cells)
+    except InputError:
+        return False
+    return math.isclose(first, second, abs_tol=0.011)
+
+
+def gather_rows(rows: Sequence[Row], columns: dict[str, Column], usual_mark: str | None) -> Subsets:
+    """Each row is an event, or else names a video in which nothing happens."""
+    _check_ids(rows)
+    _check_sentences(rows, columns["sentence"].title)
+    gatherer = Gatherer()
+    for (place, row), times in zip(rows, _times(rows, columns, usual_mark), strict=True):
+        events = []
+        # A bare id may be a row left unfinished, except in predictions, which have no durations.
+        is_eventless = times.keys() == {"duration"} or (not times and "confidence" in columns)
+        if row["sentence"] or not is_eventless:
+            for role in ("start", "end"):
+                if role not in times:
+                    raise InputError(f"{place} has no {role}; fill it in, or delete the row")
+            sentence = spreadsheets.unescape(row["sentence"])
+            events.append(Event(times["start"], times["end"], sentence))
+        name, subset = spreadsheets.unescape(row["video"]), row.get("subset", "")
+        gatherer.add(place, name, events, times.get("duration"), subset)
+    return gatherer.subsets()
+
+
+def _times(
+    rows: Sequence[Row], columns: dict[str, Column], usual_mark: str | None
+) -> list[dict[str, float]]:
+    """Each row's start, end and video's duration in seconds, where it has them."""
+    cells = [row.get(role, "") for _, row in rows for role in TIMES]
+    has_points = any("." in cell for cell in cells)
+    mark = decimal_mark(cells) or (None if has_points else usual_mark)
+    times = [
+        {
+            role: parse_time(
+                row[role], f"{place}, {columns[role].title}", mark, columns[role].in_ms
+            )
+            for role in TIMES
+            if row.get(role)
+        }
+        for place, row in rows
+    ]
+    if has_lengths(columns) and _are_lengths(times, has_ends="end" in columns):
+        if rows and "end" not in columns:
+            title = columns["duration"].title
+            log.info(f"{rows[0][0]}: no column is named for the end, so each event lasts {title!r}")
+        for each in times:
+            if (length := each.pop("duration", None)) is not None and "start" in each:
+                each.setdefault("end", round(each["start"] + length, 9))
+    return times
+
+
+def _are_lengths(times: Sequence[dict[str, float]], has_ends: bool) -> bool:
+    whole = [each for each in times if len(each) == len(TIMES)]
+    return not has_ends or (
+        any(each["start"] for each in whole)
+        and all(math.isclose(abs(e["end"] - e["start"]), e["duration"], abs_tol=0.5) for e in whole)
+    )
+
+
+def _check_ids(rows: Sequence[Row]) -> None:
+    advice = "import the original again with that column as text"
+    places = {row["video"]: place for place, row in reversed(rows)}
+    for name in dict.fromkeys(row["video"] for _, row in rows):
+        if spreadsheets.is_error_value(name) or spreadsheets.is_rounded_number(name):
+            raise InputError(
+                f"{places[name]}: a spreadsheet has mangled the id into {name!r}, so different "
+                f"videos would be merged; {advice}"
+            )
+    if date := next(filter(spreadsheets.is_date, places), None):
+        log.warning(f"{places[date]}: if a spreadsheet has made a date of {date!r}, {advice}")
+
+
+def _check_sentences(rows: Sequence[Row], title: str) -> None:
+    events = [(place, row["sentence"]) for place, row in rows if row["start"]]
+    written = [(place, sentence) for place, sentence in events if sentence]
+    if events and not written:
+        raise InputError(f"{events[0][0]}: {title} is empty, here and in every row")
+    if written and all(is_clock(sentence) for _, sentence in written):
+        raise InputError(
+            f"{written[0][0]}: {title} holds times, such as {written[0][1]}, and not sentences; "
+            "rename it, and name the column of sentences 'sentence'"
+        )
+    if lost := [(place, text) for place, text in written if spreadsheets.is_error_value(text)]:
+        log.warning(
+            f"{lost[0][0]}: a spreadsheet has put an error such as {lost[0][1]} in place of "
+            f"{len(lost):,} of the sentences"
+        )

@@ -1,0 +1,66 @@
+"""Predictions as JSON: the ActivityNet Challenge's submission format, or only its `results`."""
+
+import math
+from contextlib import suppress
+from typing import Any
+
+from dvcray.annotations.activitynet import parse_span
+from dvcray.errors import InputError
+from dvcray.events import Event
+from dvcray.json_files import require_format
+from dvcray.storage import Location
+
+FORMAT, FORMAT_VERSION = "dvcray predictions file", 1
+_SHAPE = '{"results": {"ID": [{"timestamp": [START, END], "sentence": "..."}, ...]}}'
+
+
+def is_submission(document: Any) -> bool:
+    """Tells predictions from annotations, in which a video may be named `results`."""
+    if not isinstance(document, dict) or not document:
+        return False
+    if isinstance(results := document.get("results"), dict):
+        return not results.keys() & {"duration", "timestamps"}
+    return all(isinstance(events, list) for events in document.values())
+
+
+def parse_submission(document: Any, file: Location) -> dict[str, list[Event]]:
+    if isinstance(document, dict) and "format" in document and "format_version" in document:
+        require_format(document, FORMAT, FORMAT_VERSION, file)
+    results = document.get("results") if isinstance(document, dict) else None
+    if not isinstance(results, dict):
+        if not is_submission(document) or results:
+            raise InputError(f"{file}: no 'results' by video; predictions look like {_SHAPE}")
+        results = document
+    return {
+        video_id: _parse_events(entries, f"{file}: video {video_id!r}")
+        for video_id, entries in results.items()
+    }
+
+
+def _parse_events(entries: Any, place: str) -> list[Event]:
+    if not isinstance(entries, list):
+        raise InputError(f"{place}: its events must be a list; predictions look like {_SHAPE}")
+    return [
+        parse_event(entry, f"{place}, event {number}") for number, entry in enumerate(entries, 1)
+    ]
+
+
+def parse_event(entry: Any, place: str) -> Event:
+    if isinstance(entry, dict) and "caption" in entry:
+        entry = {"sentence": entry["caption"]} | entry
+    for key in ("timestamp", "sentence"):
+        if not isinstance(entry, dict) or key not in entry:
+            raise InputError(f"{place} has no '{key}'; predictions look like {_SHAPE}")
+    if not isinstance(entry["sentence"], str):
+        raise InputError(f"{place}: a sentence is text, not {entry['sentence']!r:.40}")
+    start, end = parse_span(entry["timestamp"], place)
+    return Event(start, end, entry["sentence"], _parse_confidence(entry.get("confidence"), place))
+
+
+def _parse_confidence(value: Any, place: str) -> float | None:
+    if value is None:
+        return None
+    with suppress(TypeError, ValueError, OverflowError):
+        if math.isfinite(confidence := float(value)):
+            return confidence
+    raise InputError(f"{place}: the confidence {value!r:.40} is not a finite number")

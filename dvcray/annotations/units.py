@@ -1,0 +1,61 @@
+"""Notices times that are not in seconds: milliseconds, frames, or fractions of a day."""
+
+from collections.abc import Mapping, Sequence
+
+from dvcray.events import Event, match_ids
+
+_Videos = Mapping[str, Sequence[Event]]
+
+# Below the lowest usual frame rate, and above what two accounts of one video differ by.
+_SUSPECT_RATIO = 8
+
+
+def misfit_with_durations(videos: _Videos, durations: Mapping[str, float]) -> str | None:
+    """Says how most events fail to fit their videos, if they do."""
+    ends = [
+        (event.end_seconds, key, durations[known])
+        for key, known in match_ids(videos, durations).items()
+        for event in videos[key]
+    ]
+    late = [(end, key, duration) for end, key, duration in ends if end > 2 * duration + 3]
+    early = [
+        (end, key, duration) for end, key, duration in ends if 0 < end < min(1, duration / 200)
+    ]
+    for misfits, when, causes in (
+        (
+            late,
+            "long after their videos",
+            "milliseconds or frames; a spreadsheet also takes 1:30 for an hour and a half",
+        ),
+        (early, "within their videos' first second", "a spreadsheet's fractions of a day"),
+    ):
+        if 2 * len(misfits) > len(ends):
+            end, key, duration = misfits[0]
+            return (
+                f"most events end {when}, such as at {end:g} s in {key!r}, which lasts "
+                f"{duration:g} s. Check that times are in seconds, and not {causes}"
+            )
+    return None
+
+
+def misfit_with_references(predictions: _Videos, references: _Videos) -> str | None:
+    """Says how two files differ in scale, if they do on most of the videos that they share."""
+    ours, theirs = _last_ends(predictions), _last_ends(references)
+    ends = [(ours[key], theirs[known], known) for key, known in match_ids(ours, theirs).items()]
+    for misfits in (
+        [each for each in ends if each[0] > _SUSPECT_RATIO * each[1]],
+        [each for each in ends if each[1] > _SUSPECT_RATIO * each[0]],
+    ):
+        if 2 * len(misfits) > len(ends):
+            predicted, true, key = misfits[0]
+            return (
+                f"their times differ in scale: in {key!r} the last events end at {predicted:g} s "
+                f"and {true:g} s. Check that both are in seconds, and not milliseconds, frames or "
+                "a spreadsheet's fractions of a day"
+            )
+    return None
+
+
+def _last_ends(videos: _Videos) -> dict[str, float]:
+    ends = {key: max((e.end_seconds for e in events), default=0) for key, events in videos.items()}
+    return {key: end for key, end in ends.items() if end > 0}
