@@ -15,7 +15,6 @@ model:
   num_norm_groups: 8
   num_encoder_layers: 1
   feedforward_width: 256
-  dropout: 0.1
   caption:
     head: light
     width: 128

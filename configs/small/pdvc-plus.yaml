@@ -1,4 +1,4 @@
-# The recommended recipe for about a thousand short videos, in about two minutes on a laptop.
+# The recommended recipe for about a thousand short videos, in about four minutes on one core.
 extends: small/pdvc
 name: small-pdvc-plus
 trainer:
@@ -16,7 +16,6 @@ model:
   num_encoder_layers: 1
   num_decoder_layers: 1
   feedforward_width: 192
-  dropout: 0.1
   count_by: confidence
   inputs: {standardize: true, dropout: 0.8, change: true}
   proposals: {enabled: true}

@@ -1,4 +1,4 @@
-# PDVC for about a thousand short videos, in 10 to 20 minutes on one core.
+# PDVC for about a thousand short videos, in about twenty minutes on one core.
 name: small-pdvc
 trainer:
   epochs: 16
@@ -11,10 +11,9 @@ optimizer:
   schedule: cosine
   warmup_fraction: 0.05
 model:
-  num_frames: 64
+  num_frames: 48
   width: 256
   feedforward_width: 512
-  dropout: 0.3
   num_queries: 10
   max_count: 10
   max_events: 30
