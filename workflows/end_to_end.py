@@ -4,16 +4,23 @@
         --videos s3://BUCKET/videos --train s3://BUCKET/train.json --val s3://BUCKET/val.json \\
         --test s3://BUCKET/test.json --out s3://BUCKET/kitchen
 
-It extracts features, trains a tuner, and then PDVC and SGR on that tuner. Both are scored and
-become versions of NAME. The one that is better on the validation videos challenges the champion,
-on the test videos if there are any. Submitted again, it skips what is finished. The exit status
-is 3 if too many videos fail or the promotion is refused.
+It extracts features and trains the recommended recipe, which becomes a version of NAME and
+challenges the champion, on the test videos if there are any. With --sgr it trains SGR too, and the
+model that is better on the validation videos is the challenger. With --tuner it first trains a
+tuner, which goes ahead of each. Submitted again, it skips what is finished. The exit status is 3
+if too many videos fail or the promotion is refused.
 """
 
 import argparse
 import sys
 
 import dvcray
+
+
+def captioner_configs(options: argparse.Namespace) -> list[str]:
+    # Plain PDVC is the only captioner that a tuner is known to help.
+    pdvc = options.pdvc or ("small/pdvc" if options.tuner else "small/pdvc-plus")
+    return [pdvc, options.sgr] if options.sgr else [pdvc]
 
 
 def run(options: argparse.Namespace) -> int:
@@ -33,30 +40,32 @@ def run(options: argparse.Namespace) -> int:
 
     shared = [f"data.features={table}", f"data.train={options.train}", f"data.val={options.val}"]
     shared += [f"storage={options.out}/runs", *options.overrides]
-    tuner = dvcray.train(options.tuner, [*shared, f"name={options.name}-tuner"])
-    print(f"{options.tuner}: {tuner.model_uri}", flush=True)
+    if options.tuner:
+        tuner = dvcray.train(options.tuner, [*shared, f"name={options.name}-tuner"])
+        print(f"{options.tuner}: {tuner.model_uri}", flush=True)
+        shared += [f"tuner={tuner.model_uri}"]
 
-    shared += [f"name={options.name}", f"tuner={tuner.model_uri}"]
+    shared += [f"name={options.name}"]
     shared += [f"data.test={options.test}"] if options.test else []
-    merits = {}
-    for config in (options.pdvc, options.sgr):
+    objectives = {}
+    for config in captioner_configs(options):
         result = dvcray.train(config, shared)
-        merits[result.version] = sum(result.scores[name] for name in options.metric.split("+"))
-        validation = f"validation {options.metric} {merits[result.version]:.2f}"
+        objectives[result.version] = sum(result.scores[name] for name in options.metric.split("+"))
+        validation = f"validation {options.metric} {objectives[result.version]:.2f}"
         print(f"{config}: {result.model_uri}, {validation}", flush=True)
 
-    best = max(merits, key=merits.__getitem__)
+    best = max(objectives, key=objectives.__getitem__)
     decision = dvcray.promote(options.name, best, metric=options.metric)
     print(decision)
     return 3 if decision.outcome == "refused" else 0
 
 
-if __name__ == "__main__":
+def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("name", help="of the registered model")
-    parser.add_argument("overrides", nargs="*", metavar="key=value", help="for all three runs")
+    parser.add_argument("overrides", nargs="*", metavar="key=value", help="for every run")
     parser.add_argument("--videos", nargs="+", required=True)
     parser.add_argument("--train", required=True)
     parser.add_argument("--val", required=True)
@@ -71,8 +80,15 @@ if __name__ == "__main__":
         default="meteor+soda_c",
         help="decides between the models; f1 for captions that are not English",
     )
-    for model in ("tuner", "pdvc", "sgr"):
-        parser.add_argument(f"--{model}", default=f"small/{model}", metavar="CONFIG")
-    arguments = parser.parse_intermixed_args()
+    parser.add_argument(
+        "--pdvc", metavar="CONFIG", help="default: small/pdvc-plus, or small/pdvc with --tuner"
+    )
+    parser.add_argument("--sgr", metavar="CONFIG", help="train SGR too, such as small/sgr")
+    parser.add_argument("--tuner", metavar="CONFIG", help="train one first, such as small/tuner")
+    return parser
+
+
+if __name__ == "__main__":
+    arguments = make_parser().parse_intermixed_args()
     with dvcray.program():
         sys.exit(run(arguments))
