@@ -5,7 +5,7 @@ import json
 import logging
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 from itertools import combinations, islice
 
 from dvcray.annotations.files import read_annotations
@@ -14,6 +14,7 @@ from dvcray.annotations.units import misfit_with_durations
 from dvcray.errors import InputError
 from dvcray.events import AnnotatedVideo, Event, match_ids
 from dvcray.features.table import FeatureTable
+from dvcray.identity import stable_tuple
 from dvcray.metrics.language import is_english
 from dvcray.storage import PathLike
 from dvcray.text.vocabulary import Vocabulary
@@ -169,14 +170,13 @@ def _refuse_shared_videos(ids_by_source: Mapping[str, Collection[str]]) -> None:
 
 
 def _fingerprint(table: FeatureTable, *splits: Sequence[Videos]) -> str:
-    digest = hashlib.sha256(json.dumps(astuple(table.spec)).encode())
+    digest = hashlib.sha256(json.dumps(stable_tuple(table.spec)).encode())
     for split in splits:
         digest.update(f"{len(split)} {table.fingerprint(ids_in(split))}".encode())
         for number, videos in enumerate(split):
             for video_id in sorted(videos):
-                digest.update(
-                    json.dumps([number, video_id, *map(astuple, videos[video_id].events)]).encode()
-                )
+                events = stable_tuple(videos[video_id].events)
+                digest.update(json.dumps([number, video_id, *events]).encode())
     return digest.hexdigest()[:16]
 
 
