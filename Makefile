@@ -1,26 +1,27 @@
 PYTHON ?= python3
 CONDA ?= micromamba
 BIN := .venv/bin
+PARALLEL ?= --numprocesses 2 --dist loadfile
 WEED := .venv/seaweedfs/bin/weed
 
 .PHONY: install demo test test-quick test-cluster cluster lint benchmarks pins
 
 install: .venv/installed
 
-.venv/installed: pyproject.toml infra/constraints.txt
+.venv/installed: pyproject.toml infra/constraints.txt examples/dvcray-example/pyproject.toml
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "dvcray needs Python 3.11 or newer: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint infra/constraints.txt --editable '.[dev]'
+	$(BIN)/pip install --quiet --constraint infra/constraints.txt --editable '.[dev]' --editable examples/dvcray-example
 	touch $@
 
 demo: install
 	$(BIN)/dvcray demo
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest $(PARALLEL)
 
 test-quick: install
-	$(BIN)/pytest -m 'not ray and not cluster'
+	$(BIN)/pytest $(PARALLEL) -m 'not ray and not cluster'
 
 test-cluster: install $(WEED)
 	$(BIN)/pytest -m cluster
@@ -43,4 +44,4 @@ benchmarks: install
 
 # Records the versions in .venv. A local suffix, as in torch's `+cpu`, would tie them to one build.
 pins:
-	$(BIN)/pip list --format freeze --exclude dvcray --exclude pip | sed 's/+.*//' > infra/constraints.txt
+	$(BIN)/pip list --format freeze --exclude dvcray --exclude dvcray-example --exclude pip | sed 's/+.*//' > infra/constraints.txt

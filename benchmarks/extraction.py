@@ -21,8 +21,8 @@ import transformers
 from benchmarks.processes import Usage, run_measured
 from dvcray.features.spec import DEFAULT_BACKBONE
 from dvcray.features.table import FeatureTable
-from dvcray.hardware import Hardware
-from dvcray.storage import Location
+from dvcray.runtime.hardware import Hardware
+from dvcray.storage.location import Location
 from dvcray.video.backbone import FRAMES_PER_BATCH, Backbone
 from dvcray.video.decoder import Decoder
 from dvcray.video.discovery import find_videos

@@ -12,10 +12,11 @@ from scipy.cluster.hierarchy import fcluster, ward
 from sklearn.model_selection import GroupKFold
 from sklearn.preprocessing import normalize
 
-from dvcray.config_files import read_config
+from dvcray.config.files import read_config
+from dvcray.config.validation import validate
 from dvcray.events import AnnotatedVideo
-from dvcray.hardware import Hardware, claim_cores
-from dvcray.storage import Location
+from dvcray.runtime.hardware import Hardware, claim_cores
+from dvcray.storage.location import Location
 from dvcray.text.vocabulary import Vocabulary
 from dvcray.training.assembly import assemble_loop
 from dvcray.training.blind_check import check_against_blind
@@ -23,7 +24,6 @@ from dvcray.training.checkpoints import Checkpoints
 from dvcray.training.config import RunConfig
 from dvcray.training.inputs import RunInputs
 from dvcray.training.splits import load_splits
-from dvcray.validation import validate
 
 NUM_FOLDS, NUM_GROUPS, DROPPED_SHARE = 5, 30, 0.1
 SCORES = ("meteor", "cider", "soda_c", "f1")
@@ -35,11 +35,11 @@ def folds_of(splits, videos, min_word_count):
     The training videos that are still closest to them are dropped.
     """
     ids = np.array(sorted(splits.train))
-    looks = np.stack([videos[key].resampled(48).mean(0, dtype=np.float64) for key in ids])
-    looks = normalize(looks - looks.mean(0))
-    groups = fcluster(ward(looks), NUM_GROUPS, "maxclust")
+    pooled = np.stack([videos[key].resampled(48).mean(0, dtype=np.float64) for key in ids])
+    pooled = normalize(pooled - pooled.mean(0))
+    groups = fcluster(ward(pooled), NUM_GROUPS, "maxclust")
     for rest, held_out in GroupKFold(NUM_FOLDS).split(ids, groups=groups):
-        closeness = (looks[rest] @ looks[held_out].T).max(axis=1)
+        closeness = (pooled[rest] @ pooled[held_out].T).max(axis=1)
         kept = ids[rest[closeness <= np.quantile(closeness, 1 - DROPPED_SHARE)]].tolist()
         train = {key: splits.train[key] for key in kept}
         val = {
@@ -60,7 +60,7 @@ def last_scores(inputs, videos):
         assemble_loop(
             inputs, lambda ids: map(videos.get, ids), checkpoints, hardware, lambda _: None
         ).run()
-        return checkpoints.state().history[-1].verdict.scores
+        return checkpoints.state().history[-1].evaluation.scores
 
 
 def show(label, row):
@@ -75,7 +75,7 @@ def main():
     claim_cores(1)
     values = read_config(options.config, ["trainer.validate_every=1000", *options.overrides])
     config = validate(RunConfig, values, options.config)
-    if config.tuner or config.start_from or config.trains_tuner:
+    if config.tuner or config.start_from or not config.spec.writes_captions:
         parser.error("give a captioner with no tuner or start_from, which have seen every fold")
     splits = load_splits(config.data)
     videos = {video.id: video for video in splits.table.read(splits.train)}

@@ -16,12 +16,13 @@ import numpy as np
 import torch
 
 from benchmarks import pdvc_workload as workload
-from dvcray.hardware import Hardware, claim_cores
 from dvcray.models.interface import Example
 from dvcray.models.optimizer import OptimizerConfig
 from dvcray.models.pdvc.batch import Videos
 from dvcray.models.pdvc.config import CaptionConfig, PDVCConfig
 from dvcray.models.pdvc.model import PDVC
+from dvcray.models.pdvc.phase import PDVCPhase
+from dvcray.runtime.hardware import Hardware, claim_cores
 from dvcray.text.vocabulary import BOUNDARY
 from dvcray.training.step import TrainingStep
 from tests.models.plain_pdvc import PlainPDVC
@@ -106,7 +107,7 @@ class Benchmark:
         print(f"  plain form, float32, batch 1: {plain:.2f}")
         for precision in self.precisions:
             for size in self.batch_sizes:
-                (phase,) = self.new_model().phases(1, OptimizerConfig())
+                phase = PDVCPhase(self.new_model(), 1, OptimizerConfig())
                 step = TrainingStep(phase, Hardware.choose(self.options.device, precision))
                 groups = self.groups(size, at_least=max(16, 2 * size))
                 batches = [phase.collate(group, [self.random] * size) for group in groups]
@@ -205,7 +206,7 @@ class Benchmark:
         optimizer = OptimizerConfig(
             "adamw", 2e-3, max_gradient_norm=1.0, schedule="cosine", warmup_fraction=0.1
         )
-        (phase,) = model.phases(1, optimizer)
+        phase = PDVCPhase(model, 1, optimizer)
         step = TrainingStep(phase, Hardware.choose(self.options.device, "float32"))
         for index in range(num_steps):
             batch = phase.collate(examples[index % 2 :: 2], [self.random] * 2)

@@ -13,17 +13,17 @@ import numpy as np
 
 import dvcray
 from benchmarks.processes import run_measured
-from dvcray.config_files import read_config
-from dvcray.hardware import Hardware, claim_cores
-from dvcray.models.catalog import build_captioner
-from dvcray.stages.session import ray_session
+from dvcray.config.files import read_config
+from dvcray.config.validation import validate
+from dvcray.distributed.session import ray_session
+from dvcray.runtime.hardware import Hardware, claim_cores
 from dvcray.tracking.store import connect
-from dvcray.training.assembly import meteor_reward
+from dvcray.training.assembly import model_and_phases
 from dvcray.training.batches import make_batches, plan_epoch, read_examples
 from dvcray.training.config import RunConfig
+from dvcray.training.inputs import RunInputs
 from dvcray.training.splits import load_splits
 from dvcray.training.step import TrainingStep
-from dvcray.validation import validate
 
 _NUM_VALIDATION_VIDEOS = 4
 
@@ -54,8 +54,7 @@ def bare_rate(name: str, overrides: list[str]) -> float:
     """Videos a second of the step alone, on batches that are already made."""
     config = validate(RunConfig, read_config(name, overrides), name)
     splits = load_splits(config.data)
-    model = build_captioner(config.model, splits.table.spec.width, splits.vocabulary)
-    [phase] = model.phases(1, config.optimizer, meteor_reward)
+    _, [phase] = model_and_phases(RunInputs(config, splits))
     step = TrainingStep(phase, Hardware.choose("cpu"))
     shares = plan_epoch(list(splits.train), config.trainer.batch_size, [0], 0, 1)
     ids = [video_id for share in shares for video_id in share.ids]

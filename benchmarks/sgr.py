@@ -13,12 +13,14 @@ import numpy as np
 import torch
 
 from benchmarks import pdvc_workload as workload
-from dvcray.hardware import Hardware, claim_cores
 from dvcray.models.optimizer import OptimizerConfig
 from dvcray.models.sgr.config import SGRConfig
 from dvcray.models.sgr.decoder import VIDEO
 from dvcray.models.sgr.model import SGR
 from dvcray.models.sgr.sketching import sketch
+from dvcray.models.sgr.spec import SGRSpec
+from dvcray.models.spec import TrainingSetup
+from dvcray.runtime.hardware import Hardware, claim_cores
 from dvcray.text.vocabulary import BOUNDARY, UNKNOWN
 from dvcray.training.assembly import meteor_reward
 from dvcray.training.step import TrainingStep
@@ -75,16 +77,16 @@ def rewards(model, examples, hardware):
         seconds.append(taken)
         return scores
 
-    phase = model.phases(1, OptimizerConfig(), reward)[-1]
+    phase = SGRSpec(CONFIG).phases(model, TrainingSetup(1, OptimizerConfig(), reward, {}))[-1]
     step, random = TrainingStep(phase.train(), hardware), np.random.default_rng(0)
     with torch.no_grad():
         phase.prepare(examples)
     # An untrained model's words match nothing, which is METEOR's cheapest case. So the sketches
     # are real sentences, and the refiner is led to common words by its embedding.
     for example, other in zip(examples, examples[::-1], strict=True):
-        draft, texts = phase.drafts[example.video.id], [event.sentence for event in other.events]
-        sentences = [model.words_of(texts[i % len(texts)]) for i in range(len(draft.sentences))]
-        phase.drafts[example.video.id] = replace(draft, sentences=sentences)
+        paired, texts = phase.pairs[example.video.id], [event.sentence for event in other.events]
+        sentences = [model.words_of(texts[i % len(texts)]) for i in range(len(paired.sentences))]
+        phase.pairs[example.video.id] = replace(paired, sentences=sentences)
     favour(model.refiner, slice(UNKNOWN + 1, 100), by=8)
     groups = (examples[start : start + BATCH_SIZE] for start in range(0, len(examples), BATCH_SIZE))
     batches = [phase.collate(group, [random] * BATCH_SIZE) for group in groups]

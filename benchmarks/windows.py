@@ -8,10 +8,11 @@ import numpy as np
 from dvcray.events import AnnotatedVideo
 from dvcray.features.record import Stream, VideoFeatures
 from dvcray.features.table import FeatureTable
-from dvcray.groups import in_groups
+from dvcray.inference.windows import caption_videos
 from dvcray.metrics.scorer import Scorer
-from dvcray.model_source import model_folder
 from dvcray.models.folder import load_model
+from dvcray.runtime.groups import in_groups
+from dvcray.tracking.model_source import model_folder
 from dvcray.training.splits import with_features
 
 
@@ -52,8 +53,8 @@ def main():
         offsets = np.cumsum([0, *(video.duration_seconds for video in videos)]).tolist()
         truth = joined_events([labels[video.id].events for video in videos], offsets)
         scorer = Scorer([{"joined": AnnotatedVideo("joined", offsets[-1], truth)}])
-        [in_windows] = model.caption([joined_features(videos, offsets)])
-        found = (joined_events(model.caption(videos), offsets), in_windows)
+        [in_windows] = caption_videos(model, [joined_features(videos, offsets)])
+        found = (joined_events(caption_videos(model, videos), offsets), in_windows)
         rows.append(
             [scorer.aggregate(scorer.statistics({"joined": e})).scores["f1"] for e in found]
         )

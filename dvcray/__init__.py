@@ -8,9 +8,21 @@ from dvcray.errors import DvcrayError, InputError
 __version__ = "0.1.0"
 
 __all__ = [
+    "Batch",
+    "Captioner",
     "DvcrayError",
     "Event",
+    "Example",
     "InputError",
+    "MatchedQueries",
+    "ModelConfig",
+    "ModelInputs",
+    "ModelSpec",
+    "PDVCConfig",
+    "PDVCSpec",
+    "Phase",
+    "TrainingSetup",
+    "VideoFeatures",
     "caption",
     "compare",
     "demo",
@@ -32,40 +44,61 @@ __all__ = [
 # Imported on first use, so that a command loads Ray, torch or MLflow only if it needs them.
 _HOMES = {
     "Event": "events",
-    "caption": "captioning",
-    "compare": "metrics.evaluation",
-    "demo": "stages.demo",
-    "evaluate": "metrics.evaluation",
-    "extract": "stages.extract",
-    "ground": "grounding",
-    "import_features": "features.importing",
-    "inspect": "inspection",
-    "predict": "stages.predict",
-    "program": "scripts",
-    "promote": "stages.promote",
-    "report": "reporting",
-    "rollback": "stages.promote",
-    "sweep": "stages.sweep",
-    "train": "stages.train",
-    "ui": "tracking.ui",
+    "caption": "api.caption",
+    "compare": "api.compare",
+    "demo": "api.demo",
+    "evaluate": "api.evaluate",
+    "extract": "api.extract",
+    "ground": "api.ground",
+    "import_features": "api.import_features",
+    "inspect": "api.inspect",
+    "predict": "api.predict",
+    "program": "api.program",
+    "promote": "api.promote",
+    "report": "api.report",
+    "rollback": "api.rollback",
+    "sweep": "api.sweep",
+    "train": "api.train",
+    "ui": "api.ui",
+    # For packages that add a kind of model.
+    "Batch": "models.interface",
+    "Captioner": "models.interface",
+    "Example": "models.interface",
+    "MatchedQueries": "models.pdvc.matched",
+    "ModelConfig": "models.spec",
+    "ModelInputs": "models.spec",
+    "ModelSpec": "models.spec",
+    "PDVCConfig": "models.pdvc.config",
+    "PDVCSpec": "models.pdvc.spec",
+    "Phase": "models.interface",
+    "TrainingSetup": "models.spec",
+    "VideoFeatures": "features.record",
 }
 
 if TYPE_CHECKING:
-    from dvcray.captioning import caption
+    from dvcray.api.caption import caption
+    from dvcray.api.compare import compare
+    from dvcray.api.demo import demo
+    from dvcray.api.evaluate import evaluate
+    from dvcray.api.extract import extract
+    from dvcray.api.ground import ground
+    from dvcray.api.import_features import import_features
+    from dvcray.api.inspect import inspect
+    from dvcray.api.predict import predict
+    from dvcray.api.program import program
+    from dvcray.api.promote import promote
+    from dvcray.api.report import report
+    from dvcray.api.rollback import rollback
+    from dvcray.api.sweep import sweep
+    from dvcray.api.train import train
+    from dvcray.api.ui import ui
     from dvcray.events import Event
-    from dvcray.features.importing import import_features
-    from dvcray.grounding import ground
-    from dvcray.inspection import inspect
-    from dvcray.metrics.evaluation import compare, evaluate
-    from dvcray.reporting import report
-    from dvcray.scripts import program
-    from dvcray.stages.demo import demo
-    from dvcray.stages.extract import extract
-    from dvcray.stages.predict import predict
-    from dvcray.stages.promote import promote, rollback
-    from dvcray.stages.sweep import sweep
-    from dvcray.stages.train import train
-    from dvcray.tracking.ui import ui
+    from dvcray.features.record import VideoFeatures
+    from dvcray.models.interface import Batch, Captioner, Example, Phase
+    from dvcray.models.pdvc.config import PDVCConfig
+    from dvcray.models.pdvc.matched import MatchedQueries
+    from dvcray.models.pdvc.spec import PDVCSpec
+    from dvcray.models.spec import ModelConfig, ModelInputs, ModelSpec, TrainingSetup
 else:
 
     def __getattr__(name):

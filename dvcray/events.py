@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import product
 
@@ -72,7 +72,7 @@ def bare_id(video_id: str) -> str:
 
 
 def match_ids(wanted: Iterable[str], available: Iterable[str]) -> dict[str, str]:
-    """Each wanted id's spelling among the available ones.
+    """Finds each wanted id's spelling among the available ones.
 
     An exact match wins. Otherwise they may differ by one `v_` prefix, a video file's extension, the
     encoding of accents, or the leading zeros that a spreadsheet drops, if only one id fits. No
@@ -92,7 +92,8 @@ def _match(
 ) -> dict[str, str]:
     """Matches in rounds, from the strictest spelling to the loosest."""
     matches: dict[str, str] = {}
-    for spell, (our_prefix, their_prefix) in product((str, _loosely), prefixes):
+    spellers: tuple[Callable[[str], str], ...] = (str, _loosely)
+    for spell, (our_prefix, their_prefix) in product(spellers, prefixes):
         if not (unmatched := [video_id for video_id in wanted if video_id not in matches]):
             break
         spellings: dict[str, list[str]] = {}

@@ -8,6 +8,8 @@ from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
+# The models are tiny, and test processes run side by side.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -32,9 +34,17 @@ def shared_data():
 @pytest.fixture(scope="session")
 def ray_cluster(private_workspace):
     """One embedded Ray for all the tests that need it."""
-    from dvcray.stages.session import ray_session
+    from dvcray.distributed.session import ray_session
 
     with ray_session():
+        yield
+
+
+@pytest.fixture
+def no_ray():
+    from tests.in_process import without_ray
+
+    with without_ray():
         yield
 
 

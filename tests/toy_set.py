@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 
 import dvcray
-from dvcray.config_files import read_config
+from dvcray.config.files import read_config
+from dvcray.config.validation import validate
 from dvcray.training.config import RunConfig
-from dvcray.validation import validate
 
 SENTENCES = ["a dog runs.", "a cat sleeps.", "the man cooks rice.", "two birds sing loudly."]
 

@@ -54,7 +54,7 @@ def parse_span(value: Any, place: str) -> tuple[float, float]:
 
 
 def parse_video(entry: Any, place: str) -> tuple[list[Event], float | None]:
-    """Its events, and its duration in seconds if it has one."""
+    """Reads one video's events, and its duration in seconds if it has one."""
     for key in ("timestamps", "sentences"):
         if not isinstance(entry, dict) or key not in entry:
             raise InputError(f"{place} has no '{key}'; annotations look like {_SHAPE}")

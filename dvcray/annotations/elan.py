@@ -33,7 +33,8 @@ def parse_elan(text: str, source: str) -> Subsets | None:
 def _columns(titles: list[str], place: str) -> dict[str, Column]:
     """A time may be there in several notations, and any one will do."""
     found = find_columns(titles, place)
-    columns = {role: found[role] for role in ("video", "start", "end", "sentence") if role in found}
+    roles = ("video", "start", "end", "sentence")
+    columns = {role: column for role, column in found.items() if role in roles}
     if not {"start", "end"} <= columns.keys():
         raise InputError(f"{place}: export Begin Time and End Time as ss.msec, and not as frames")
     if "sentence" not in columns:

@@ -21,8 +21,8 @@ from dvcray.annotations.via import parse_via
 from dvcray.annotations.youcook2 import parse_youcook2
 from dvcray.errors import InputError
 from dvcray.events import AnnotatedVideo, Event
-from dvcray.json_files import parse_json
-from dvcray.storage import Location, PathLike
+from dvcray.storage.json_files import parse_json
+from dvcray.storage.location import Location, PathLike
 
 log = logging.getLogger(__name__)
 
@@ -71,7 +71,7 @@ def read_annotations(source: PathLike, subset: str | None = None) -> dict[str, A
 
 
 def read_predictions(source: PathLike) -> dict[str, list[Event]]:
-    """Each video's events in file order, from our own files or anyone's."""
+    """Reads each video's events in file order, from our own files or anyone's."""
     location = Location.of(source)
     if location.is_folder():
         subsets = _read(location)
@@ -100,7 +100,7 @@ def _is_json(content: bytes, file: Location) -> bool:
     """`predict` writes JSON under any other name, and once did under .csv and .parquet too."""
     name = file.name.lower()
     if name.endswith(_JSON_LINES):
-        return content.startswith(f'{{"format": "{FORMAT}"'.encode())
+        return content.startswith(f'{{"format": "{FORMAT.name}"'.encode())
     return name.endswith(".json") or bool(_JSON_START.match(content))
 
 

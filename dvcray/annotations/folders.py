@@ -11,7 +11,7 @@ from dvcray.annotations.subtitles import SUFFIXES, parse_subtitles
 from dvcray.annotations.text import read_text
 from dvcray.errors import InputError
 from dvcray.events import VIDEO_SUFFIXES, AnnotatedVideo, id_of, match_ids
-from dvcray.storage import Location
+from dvcray.storage.location import Location
 
 log = logging.getLogger(__name__)
 

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterable
 from itertools import pairwise
 
+from dvcray.annotations.words import split_words
 from dvcray.events import Event
-from dvcray.text.vocabulary import split_words
 
 
 def mend_events(

@@ -8,12 +8,12 @@ from typing import Any
 import pyarrow as pa
 
 from dvcray.annotations.spreadsheets import unescape
-from dvcray.annotations.submissions import FORMAT, FORMAT_VERSION, parse_event
+from dvcray.annotations.submissions import FORMAT, parse_event
 from dvcray.annotations.text import MAX_TEXT_BYTES
 from dvcray.errors import InputError
 from dvcray.events import Event
-from dvcray.json_files import parse_json, require_format
-from dvcray.storage import Location
+from dvcray.storage.json_files import parse_json
+from dvcray.storage.location import Location
 
 COLUMNS = ("video", "start_seconds", "end_seconds", "sentence", "confidence")
 CSV_HEADER = ",".join(COLUMNS) + "\n"
@@ -28,7 +28,7 @@ def parse_parquet(content: bytes, file: Location) -> dict[str, list[Event]]:
         parquet = pq.ParquetFile(pa.BufferReader(content))
         schema, metadata = parquet.schema_arrow, parquet.metadata
         if header := (schema.metadata or {}).get(PARQUET_HEADER_KEY):
-            require_format(parse_json(header, str(file)), FORMAT, FORMAT_VERSION, file)
+            FORMAT.content_of(parse_json(header, str(file)), file)
         if missing := [name for name in COLUMNS[:-1] if name not in schema.names]:
             raise InputError(
                 f"{file}: it has no column {missing[0]!r}; Parquet needs {', '.join(COLUMNS[:-1])}"

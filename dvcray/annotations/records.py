@@ -8,7 +8,7 @@ from dvcray.annotations.columns import Column, find_columns, lacking, refuse_fra
 from dvcray.annotations.rows import Row, gather_rows, row_of
 from dvcray.annotations.subsets import Gatherer, Subsets
 from dvcray.errors import InputError
-from dvcray.json_files import parse_json
+from dvcray.storage.json_files import parse_json
 
 
 def parse_json_lines(text: str, source: str) -> Subsets:

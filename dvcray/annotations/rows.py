@@ -15,7 +15,7 @@ from dvcray.events import Event, match_ids
 log = logging.getLogger(__name__)
 
 Row = tuple[str, dict[str, str]]
-"""Its place, and its cells by role."""
+"""A row's place in its file, and its cells by role."""
 
 
 def row_of(
@@ -73,7 +73,7 @@ def gather_rows(rows: Sequence[Row], columns: dict[str, Column], usual_mark: str
 def _times(
     rows: Sequence[Row], columns: dict[str, Column], usual_mark: str | None
 ) -> list[dict[str, float]]:
-    """Each row's start, end and video's duration in seconds, where it has them."""
+    """Parses each row's start, end and video's duration in seconds, where it has them."""
     cells = [row.get(role, "") for _, row in rows for role in TIMES]
     has_points = any("." in cell for cell in cells)
     mark = decimal_mark(cells) or (None if has_points else usual_mark)

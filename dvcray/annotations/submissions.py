@@ -7,10 +7,10 @@ from typing import Any
 from dvcray.annotations.activitynet import parse_span
 from dvcray.errors import InputError
 from dvcray.events import Event
-from dvcray.json_files import require_format
-from dvcray.storage import Location
+from dvcray.storage.formats import StoredFormat
+from dvcray.storage.location import Location
 
-FORMAT, FORMAT_VERSION = "dvcray predictions file", 1
+FORMAT = StoredFormat("dvcray predictions file", 1)
 _SHAPE = '{"results": {"ID": [{"timestamp": [START, END], "sentence": "..."}, ...]}}'
 
 
@@ -25,7 +25,7 @@ def is_submission(document: Any) -> bool:
 
 def parse_submission(document: Any, file: Location) -> dict[str, list[Event]]:
     if isinstance(document, dict) and "format" in document and "format_version" in document:
-        require_format(document, FORMAT, FORMAT_VERSION, file)
+        FORMAT.content_of(document, file)
     results = document.get("results") if isinstance(document, dict) else None
     if not isinstance(results, dict):
         if not is_submission(document) or results:

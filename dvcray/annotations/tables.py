@@ -61,7 +61,7 @@ def _is_total(cells: list[str], columns: dict[str, Column]) -> bool:
 
 
 def _find_header(text: str, source: str) -> tuple[str, int, list[str], dict[str, Column]]:
-    """Its delimiter, the number of lines up to its end, its titles and their roles."""
+    """Finds the header: its delimiter, the lines up to its end, its titles and their roles."""
     nearest: dict[str, Column] = {}
     nearest_titles: list[str] = []
     for delimiter, number, titles in possible_headers(text):

@@ -1,7 +1,7 @@
 """Label files as text."""
 
 from dvcray.errors import InputError
-from dvcray.storage import Location
+from dvcray.storage.location import Location
 
 MAX_TEXT_BYTES = 2**30
 

@@ -23,7 +23,7 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
 
 
 def parse_time(text: str, place: str, mark: str | None = None, in_ms: bool = False) -> float:
-    """In seconds. `mark` is the file's decimal mark, if it is known."""
+    """Parses a time into seconds. `mark` is the file's decimal mark, if it is known."""
     text = _plain(text)
     if clock := _CLOCK.fullmatch(text):
         hours, minutes, seconds = clock.groups("0")
@@ -52,5 +52,5 @@ def is_clock(text: str) -> bool:
 
 
 def _plain(text: str) -> str:
-    """With ordinary digits, and no spaces between groups of three."""
+    """Makes the digits ordinary, and takes out spaces between groups of three."""
     return re.sub(r"(?<=\d) (?=\d{3}\b)", "", unicodedata.normalize("NFKC", text).strip())

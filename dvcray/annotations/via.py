@@ -10,7 +10,7 @@ from dvcray.annotations.records import parse_records
 from dvcray.annotations.subsets import Subsets
 from dvcray.annotations.tables import possible_headers, read_rows
 from dvcray.errors import InputError
-from dvcray.json_files import parse_json
+from dvcray.storage.json_files import parse_json
 
 log = logging.getLogger(__name__)
 

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+import dvcray
 from dvcray.cli.printing import (
     DeviceOption,
     JsonOption,
@@ -47,9 +48,7 @@ def extract(
     as_json: JsonOption = False,
 ) -> None:
     """Turn videos into a feature table. Run again, it does only what is new or changed."""
-    from dvcray.stages.extract import extract
-
-    update = extract(
+    update = dvcray.extract(
         videos,
         out,
         backbone=backbone,
@@ -80,9 +79,7 @@ def import_features(
     as_json: JsonOption = False,
 ) -> None:
     """Turn .npy, .npz or HDF5 features into a feature table."""
-    from dvcray.features.importing import import_features
-
-    update = import_features(
+    update = dvcray.import_features(
         sources,
         out,
         fps=fps,

@@ -5,8 +5,8 @@ from typing import Any
 import typer
 from typer.core import TyperCommand
 
+from dvcray.api.program import program
 from dvcray.cli import features, inference, inspection, registry, scoring, training
-from dvcray.scripts import program
 
 
 class _SeveralFilesCommand(TyperCommand):

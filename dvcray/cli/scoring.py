@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+import dvcray
 from dvcray.cli.printing import JsonOption, print_json, print_rows
 from dvcray.metrics.results import DEFAULT_RESAMPLES, Comparison, Evaluation, VideoCounts
 from dvcray.outputs.scores import headline
@@ -47,9 +48,7 @@ def evaluate(
     as_json: JsonOption = False,
 ) -> None:
     """Score predictions as the published tools do, without Java."""
-    from dvcray.metrics.evaluation import evaluate
-
-    evaluation = evaluate(
+    evaluation = dvcray.evaluate(
         predictions,
         references,
         toolkit=toolkit,
@@ -76,9 +75,7 @@ def compare(
     as_json: JsonOption = False,
 ) -> None:
     """Show whether B's scores differ from A's by more than chance."""
-    from dvcray.metrics.evaluation import compare
-
-    comparison = compare(
+    comparison = dvcray.compare(
         predictions_a,
         predictions_b,
         references,
@@ -106,9 +103,7 @@ def report(
     as_json: JsonOption = False,
 ) -> None:
     """Write one HTML file that shows predictions beside the truth."""
-    from dvcray.reporting import report
-
-    file = report(
+    file = dvcray.report(
         predictions, out, references=references or (), videos=videos or (), thumbnails=thumbnails
     )
     print_json({"file": file}) if as_json else print(f"Wrote {file}")

@@ -16,11 +16,11 @@ import numpy as np
 import numpy.typing as npt
 
 from dvcray.features.result import UnusableFile
-from dvcray.storage import Location
+from dvcray.storage.location import Location
 
 SUFFIXES = (".npy", ".npz", ".h5", ".hdf5")
 MAX_VALUES = 2**29
-"""In one stream of one video: 24 hours of 3072-wide features at two rows a second."""
+"""The most in one video's stream: 24 hours of 3072-wide features at two rows a second."""
 TIMESTAMPS, FRAME_RATE = "timestamps_ms", "fps"
 """The names of the side arrays that the video_features program saves."""
 
@@ -83,7 +83,7 @@ class ArrayReader(ExitStack):
             return _as_half(self._read(array, _require_rows))
 
     def load_numbers(self, array: StoredArray) -> npt.NDArray[np.float64]:
-        """One number or a list of them, as a flat array."""
+        """Loads one number or a list of them, as a flat array."""
         with _explained(str(array)):
             return np.array(self._read(array, _require_list), np.float64).ravel()
 

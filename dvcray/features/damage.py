@@ -15,8 +15,8 @@ from dvcray.features.manifest import MANIFEST_NAME, Entry, Manifest, Seal
 from dvcray.features.rows import PARQUET_ERRORS, digest_of, read_row_groups, videos_in
 from dvcray.features.sources import stamp_of
 from dvcray.features.spec import FeatureSpec
-from dvcray.progress import Progress
-from dvcray.storage import Location
+from dvcray.runtime.progress import Progress
+from dvcray.storage.location import Location
 
 REMEDY = (
     "To mend it, run the `dvcray extract` or `dvcray import-features` that made it again, which "

@@ -94,7 +94,7 @@ def group_by_video(
 
 
 def side_file_names(file_name: str) -> list[str]:
-    """Of the files that the video_features program would have saved beside this one."""
+    """Names the files that the video_features program would have saved beside this one."""
     for suffix in _KNOWN_SUFFIXES:
         if (video_id := file_name.removesuffix(f"{suffix}.npy")) != file_name:
             return [f"{video_id}{side}.npy" for side in _SIDE_SUFFIXES]

@@ -61,7 +61,7 @@ def load_video(
     spec: FeatureSpec,
     reader: ArrayReader,
 ) -> VideoFeatures:
-    """Without `duration_seconds`, it comes from saved times, or else from the rows and a rate."""
+    """Loads a video's arrays. An unknown duration comes from saved times, or from a rate."""
     source = str(arrays.features.get(spec.names[0]) or next(iter(arrays.features.values())))
     if missing := [name for name in spec.names if name not in arrays.features]:
         raise UnusableFile(source, f"the other videos have {', '.join(missing)} features too")

@@ -5,16 +5,15 @@ import re
 from dataclasses import asdict, dataclass, field
 from typing import NamedTuple, Self
 
+from dvcray.config.validation import validate
 from dvcray.errors import InputError
 from dvcray.features.spec import FeatureSpec
-from dvcray.json_files import read_json, require_format
-from dvcray.storage import Location
-from dvcray.validation import validate
+from dvcray.storage.formats import StoredFormat
+from dvcray.storage.location import Location
 
 # Parquet readers pass over names that begin with an underscore.
 MANIFEST_NAME = "_manifest.json"
-_FORMAT = "dvcray feature table"
-_FORMAT_VERSION = 1
+_FORMAT = StoredFormat("dvcray feature table", 1)
 
 
 class Entry(NamedTuple):
@@ -34,7 +33,7 @@ class Seal(NamedTuple):
 
     crc32: int
     stamp: str
-    """Its size and modification time."""
+    """The file's size and modification time."""
 
 
 @dataclass
@@ -44,13 +43,12 @@ class Manifest:
     """Each live part file's number of rows, superseded ones included."""
     videos: dict[str, Entry]
     seals: dict[str, Seal] = field(default_factory=dict)
-    """By part. Earlier versions wrote none."""
+    """Each part's seal, by its name. Version 0.1.0 wrote none."""
 
     @classmethod
     def read(cls, table: Location) -> Self:
         file = table / MANIFEST_NAME
-        document = read_json(file)
-        require_format(document, _FORMAT, _FORMAT_VERSION, file)
+        document = _FORMAT.read(file)
         fields = {key: document.get(key) for key in ("spec", "parts", "videos")}
         manifest = validate(cls, fields | {"seals": document.get("seals", {})}, str(file))
         named = {entry.part for entry in manifest.videos.values()}.union(manifest.parts)
@@ -60,12 +58,12 @@ class Manifest:
         return manifest
 
     def to_bytes(self) -> bytes:
-        header = {"format": _FORMAT, "format_version": _FORMAT_VERSION, "spec": asdict(self.spec)}
+        header = _FORMAT.header | {"spec": asdict(self.spec)}
         content = {"parts": self.parts, "videos": self.videos, "seals": self.seals}
         return json.dumps(header | content, ensure_ascii=False).encode() + b"\n"
 
     def videos_by_part(self) -> dict[str, dict[str, Entry]]:
-        """Each part's live videos, of which there may be none."""
+        """Groups the live videos by part. A part may have none."""
         live: dict[str, dict[str, Entry]] = {part: {} for part in self.parts}
         for video_id, entry in self.videos.items():
             live[entry.part][video_id] = entry

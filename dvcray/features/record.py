@@ -21,7 +21,7 @@ class VideoFeatures:
     duration_seconds: float
     source: str
     streams: Mapping[str, Stream]
-    """By name, in the order of the spec."""
+    """The streams by name, in the order of the table's spec."""
 
     def resampled(self, num_frames: int) -> npt.NDArray[np.float16]:
         """(num_frames, total width): each stream resampled alone, then all side by side."""

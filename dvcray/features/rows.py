@@ -57,7 +57,7 @@ def videos_in(rows: pa.Table, spec: FeatureSpec) -> Iterator[VideoFeatures]:
 
 
 def digest_of(video: VideoFeatures) -> str:
-    """Of what a model sees of the video, which leaves out where it came from."""
+    """Hashes what a model sees of the video, which leaves out where it came from."""
     digest = hashlib.sha256(np.float64(video.duration_seconds).tobytes())
     for stream in video.streams.values():
         digest.update(np.ascontiguousarray(stream.features).data)

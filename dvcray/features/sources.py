@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 from pyarrow import fs
 
 from dvcray.errors import InputError
-from dvcray.storage import Location, PathLike
+from dvcray.storage.location import Location, PathLike
 
 Sources = PathLike | Sequence[PathLike]
 """One path, or several."""

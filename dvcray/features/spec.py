@@ -3,8 +3,8 @@
 import math
 from dataclasses import dataclass, field
 
+from dvcray.config.settings import Settings
 from dvcray.errors import InputError
-from dvcray.settings import Settings
 
 DEFAULT_BACKBONE = "google/siglip2-base-patch16-224"
 DEFAULT_STREAM = "features"
@@ -83,7 +83,7 @@ class FeatureSpec(Settings):
 
     @property
     def width(self) -> int:
-        """Of all the streams, side by side."""
+        """The width of all the streams, side by side."""
         return sum(stream.width for stream in self.streams)
 
     def require_match(self, other: "FeatureSpec", source: str) -> None:

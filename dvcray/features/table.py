@@ -15,7 +15,7 @@ from dvcray.features.manifest import MANIFEST_NAME, Entry, Manifest
 from dvcray.features.record import VideoFeatures
 from dvcray.features.rows import PARQUET_ERRORS, read_row_groups, schema_of, videos_in
 from dvcray.features.spec import FeatureSpec
-from dvcray.storage import Location, PathLike
+from dvcray.storage.location import Location, PathLike
 
 __all__ = ["FeatureTable", "videos_in"]
 

@@ -21,8 +21,8 @@ from dvcray.features.rows import digest_of, row_of, schema_of
 from dvcray.features.sources import stamp_of
 from dvcray.features.spec import FeatureSpec
 from dvcray.features.table import FeatureTable
-from dvcray.lock import WriterLock
-from dvcray.storage import Location
+from dvcray.storage.location import Location
+from dvcray.storage.lock import WriterLock
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +45,7 @@ class TableWriter:
         self._manifest: Manifest | None = None
         self._damaged_parts: set[str] = set()
         self._lost_ids: set[str] = set()
-        """Of the videos whose rows are damaged, until they are added again."""
+        """The videos whose rows are damaged, until they are added again."""
         self._pending: dict[str, tuple[pa.Table, Entry]] = {}
         self._pending_bytes = 0
         self._has_changes = False
@@ -85,7 +85,7 @@ class TableWriter:
 
     @property
     def spec(self) -> FeatureSpec | None:
-        """None for a new table."""
+        """The table's spec, or None for a new table."""
         return self._manifest.spec if self._manifest else None
 
     def use_spec(self, spec: FeatureSpec) -> None:

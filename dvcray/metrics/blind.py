@@ -7,17 +7,17 @@ from typing import Self, TypeVar
 
 import numpy as np
 
+from dvcray.annotations.words import split_words
 from dvcray.events import AnnotatedVideo, Event, spans_of, temporal_iou
 from dvcray.metrics.challenge import THRESHOLDS
 from dvcray.metrics.limits import MAX_SENTENCE_CHARACTERS
 from dvcray.metrics.meteor.scoring import sentence_meteor
 from dvcray.metrics.ragged import Floats
-from dvcray.text.vocabulary import split_words
 
 T = TypeVar("T")
 
 _MAX_VIDEOS, _MAX_SPANS, _GRID_STEPS = 1_000, 20, 20
-_NUM_CANDIDATES, _NUM_JUDGES = 30, 300
+_NUM_CANDIDATES, _NUM_REFERENCES = 30, 300
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class BlindBaseline:
 
     @classmethod
     def fit(cls, videos: Sequence[AnnotatedVideo]) -> Self:
-        """From mended labels, of which there is at least one."""
+        """Fits the baseline to mended labels, of which there is at least one."""
         videos = _thinned(sorted((v for v in videos if v.events), key=lambda v: v.id), _MAX_VIDEOS)
         spans = [spans_of(video.events) / duration_of(video) for video in videos]
         sentences = [e.sentence[:MAX_SENTENCE_CHARACTERS] for v in videos for e in v.events]
@@ -40,12 +40,12 @@ class BlindBaseline:
 
 
 def duration_of(video: AnnotatedVideo) -> float:
-    """Where the labels give none, their latest time stands in."""
+    """Gives the video's duration or, where the labels have none, their latest time."""
     return video.duration_seconds or float(spans_of(video.events).max(initial=0))
 
 
 def _best_spans(videos: Sequence[Floats]) -> tuple[tuple[float, float], ...]:
-    """As many as a video has on average. Each in turn is moved to where F1 is highest."""
+    """Places as many spans as a video has on average, by coordinate ascent on F1."""
     grid = np.column_stack(np.triu_indices(_GRID_STEPS + 1, 1)) / _GRID_STEPS
     sizes = np.array([len(spans) for spans in videos])
     ious = temporal_iou(grid, np.concatenate(videos))
@@ -68,20 +68,20 @@ def _best_spans(videos: Sequence[Floats]) -> tuple[tuple[float, float], ...]:
 
 
 def _best_sentence(sentences: Sequence[str]) -> str:
-    """Of those with the commonest words, the best by METEOR both ways round: SODA_c swaps them."""
+    """Picks a sentence of common words, by METEOR both ways round, since SODA_c swaps them."""
     words = {sentence: set(split_words(sentence)) for sentence in sentences}
     counts = Counter(word for sentence in sentences for word in words[sentence])
 
     def commonness(sentence: str) -> float:
         return sum(counts[word] for word in words[sentence]) / (len(words[sentence]) + 5)
 
-    judges = _thinned(sentences, _NUM_JUDGES)
+    references = _thinned(sentences, _NUM_REFERENCES)
 
-    def merit(sentence: str) -> float:
-        copies = [sentence] * len(judges)
-        return float(sentence_meteor([*copies, *judges], [*judges, *copies]).sum())
+    def utility(sentence: str) -> float:
+        copies = [sentence] * len(references)
+        return float(sentence_meteor([*copies, *references], [*references, *copies]).sum())
 
-    return max(sorted(words, key=commonness, reverse=True)[:_NUM_CANDIDATES], key=merit)
+    return max(sorted(words, key=commonness, reverse=True)[:_NUM_CANDIDATES], key=utility)
 
 
 def _thinned(items: Sequence[T], most: int) -> Sequence[T]:

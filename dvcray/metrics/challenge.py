@@ -43,7 +43,7 @@ def challenge_scores(videos: Sequence[Sequence[Pairing]], toolkit: int) -> Float
 
 
 def _best_share(best_ious_by_file: Sequence[Floats]) -> Floats:
-    """At each threshold, the share of events that found a match, in the most generous file."""
+    """Gives the share of matched events at each threshold, in the most generous file."""
     shares = [np.less.outer(THRESHOLDS, ious).sum(axis=1) / len(ious) for ious in best_ious_by_file]
     best: Floats = np.maximum.reduce(shares)
     return best

@@ -30,14 +30,14 @@ class Frequencies(NamedTuple):
 
 
 def cider_of_part(items: Items, frequencies: Frequencies) -> Floats:
-    """Each item's score, from 0 to 10, when the items are some of a larger set."""
+    """Gives each item's CIDEr, from 0 to 10, when the items are some of a larger set."""
     counts = np.append(frequencies.counts, 1)[look_up(frequencies.keys, items.keys)]
     weights = np.log(frequencies.num_items / counts)
     return _scores(items, [weights[side.gram] for side in (items.hypotheses, *items.references)])
 
 
 def cider_of_sets(items: Items, sets: Ints) -> Floats:
-    """Each item's score, from 0 to 10, when each is in the numbered set and sets stand alone."""
+    """Gives each item's CIDEr, from 0 to 10, with weights from its numbered set alone."""
     holders, grams = _held_grams(items)
     cells, counts = np.unique(sets[holders] * len(items.keys) + grams, return_counts=True)
     cells, counts, sizes = cells[counts > 1], np.append(counts[counts > 1], 1), np.bincount(sets)
@@ -50,7 +50,7 @@ def cider_of_sets(items: Items, sets: Ints) -> Floats:
 
 
 def _held_grams(items: Items) -> tuple[Ints, Ints]:
-    """Each item and n-gram such that some reference of the item holds the n-gram."""
+    """Lists each item and n-gram such that some reference of the item holds the n-gram."""
     cells = np.concatenate([side.item * len(items.keys) + side.gram for side in items.references])
     return np.divmod(distinct(cells), len(items.keys) or 1)
 

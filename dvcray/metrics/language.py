@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from dvcray.annotations.words import split_words
 from dvcray.metrics.meteor.word_lists import function_words, synonym_sets
-from dvcray.text.vocabulary import split_words
 
 ANY_LANGUAGE = ("precision", "recall", "f1")
 """The scores that look only at times."""
@@ -12,7 +12,7 @@ _MIN_ENGLISH_SHARE = 0.7
 
 
 def is_english(sentences: Sequence[str]) -> bool:
-    """By the share of their words that METEOR's lists know."""
+    """Decides by the share of the sentences' words that METEOR's lists know."""
     sample = sentences[:: 1 + len(sentences) // _SAMPLE_SIZE]
     # WordNet has nearly every pair of letters, as an abbreviation.
     words = [

@@ -9,13 +9,13 @@ import numpy as np
 
 from dvcray.errors import InputError
 from dvcray.events import Event
-from dvcray.json_files import read_json
 from dvcray.metrics.bleu import NUM_BLEU_STATISTICS, bleu_scores, bleu_statistics
 from dvcray.metrics.cider import Frequencies, cider_of_part
 from dvcray.metrics.meteor.scoring import NUM_METEOR_STATISTICS, meteor_scores, meteor_statistics
 from dvcray.metrics.ngrams import Items
 from dvcray.metrics.ragged import Floats, Ints, batches, offsets_of
-from dvcray.storage import Location, PathLike
+from dvcray.storage.json_files import read_json
+from dvcray.storage.location import Location, PathLike
 
 PARAGRAPH_NAMES = ("paragraph_bleu_4", "paragraph_meteor", "paragraph_cider")
 NUM_PARAGRAPH_STATISTICS = NUM_BLEU_STATISTICS + NUM_METEOR_STATISTICS + 3
@@ -107,7 +107,7 @@ def _meteor_within_limit(hypotheses: list[str], references: list[list[str]]) -> 
 
 
 def _best_meteor_statistics(hypotheses: list[str], references: list[list[str]]) -> Ints:
-    """Each hypothesis against the reference that scores best. The first wins a tie."""
+    """Aligns each hypothesis with the reference that scores best. The first wins a tie."""
     statistics = meteor_statistics(
         [(ours, text) for ours, texts in zip(hypotheses, references, strict=True) for text in texts]
     )

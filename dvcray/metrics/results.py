@@ -30,7 +30,7 @@ class Signature:
 
 @dataclass(frozen=True)
 class VideoCounts:
-    """Of the reference videos, those that the predictions have and those that they lack."""
+    """Counts the reference videos that the predictions have, and those that they lack."""
 
     references: int
     scored: int
@@ -47,7 +47,7 @@ class Interval:
 
 @dataclass(frozen=True)
 class BlindScores:
-    """Of a baseline that gives every video these spans, as fractions of it, and this sentence."""
+    """The blind baseline's spans, as fractions of a video, its one sentence, and its scores."""
 
     spans: tuple[tuple[float, float], ...]
     sentence: str

@@ -6,7 +6,7 @@ _BETA = 1.2
 
 
 def rouge_l(hypothesis: str, reference: str) -> float:
-    """From 0 to 1, for two tokenised texts."""
+    """Gives ROUGE-L from 0 to 1, for two tokenised texts."""
     # Unlike BLEU and CIDEr, the published tool keeps "1 1/2", with its no-break space, whole.
     ours, theirs = hypothesis.split(" "), reference.split(" ")
     num_common = longest_common_subsequence(ours, theirs)
@@ -17,7 +17,7 @@ def rouge_l(hypothesis: str, reference: str) -> float:
 
 
 def longest_common_subsequence(first: Sequence[str], second: Sequence[str]) -> int:
-    """Its length, with a row of the usual table held in one integer (Hyyrö, 2004)."""
+    """Finds the length by the bit-parallel method (Hyyrö, 2004)."""
     places: dict[str, int] = {}
     for place, word in enumerate(first):
         places[word] = places.get(word, 0) | 1 << place

@@ -94,7 +94,7 @@ class Scorer:
         )
 
     def statistics(self, predictions: Mapping[str, Sequence[Event]]) -> dict[str, VideoStatistics]:
-        """By the references' ids. As in the published tools, other videos are ignored."""
+        """Scores each video, by the references' ids. As published, it ignores other videos."""
         check_events(predictions, "predictions")
         ids = match_ids(sorted(predictions), self._ids)
         return self._in_batches({video_id: predictions[key] for key, video_id in ids.items()})
@@ -124,7 +124,7 @@ class Scorer:
         num_resamples: int = DEFAULT_RESAMPLES,
         seed: int = 0,
     ) -> dict[str, Interval]:
-        """Each score's 95% interval, from resampling the reference videos."""
+        """Gives each score's 95% interval, by resampling the reference videos."""
         return significance.bootstrap(self._table(statistics), num_resamples, seed)
 
     def compare(
@@ -134,7 +134,7 @@ class Scorer:
         num_resamples: int = DEFAULT_RESAMPLES,
         seed: int = 0,
     ) -> Comparison:
-        """Each score of B minus that of A, with a paired bootstrap interval."""
+        """Gives each score of B minus that of A, with a paired bootstrap interval."""
         differences = significance.paired_bootstrap(
             self._table(a), self._table(b), num_resamples, seed
         )
@@ -146,7 +146,7 @@ class Scorer:
         b: Mapping[str, VideoStatistics],
         names: Sequence[str],
     ) -> Difference:
-        """The same for the sum of these scores."""
+        """Gives B minus A in the sum of these scores, with a paired bootstrap interval."""
         tables = self._table(a), self._table(b)
         return significance.paired_bootstrap_of_sum(*tables, names, DEFAULT_RESAMPLES, seed=0)
 
@@ -160,7 +160,7 @@ class Scorer:
     def _in_batches(
         self, videos: Mapping[str, Sequence[Event] | None]
     ) -> dict[str, VideoStatistics]:
-        """None stands for a missing video, which SODA_c skips and all else scores as empty."""
+        """Scores videos. None is a missing one, which SODA_c skips and all else takes as empty."""
         statistics: dict[str, VideoStatistics] = {}
         batch, batch_size = [], 0
         for number, (video_id, events) in enumerate(videos.items(), 1):

@@ -23,7 +23,7 @@ def check_resampling(num_resamples: int, seed: int) -> None:
 
 
 def bootstrap(table: Floats, num_resamples: int, seed: int) -> dict[str, Interval]:
-    """Each score's interval, from a (videos, values) table of statistics."""
+    """Gives each score's bootstrap interval, from a (videos, values) table of statistics."""
     names = _names_in(table)
     samples = _resampled_scores(table, names, num_resamples, seed)
     bounds = np.percentile(samples, _PERCENTILES, axis=0)
@@ -54,7 +54,7 @@ def _names_in(table: Floats) -> list[str]:
 def _differences(
     a: Floats, b: Floats, names: Sequence[str], weights: Floats, num_resamples: int, seed: int
 ) -> list[Difference]:
-    """One for each column of the (scores, sums) weights."""
+    """Gives a paired bootstrap difference for each column of the (scores, sums) weights."""
     # One seed draws the same videos for both, which cancels how hard each video is.
     of_a, of_b = (_resampled_scores(table, names, num_resamples, seed) for table in (a, b))
     samples = (of_b - of_a) @ weights

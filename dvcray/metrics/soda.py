@@ -10,7 +10,7 @@ from dvcray.metrics.ragged import Floats
 
 
 def soda_scores(pairings: Sequence[Pairing]) -> list[tuple[float, float, float]]:
-    """Each pairing's precision, recall and their harmonic mean, from 0 to 1."""
+    """Gives each pairing's SODA precision, recall and their harmonic mean, from 0 to 1."""
     overlapping = [pairing.ious.nonzero() for pairing in pairings]
     # Published scores give METEOR the true sentence as its hypothesis.
     pairs = [

@@ -1,1 +1,1 @@
-"""The networks, and what the training loop asks of them."""
+"""The registry of kinds, shared layers, and a folder for each kind."""

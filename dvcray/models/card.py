@@ -1,39 +1,68 @@
 """A model folder's description, which can be read without torch."""
 
 import dataclasses
+from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
+import numpy as np
+
+from dvcray.config.settings import Settings, positive
+from dvcray.config.validation import validate
 from dvcray.errors import InputError
 from dvcray.features.spec import FeatureSpec
-from dvcray.json_files import read_json, require_format, write_json
-from dvcray.models.kinds import ModelConfig
+from dvcray.models.registry import AnyModelConfig, spec_of
+from dvcray.models.spec import ModelSpec
 from dvcray.models.tuner.config import TunerConfig
-from dvcray.models.windows import Windows
-from dvcray.settings import Settings
-from dvcray.storage import Location
-from dvcray.validation import validate
+from dvcray.storage.formats import StoredFormat
+from dvcray.storage.location import Location
 
 CARD_FILE = "model.json"
-_FORMAT, _FORMAT_VERSION = "dvcray model", 1
+_FORMAT = StoredFormat("dvcray model", 1)
+_FAR_LONGER = 1.5
+
+
+@dataclass(frozen=True)
+class WindowSizes(Settings):
+    length_seconds: float = positive(1.0)
+    above_seconds: float = positive(1.0)
+    """Only a longer video is cut into windows."""
+
+    @classmethod
+    def fitting(cls, durations_seconds: Collection[float]) -> Self:
+        """Chooses them for a model that trained on videos of these lengths."""
+        # Long among them, so that it holds whole events, and an outlier decides nothing.
+        length, longest = np.percentile(list(durations_seconds), [75, 99]).tolist()
+        return cls(length, _FAR_LONGER * longest)
 
 
 @dataclass(frozen=True)
 class ModelCard(Settings):
     name: str
     dvcray_version: str
-    model: ModelConfig
+    model: AnyModelConfig
     features: FeatureSpec
     scores: dict[str, float]
-    """Of these weights, on the validation videos."""
+    """The validation scores of the stored weights."""
     score_signature: str
     data_fingerprint: str
     num_training_videos: int
     vocabulary: tuple[str, ...]
     tuner: TunerConfig | None = None
-    """Of the frozen tuner whose weights are among a captioner's."""
-    windows: Windows | None = None
+    """The config of the frozen tuner whose weights are among a captioner's."""
+    windows: WindowSizes | None = None
     """How it captions a video that is far longer than its training videos."""
+
+    @property
+    def spec(self) -> ModelSpec[Any]:
+        return spec_of(self.model)
+
+    @property
+    def tuned_shape(self) -> tuple[int, int] | None:
+        """The frames and width that a tuner takes and gives for each video. Others have none."""
+        if not isinstance(self.model, TunerConfig):
+            return None
+        return self.model.num_frames, self.features.width
 
     @classmethod
     def read(cls, folder: Location) -> Self:
@@ -42,11 +71,7 @@ class ModelCard(Settings):
             cause = f"it has no {CARD_FILE}" if folder.is_folder() else "there is no such folder"
             cause = "it is a file, and a model is a folder" if folder.is_file() else cause
             raise InputError(f"{folder}: not a model: {cause}")
-        document = read_json(file)
-        require_format(document, _FORMAT, _FORMAT_VERSION, file)
-        del document["format"], document["format_version"]
-        return validate(cls, document, str(file))
+        return validate(cls, _FORMAT.read(file), str(file))
 
     def write(self, folder: Location) -> None:
-        header = {"format": _FORMAT, "format_version": _FORMAT_VERSION}
-        write_json(folder / CARD_FILE, header | dataclasses.asdict(self), indent=2)
+        _FORMAT.write(folder / CARD_FILE, dataclasses.asdict(self), indent=2)

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from dvcray import ranks
+from dvcray.runtime import ranks
 
 
 class _Sum(torch.autograd.Function):

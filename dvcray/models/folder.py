@@ -1,30 +1,25 @@
 """The model folder: all that captioning needs, with nothing pickled."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 import safetensors.torch
 from torch import Tensor, nn
 
-from dvcray.checksums import is_intact, with_checksum
 from dvcray.errors import InputError
-from dvcray.events import Event
-from dvcray.features.record import VideoFeatures
-from dvcray.groups import in_groups
-from dvcray.models.card import ModelCard
-from dvcray.models.catalog import build_captioner
+from dvcray.models.card import CARD_FILE, ModelCard
 from dvcray.models.interface import Captioner
 from dvcray.models.seen import SeenVideos
+from dvcray.models.spec import ModelInputs
 from dvcray.models.tuner.config import TunerConfig
 from dvcray.models.tuner.network import TunerNetwork
-from dvcray.models.windows import crop, merge
-from dvcray.storage import Location, PathLike
+from dvcray.storage.checksums import is_intact, with_checksum
+from dvcray.storage.location import Location, PathLike
 from dvcray.text.vocabulary import Vocabulary
 
 _WEIGHTS_FILE = "weights.safetensors"
-_WINDOWS_AT_ONCE = 16
 BACKBONE_FOLDER = "backbone"
 
 
@@ -34,20 +29,7 @@ class TrainedModel:
     captioner: Captioner
     bundled_backbone: Path | None
     digest: str
-    """Of its weights."""
-
-    def caption(self, videos: Sequence[VideoFeatures]) -> list[list[Event]]:
-        """Of any length."""
-        long = [self._caption_in_windows(video) for video in videos]
-        usual = [video for video, events in zip(videos, long, strict=True) if events is None]
-        found = iter(self.captioner.caption(usual))
-        return [next(found) if events is None else events for events in long]
-
-    def _caption_in_windows(self, video: VideoFeatures) -> list[Event] | None:
-        if not (windows := self.card.windows and self.card.windows.over(video)):
-            return None
-        groups = in_groups((crop(video, window) for window in windows), _WINDOWS_AT_ONCE)
-        return merge(windows, [each for group in groups for each in self.captioner.caption(group)])
+    """A hash of the model's weights."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +38,7 @@ class TrainedTuner:
     network: TunerNetwork
     seen: SeenVideos
     digest: str
-    """Of its weights."""
+    """A hash of the tuner's weights."""
 
 
 def save_model(
@@ -69,17 +51,26 @@ def save_model(
     card.write(location)
 
 
+def copy_model(source: Location, destination: Location) -> None:
+    """Replaces any model there. An old card never describes new weights, even after a crash."""
+    for stale in (CARD_FILE, BACKBONE_FOLDER):
+        (destination / stale).delete()
+    source.copy_folder_to(destination, last=CARD_FILE)
+
+
 def load_model(folder: PathLike) -> TrainedModel:
     """The captioner on the CPU, in evaluation mode."""
     location = Location.of(folder)
     card = ModelCard.read(location)
-    if isinstance(card.model, TunerConfig):
+    if not card.spec.writes_captions:
         raise InputError(
             f"the model {card.name!r} is a tuner, which writes no captions; train a captioner "
             "on it with `dvcray train CONFIG tuner=MODEL`"
         )
     tuner = TunerNetwork(card.tuner, card.features.width) if card.tuner else None
-    captioner = build_captioner(card.model, card.features.width, Vocabulary(card.vocabulary), tuner)
+    captioner = card.spec.build(ModelInputs(card.features, Vocabulary(card.vocabulary), tuner))
+    if not isinstance(captioner, Captioner):
+        raise TypeError(f"the spec of {card.model.kind!r} must build a dvcray.Captioner")
     digest = _load_weights(captioner, location / _WEIGHTS_FILE)
     backbone = location / BACKBONE_FOLDER
     bundled = Path(backbone) if backbone.is_folder() else None

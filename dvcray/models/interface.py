@@ -4,10 +4,9 @@ import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Generic, Protocol, Self, TypeVar
 
 import numpy as np
-import numpy.typing as npt
 import torch
 from torch import Tensor, nn
 
@@ -21,27 +20,12 @@ from dvcray.models.optimizer import OptimizerConfig
 class Example:
     video: VideoFeatures
     events: tuple[Event, ...] = ()
-    """In order of start, within `video.duration_seconds`. There may be none."""
+    """The labelled or given events, within `video.duration_seconds`. There may be none."""
 
     def span_of(self, event: Event) -> tuple[float, float]:
-        """Its start and end, kept within the video."""
+        """Gives the event's start and end, clipped to the video."""
         start = min(max(event.start_seconds, 0.0), self.video.duration_seconds)
         return start, min(max(event.end_seconds, start), self.video.duration_seconds)
-
-
-@dataclass(frozen=True)
-class Findings:
-    """What a model that works in stages, and can ground sentences, makes of a held-out video."""
-
-    events: Sequence[Event]
-    earlier: Mapping[str, Sequence[Event]]
-    """Its events had it stopped sooner, by the name of the stop."""
-    grounded: Sequence[Event]
-    """Where it puts the sentences of the example's own events."""
-
-
-Reward = Callable[[Sequence[str], Sequence[str]], npt.NDArray[np.float64]]
-"""How well each text matches the reference in the same place."""
 
 
 @dataclass(frozen=True)
@@ -106,40 +90,50 @@ class Phase(nn.Module, ABC, Generic[B]):
     def collate(self, examples: Sequence[Example], randoms: Sequence[np.random.Generator]) -> B:
         """A batch on the host. Each example has a generator that is the same on any worker."""
 
-    def stand_in(self, batch: B) -> B:
+    def dummy_batch(self, batch: B) -> B:
         """What a worker with no videos in a step runs. Its losses will count for nothing."""
         return batch
 
     @abstractmethod
     def count_targets(self, batch: B) -> dict[str, float]:
-        """For each loss, how many things it sums over: videos or events, say."""
+        """Counts, for each loss, the things that it sums over: videos or events, say."""
 
     @abstractmethod
     def forward(self, batch: B) -> dict[str, Tensor]:
-        """Each loss, summed over the batch. The loop divides by the count over all workers."""
+        """Gives each loss, summed over the batch. The loop divides by the count of all workers."""
 
     @abstractmethod
     def validate(self, examples: Sequence[Example]) -> Sequence[Any]:
-        """One result for each video, which the run's judge turns into statistics."""
+        """Gives each video's result for the spec's evaluator: by default, its events."""
 
 
 class Captioner(nn.Module, ABC):
-    """A model that finds events and describes them."""
+    """A model that finds events, and describes spans. The two may be used apart.
 
-    @property
-    @abstractmethod
-    def needs_segments(self) -> bool:
-        """Whether it can only describe segments that it is given."""
+    Both are called in evaluation mode, without gradients, with the model on its device.
+    """
 
     @abstractmethod
-    def phases(
-        self, num_epochs: int, optimizer: OptimizerConfig, reward: Reward
-    ) -> list[Phase[Any]]: ...
+    def find_events(self, videos: Sequence[VideoFeatures]) -> list[list[Event]]:
+        """Finds each video's events, in order of start. Their sentences may be empty."""
 
     @abstractmethod
+    def describe(self, examples: Sequence[Example]) -> list[list[Event]]:
+        """Gives each example's events, in their own order, a new sentence."""
+
     def caption(self, videos: Sequence[VideoFeatures]) -> list[list[Event]]:
-        """Each video's events, in order of start."""
+        """Finds events and describes them. A model that does both in one pass overrides this."""
+        found = zip(videos, self.find_events(videos), strict=True)
+        return self.describe([Example(video, tuple(events)) for video, events in found])
 
-    @abstractmethod
-    def caption_segments(self, examples: Sequence[Example]) -> list[list[Event]]:
-        """The examples' events in their own order, each with a new sentence."""
+
+class Grounder(Protocol):
+    """Temporal sentence grounding. With `paragraph`, the sentences tell a whole video in order."""
+
+    def check(self, sentences: Sequence[str], paragraph: bool) -> None:
+        """Refuses sentences that the model cannot read."""
+
+    def ground(
+        self, video: VideoFeatures, sentences: Sequence[str], paragraph: bool
+    ) -> list[Event]:
+        """Finds the span that fits each sentence best."""

@@ -7,7 +7,7 @@ from typing import Literal
 
 import torch
 
-from dvcray.settings import Settings, fraction, non_negative, positive
+from dvcray.config.settings import Settings, fraction, non_negative, positive
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class OptimizerConfig(Settings):
     schedule: Literal["step", "cosine"] = "step"
     """`step` halves the rate at each of `halve_at_epochs`; `cosine` falls to `final_rate`."""
     halve_at_epochs: tuple[int, ...] = (8, 11, 14, 17, 20, 23, 26)
-    """Counted from 0. The rate changes as the epoch starts."""
+    """The epochs, counted from 0, at whose start the `step` schedule halves the rate."""
     final_rate: float = non_negative(0.0)
     """Where the cosine ends."""
     hold_epochs: int = non_negative(0)

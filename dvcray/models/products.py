@@ -10,8 +10,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from dvcray.hardware import Hardware
 from dvcray.models.precision import matmul_dtype
+from dvcray.runtime.hardware import Hardware
 
 # Below these, oneDNN's cost for a call, or for a transposed weight, outweighs its speed.
 _MIN_WEIGHTS = 2**16
@@ -41,7 +41,7 @@ def packed(weight: Tensor) -> Tensor:
 
 
 class Linear(nn.Linear):
-    """In training, a gradient written in Python would cost what oneDNN saves."""
+    """A linear layer that uses oneDNN in inference. A gradient in Python would undo the gain."""
 
     def forward(self, input: Tensor) -> Tensor:
         if torch.is_grad_enabled() or input.dtype != matmul_dtype(self.weight):

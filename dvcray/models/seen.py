@@ -4,10 +4,10 @@ import dataclasses
 from dataclasses import dataclass
 from typing import Self
 
-from dvcray.json_files import read_json, write_json
-from dvcray.settings import Settings
-from dvcray.storage import Location
-from dvcray.validation import validate
+from dvcray.config.settings import Settings
+from dvcray.config.validation import validate
+from dvcray.storage.json_files import read_json, write_json
+from dvcray.storage.location import Location
 
 _FILE = "videos.json"
 

@@ -10,7 +10,7 @@ from dvcray.annotations.spreadsheets import escape
 from dvcray.errors import InputError
 from dvcray.events import Event
 from dvcray.outputs.predictions import predictions_text
-from dvcray.storage import Location
+from dvcray.storage.location import Location
 
 Captions = Mapping[str, Sequence[Event]]
 

@@ -11,17 +11,16 @@ import pyarrow as pa
 
 from dvcray.annotations.prediction_tables import COLUMNS, CSV_HEADER, PARQUET_HEADER_KEY
 from dvcray.annotations.spreadsheets import escape
-from dvcray.annotations.submissions import FORMAT, FORMAT_VERSION
+from dvcray.annotations.submissions import FORMAT
 from dvcray.errors import InputError
 from dvcray.events import Event
-from dvcray.groups import in_groups
-from dvcray.storage import Location, PathLike
+from dvcray.runtime.groups import in_groups
+from dvcray.storage.location import Location, PathLike
 
 _Items = Iterable[tuple[str, Sequence[Event]]]
 _Row = tuple[str, float | None, float | None, str | None, float | None]
 
-_FORMAT_HEADER = {"format": FORMAT, "format_version": FORMAT_VERSION}
-_HEADER = _FORMAT_HEADER | {
+_HEADER = FORMAT.header | {
     # The challenge's toolkits refuse a file without these two, and never read them.
     "version": "VERSION 1.0",
     "external_data": {"used": True, "details": "features from a pretrained backbone"},
@@ -73,7 +72,7 @@ def _write_parquet(draft: BinaryIO, items: _Items) -> None:
     import pyarrow.parquet as pq  # Slow to import, and most files are JSON.
 
     types = (pa.string(), pa.float64(), pa.float64(), pa.string(), pa.float64())
-    metadata = {PARQUET_HEADER_KEY: json.dumps(_FORMAT_HEADER)}
+    metadata = {PARQUET_HEADER_KEY: json.dumps(FORMAT.header)}
     schema = pa.schema(list(zip(COLUMNS, types, strict=True)), metadata)
     with pq.ParquetWriter(draft, schema, compression="zstd") as writer:
         for rows in in_groups(_rows(items), _ROWS_PER_GROUP):

@@ -1,1 +1,1 @@
-"""Sweeps: what to try next, what came of it, and the ranking. Running trials is for `stages`."""
+"""Search spaces, the trial queue, sweep state and rankings."""

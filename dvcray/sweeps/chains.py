@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from functools import reduce
 from typing import Any, Self
 
-from dvcray.config_files import apply_overrides, merge, parents_of, read_config
+from dvcray.config.files import apply_overrides, merge, parents_of, read_config
+from dvcray.config.validation import validate
 from dvcray.errors import InputError
 from dvcray.training.config import RunConfig
-from dvcray.validation import validate
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Chain:
             return cls(validate(RunConfig, values, source), None)
         model = validate(RunConfig, values | {"tuner": None}, source)
         tuner = validate(RunConfig, _tuner_values(values["tuner"], model), f"{source}: tuner")
-        if model.trains_tuner or not tuner.trains_tuner:
+        if not model.spec.takes_tuner or tuner.spec.writes_captions:
             raise InputError(
                 f"{source}: a chain is a captioner's config with a tuner's config under `tuner`, "
                 "such as tuner: {extends: small/tuner}"
@@ -34,7 +34,7 @@ class Chain:
         return [self.tuner, self.model] if self.tuner else [self.model]
 
     def value_of(self, key: str) -> Any:
-        """After defaults and conversion."""
+        """Gives a dotted key's value, after defaults and conversion."""
         value: Any = self if key.startswith("tuner.") else self.model
         for part in key.split("."):
             value = getattr(value, part, None)

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
-from dvcray.settings import Settings, positive
+from dvcray.config.settings import Settings, positive
 
 _FORMS = ("grid", "choice", "uniform", "log_uniform")
 
@@ -19,7 +19,7 @@ class Dimension(Settings):
     """The values of one config key. Exactly one of the first four is given."""
 
     grid: tuple[Any, ...] | None = None
-    """Each is tried."""
+    """Values that are all tried."""
     choice: tuple[Any, ...] | None = None
     """Optuna picks among them."""
     uniform: tuple[float, float] | None = None
@@ -55,9 +55,9 @@ class EarlyStopping(Settings):
     """ASHA."""
 
     after_fraction: float = field(default=0.25, metadata={"ge": 0.01, "lt": 1})
-    """Of a trial's epochs, before the first cut."""
+    """The share of a trial's epochs that come before the first cut."""
     keep_one_in: float = field(default=2.0, metadata={"gt": 1})
-    """At each cut. The next cut comes after this many times as many epochs."""
+    """ASHA's reduction factor. The next cut comes after this many times as many epochs."""
 
 
 def _by_dotted_key(space: Any) -> Any:
@@ -85,13 +85,13 @@ class SweepConfig(Settings):
     space: Annotated[dict[str, Dimension], BeforeValidator(_by_dotted_key)] = field(
         default_factory=dict
     )
-    """By config key. Keys under `tuner.` belong to the tuner that each trial trains first."""
+    """The dimensions by config key. Those under `tuner.` are of the tuner trained first."""
     variants: dict[str, dict[str, Any] | None] = field(default_factory=dict)
     """Named sets of values by config key. Each is tried, as on a grid."""
     samples: int = field(default=8, metadata={"gt": 0, "le": 10_000})
     """Settings that Optuna draws at each point of the grid."""
     seeds: Annotated[tuple[Seed, ...], Several] = ()
-    """Each setting is trained with each. By default, with the config's own seed."""
+    """The seeds that each setting is trained with. By default, the config's own."""
     rank_by: str | None = None
     """A validation score, or a sum of them. By default, what picks a captioner's checkpoint, and
     `video_recall_at_10` for a tuner."""

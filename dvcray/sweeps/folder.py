@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, replace
 
-from dvcray.storage import Location
+from dvcray.storage.location import Location
 from dvcray.sweeps.chains import Chain
-from dvcray.sweeps.ledger import Ledger
+from dvcray.sweeps.state import SweepState
 from dvcray.training.config import RunConfig
 from dvcray.training.runs import RunFolder, run_key
 
@@ -13,16 +13,12 @@ from dvcray.training.runs import RunFolder, run_key
 class SweepFolder(RunFolder):
     subject = "sweep"
 
-    def write_ledger(self, ledger: Ledger) -> None:
+    def write_state(self, state: SweepState) -> None:
         self.claim.require_held()
-        ledger.write(self.location)
+        state.write(self.location)
 
     def of_trial(self, number: int) -> RunFolder:
         return RunFolder(self.location / "trials" / f"{number:03}", self.claim)
-
-    def stop_request(self, number: int) -> Location:
-        """A file that asks a trial to end after the report that it has just made."""
-        return self.of_trial(number).location / "stop"
 
     def of_tuner(self, config: RunConfig) -> RunFolder:
         """Trials that need the same tuner find it here. The data is part of the sweep's key."""
@@ -32,7 +28,7 @@ class SweepFolder(RunFolder):
         return self.of_tuner(config).location / "model"
 
     def last_of(self, chain: Chain) -> RunConfig:
-        """The config of the run that is judged, as `train` takes it once the tuner is trained."""
+        """Gives the config of the run that is scored, as `train` takes it after the tuner's run."""
         if chain.tuner is None:
             return chain.model
         return replace(chain.model, tuner=str(self.tuner_model(chain.tuner)))

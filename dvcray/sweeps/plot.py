@@ -10,9 +10,9 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from dvcray.sweeps.config import Dimension
-from dvcray.sweeps.ledger import Trial
 from dvcray.sweeps.ranking import Ranked, short_names, shown
 from dvcray.sweeps.space import Space
+from dvcray.sweeps.state import Trial
 
 _COLOURS = {"best setting": "#d95f02", "finished": "#1f78b4", "stopped early": "#999999"}
 _PANELS_ACROSS = 3

@@ -9,8 +9,8 @@ from typing import Any
 
 from dvcray.outputs.scores import LABELS
 from dvcray.outputs.tables import markdown_table
-from dvcray.sweeps.ledger import Ledger, Trial
-from dvcray.training.selection import merit_of
+from dvcray.sweeps.state import SweepState, Trial
+from dvcray.training.selection import objective_of
 
 _ORDER = ("finished", "some seeds failed", "stopped", "failed")
 
@@ -41,9 +41,9 @@ class Ranked:
         return self.status
 
 
-def rank_settings(ledger: Ledger, rank_by: Sequence[str]) -> list[Ranked]:
-    """Those that finished come first: a stopped one's scores are those of a shorter run."""
-    rows = [_summarise(trials, rank_by) for trials in ledger.by_setting()]
+def rank_settings(state: SweepState, rank_by: Sequence[str]) -> list[Ranked]:
+    """Ranks settings. Finished ones come first: a stopped one's scores are of a shorter run."""
+    rows = [_summarise(trials, rank_by) for trials in state.by_setting()]
     return sorted(
         rows, key=lambda row: (_ORDER.index(row.status), -row.merit.mean if row.merit else math.inf)
     )
@@ -74,7 +74,7 @@ def shown(value: Any) -> str:
 
 
 def short_names(keys: Sequence[str]) -> list[str]:
-    """Each key's last part, unless another has the same."""
+    """Shortens each key to its last part, unless another has the same."""
     leaves = [key.rpartition(".")[2] for key in keys]
     return [
         leaf if leaves.count(leaf) == 1 else key for key, leaf in zip(keys, leaves, strict=True)
@@ -85,7 +85,7 @@ def _summarise(trials: list[Trial], rank_by: Sequence[str]) -> Ranked:
     statuses = {trial.status for trial in trials}
     status = "some seeds failed" if len(statuses) > 1 else statuses.pop()
     scored = [trial.scores for trial in trials if trial.status != "failed"]
-    merit = _spread([merit_of(scores, rank_by) for scores in scored]) if scored else None
+    merit = _spread([objective_of(scores, rank_by) for scores in scored]) if scored else None
     names = scored[0] if scored else ()
     spreads = {name: _spread([scores[name] for scores in scored]) for name in names}
     return Ranked(trials[0].setting, status, merit, spreads, trials)

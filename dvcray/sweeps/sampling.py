@@ -1,4 +1,4 @@
-"""Draws settings with Optuna. Its study is rebuilt from the ledger, so it has no state to lose."""
+"""Draws settings with Optuna. Its study is rebuilt from the state, so it has no state to lose."""
 
 import math
 import statistics
@@ -14,19 +14,19 @@ from optuna.distributions import (
 from optuna.trial import FrozenTrial, TrialState
 
 from dvcray.sweeps.config import Dimension
-from dvcray.sweeps.ledger import Ledger, Trial
 from dvcray.sweeps.space import Setting, Space
+from dvcray.sweeps.state import SweepState, Trial
 
 _TRIES_FOR_A_NEW_SETTING = 400
 
 
-def draw_setting(space: Space, ledger: Ledger) -> Setting | None:
+def draw_setting(space: Space, state: SweepState) -> Setting | None:
     """A setting at the grid's next point, or None if those that it finds have all been tried."""
-    point = space.grid[ledger.num_draws % len(space.grid)]
-    groups = ledger.by_setting()
+    point = space.grid[state.num_draws % len(space.grid)]
+    groups = state.by_setting()
     tried = [trials[0].setting for trials in groups]
     distributions = {key: _distribution(space, key) for key in space.dimensions}
-    seed = (space.seeds[0] + 7919 * ledger.num_draws) % 2**32
+    seed = (space.seeds[0] + 7919 * state.num_draws) % 2**32
     # Optuna's ten random draws at the start would be the whole of a small sweep.
     num_random = min(10, max(4, len(space.grid) * space.config.samples // 3))
     optuna.logging.set_verbosity(optuna.logging.WARNING)
@@ -34,7 +34,9 @@ def draw_setting(space: Space, ledger: Ledger) -> Setting | None:
         direction="maximize",
         sampler=optuna.samplers.TPESampler(n_startup_trials=num_random, seed=seed),
     )
-    study.add_trials(filter(None, (_lesson(space, trials, distributions) for trials in groups)))
+    study.add_trials(
+        filter(None, (_as_optuna_trial(space, trials, distributions) for trials in groups))
+    )
 
     def pick(key: str, dimension: Dimension) -> Any:
         distribution = distributions[key]
@@ -71,7 +73,7 @@ def _distribution(space: Space, key: str) -> BaseDistribution:
 
 
 def _rounded(value: float, within: FloatDistribution) -> float:
-    """To the few digits that tell values of this range apart."""
+    """Rounds to the few digits that tell values of this range apart."""
     if within.log:
         value = float(f"{value:.3g}")
     else:
@@ -79,15 +81,15 @@ def _rounded(value: float, within: FloatDistribution) -> float:
     return min(max(value, within.low), within.high)
 
 
-def _lesson(
+def _as_optuna_trial(
     space: Space, trials: list[Trial], distributions: dict[str, BaseDistribution]
 ) -> FrozenTrial | None:
     """What one setting's trials tell Optuna. A stopped one ranks below any that finished."""
     outcome: dict[str, Any]
-    if merits := [trial.curve[-1][1] for trial in trials if trial.status == "finished"]:
-        outcome = {"value": statistics.mean(merits)}
+    if objectives := [trial.curve[-1][1] for trial in trials if trial.status == "finished"]:
+        outcome = {"value": statistics.mean(objectives)}
     elif trials[0].status == "stopped":
-        steps = {round(progress): merit for progress, merit in trials[0].curve}
+        steps = {round(progress): objective for progress, objective in trials[0].curve}
         outcome = {"state": TrialState.PRUNED, "intermediate_values": steps}
     else:
         return None

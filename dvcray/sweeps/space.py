@@ -7,13 +7,13 @@ from functools import cached_property
 from itertools import product
 from typing import Any, Self
 
-from dvcray.config_files import apply_overrides
+from dvcray.config.files import apply_overrides
+from dvcray.config.identity import stable_repr
+from dvcray.config.validation import validate
 from dvcray.errors import InputError
-from dvcray.identity import stable_repr
 from dvcray.sweeps.chains import Chain
 from dvcray.sweeps.config import Dimension, SweepConfig, SweepSection
 from dvcray.training.selection import TRAINING_LOSS, parse_sum
-from dvcray.validation import validate
 
 VARIANT = "variant"
 _MAX_GRID_POINTS = 1_000
@@ -83,10 +83,10 @@ class Space:
     @cached_property
     def rank_by(self) -> list[str]:
         first = self.probes[0].model
-        if any(chain.model.trains_tuner != first.trains_tuner for chain in self.probes):
+        if len({chain.model.spec.writes_captions for chain in self.probes}) > 1:
             raise InputError(f"{self.source}: tuners and captioners cannot be ranked together")
-        default = "video_recall_at_10" if first.trains_tuner else "meteor+soda_c"
-        if not first.trains_tuner and TRAINING_LOSS not in first.selection:
+        default = first.spec.default_ranking
+        if first.spec.writes_captions and TRAINING_LOSS not in first.selection:
             default = "+".join(first.selection)
         try:
             return parse_sum(self.config.rank_by or default, first.score_names, "sweep.rank_by")
@@ -120,7 +120,7 @@ class Space:
         return any(isinstance(chain.value_of(key), int) for chain in self.probes)
 
     def identity(self) -> str:
-        """All that decides which trials are run. How many run at once does not."""
+        """Writes out all that decides which trials are run. How many run at once does not."""
         return stable_repr((replace(self.config, concurrency=None, trials_per_gpu=1), self.probes))
 
     def _values(self, setting: Setting) -> dict[str, Any]:
@@ -139,7 +139,7 @@ class Space:
         return self.setting(lambda key, dimension: values.get(key, dimension.examples[0]))
 
     def _single_values(self) -> Iterator[tuple[str, Setting]]:
-        """Each value of each key, with what it takes for the key to apply."""
+        """Yields each value of each key, with what it takes for the key to apply."""
         for key, dimension in self.dimensions.items():
             options = (point | self._conditions(key) for point in self.grid)
             around = next((each for each in options if key in self._example(each)), None)

@@ -1,1 +1,1 @@
-"""The vocabulary."""
+"""The vocabulary, text encoders and cached sentence embeddings."""

@@ -13,8 +13,8 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from dvcray.errors import InputError
-from dvcray.pretrained import absolute_name, loading, resolve_revision
-from dvcray.storage import Location
+from dvcray.runtime.pretrained import absolute_name, loading, resolve_revision
+from dvcray.storage.location import Location
 
 _FORMAT_VERSION = 1
 """It is in the folder's name, so another version of dvcray starts a cache of its own."""

@@ -29,7 +29,7 @@ class Alias:
         return f"{self.model}@{self.name}"
 
     def holders(self) -> list[int]:
-        """Oldest first, ending with the present one, even if it was set in MLflow by hand."""
+        """Lists the holders, oldest first and the present one last, even if it was set by hand."""
         with explained(f"the model {self.model!r}"):
             registered = self._client.get_registered_model(self.model)
         if self.name not in registered.aliases:
@@ -39,7 +39,7 @@ class Alias:
         return earlier if earlier[-1:] == [present] else [*earlier, present]
 
     def move(self, expected: list[int], holders: list[int]) -> None:
-        """To the last of `holders`, unless the alias has moved since it had the `expected` ones."""
+        """Moves the alias to the last of `holders`, unless it has moved since `expected`."""
         if self.holders() != expected:
             raise InputError(f"{self} was moved in the meantime; run the command again")
         with explained(str(self)):
@@ -48,11 +48,11 @@ class Alias:
             self._client.set_registered_model_tag(self.model, _HOLDERS_TAG + self.name, history)
 
     def versions(self) -> set[int]:
-        """Those of the present and earlier holders that have not been deleted."""
+        """Lists the present and earlier holders that have not been deleted."""
         return {version for version in self.holders() if self._exists(version)}
 
     def decisions(self, version: int) -> list[dict[str, Any]]:
-        """Oldest first."""
+        """Reads the decisions that are recorded on a version, oldest first."""
         tags = sorted(self._version(version).tags.items())
         return [json.loads(text) for key, text in tags if key.startswith(_DECISION_TAG)]
 

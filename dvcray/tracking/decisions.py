@@ -10,7 +10,7 @@ Outcome = Literal["promoted", "refused", "unchanged", "rolled back"]
 
 @dataclass(frozen=True)
 class Evidence:
-    """A candidate and its rival, scored by one scorer on the same videos."""
+    """A challenger and the champion, scored by one scorer on the same videos."""
 
     metric: str
     signature: str
@@ -19,7 +19,7 @@ class Evidence:
     score: float
     rival_score: float | None
     gain: Difference | None
-    """Over the rival, with its 95% paired bootstrap interval."""
+    """The gain over the champion, with its 95% paired bootstrap interval."""
     warnings: tuple[str, ...] = ()
 
 
@@ -28,7 +28,7 @@ class Decision:
     name: str
     alias: str
     version: int
-    """The candidate, or the version that a rollback restored."""
+    """The challenger, or the version that a rollback restored."""
     rival: int | None
     """The version that held the alias before."""
     outcome: Outcome
@@ -47,13 +47,13 @@ class Decision:
 
 
 def weigh(evidence: Evidence, rival: int | None, minimum: float | None) -> tuple[bool, str]:
-    """Whether the candidate earns the alias, and why."""
+    """Decides whether the challenger earns the alias, and why."""
     found = f"{evidence.metric} is {evidence.score:.2f} on {evidence.num_videos:,} videos"
     if minimum is not None and not evidence.score >= minimum:
         return False, f"{found}, below the minimum of {minimum:g}"
     if (gain := evidence.gain) is None:
         return True, f"{found}, and it has no rival"
-    verdict = (
+    outcome = (
         "better than"
         if gain.low > 0
         else "worse than"
@@ -61,6 +61,6 @@ def weigh(evidence: Evidence, rival: int | None, minimum: float | None) -> tuple
         else "not clearly better than"
     )
     return gain.low > 0, (
-        f"{found}, {verdict} version {rival}'s {evidence.rival_score:.2f} "
+        f"{found}, {outcome} version {rival}'s {evidence.rival_score:.2f} "
         f"({gain.difference:+.2f}; 95% interval {gain.low:+.2f} to {gain.high:+.2f})"
     )

@@ -9,19 +9,17 @@ import torch
 from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, Schema, TensorSpec
 
-from dvcray.captioning import VideoCaptioner
-from dvcray.hardware import Hardware
+from dvcray.inference.raw_video import VideoCaptioner
 from dvcray.models.card import ModelCard
 from dvcray.models.folder import load_model, load_tuner
-from dvcray.models.tuner.config import TunerConfig
 from dvcray.outputs.predictions import as_records
-from dvcray.storage import Location
+from dvcray.runtime.hardware import Hardware
+from dvcray.storage.location import Location
 
 
 def signature_of(card: ModelCard) -> ModelSignature:
-    if isinstance(card.model, TunerConfig):
-        shape = (-1, card.model.num_frames, card.features.width)
-        features = Schema([TensorSpec(np.dtype(np.float32), shape)])
+    if shape := card.tuned_shape:
+        features = Schema([TensorSpec(np.dtype(np.float32), (-1, *shape))])
         return ModelSignature(features, features)
     return ModelSignature(
         Schema([ColSpec("string", "video")]), Schema([ColSpec("string", "events")])
@@ -53,5 +51,5 @@ class _Tuner:
 
 
 def _load_pyfunc(data_path: str) -> _Captioner | _Tuner:
-    is_tuner = isinstance(ModelCard.read(Location.of(data_path)).model, TunerConfig)
-    return _Tuner(data_path) if is_tuner else _Captioner(data_path)
+    spec = ModelCard.read(Location.of(data_path)).spec
+    return _Captioner(data_path) if spec.writes_captions else _Tuner(data_path)

@@ -13,6 +13,7 @@ from mlflow.exceptions import MlflowException
 import dvcray
 from dvcray.errors import InputError
 from dvcray.models.card import ModelCard
+from dvcray.tracking.plugins import copy_plugin, plugin_requirements
 from dvcray.tracking.run import TrackedRun
 from dvcray.tracking.store import connect, explained
 
@@ -95,9 +96,9 @@ def _wrap(folder: Path, card: ModelCard, destination: Path) -> None:
             str(destination),
             loader_module=pyfunc.__name__,
             data_path=str(folder),
-            code_paths=[str(code)],
+            code_paths=[str(code), *map(str, copy_plugin(card.model.kind, Path(scratch)))],
             signature=pyfunc.signature_of(card),
-            pip_requirements=_requirements(),
+            pip_requirements=[*_requirements(), *plugin_requirements(card.model.kind)],
         )
 
 

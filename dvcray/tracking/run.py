@@ -11,9 +11,9 @@ from mlflow import MlflowClient
 from mlflow.entities import Metric, Param
 from mlflow.exceptions import MlflowException
 
-from dvcray.lock import LockLostError
+from dvcray.storage.lock import LockLostError
+from dvcray.storage.workspace import workspace
 from dvcray.tracking.store import StoreDownError, connect, explained, is_own_store
-from dvcray.workspace import workspace
 
 
 class TrackedRun:
@@ -23,7 +23,7 @@ class TrackedRun:
 
     @classmethod
     def reopen(cls, run_id: str | None) -> Self | None:
-        """None if the store does not have the run, or the user deleted it."""
+        """Opens a run. Gives None if the store does not have it, or the user deleted it."""
         if run_id is None:
             return None
         client = connect(create=True)

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 from urllib.parse import unquote, urlsplit
 
 from dvcray.errors import InputError
+from dvcray.storage.workspace import is_thrown_away, make_workspace, workspace
 from dvcray.tracking.database import create_database, follow_move, sqlite_uri
-from dvcray.workspace import is_thrown_away, make_workspace, workspace
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient

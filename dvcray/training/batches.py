@@ -26,7 +26,7 @@ class Share:
 
     ids: tuple[str, ...]
     idle: bool
-    """The step had too few videos to reach this rank, and `ids` holds a stand-in."""
+    """The step had too few videos to reach this rank, and `ids` holds a dummy."""
 
 
 def plan_epoch(
@@ -56,7 +56,7 @@ def make_batches(
     num_pieces: int,
     pinned: bool,
 ) -> Iterator[list[Batch]]:
-    """For each share, its examples collated in up to `num_pieces` batches."""
+    """Collates each share's examples into up to `num_pieces` batches."""
     for share in shares:
         own = list(islice(examples, len(share.ids)))
         batches = []

@@ -7,7 +7,6 @@ from dataclasses import replace
 from dvcray.events import AnnotatedVideo
 from dvcray.metrics.blind import BlindBaseline
 from dvcray.metrics.scorer import Scorer
-from dvcray.models.pdvc.config import PDVCConfig
 from dvcray.outputs.scores import LABELS
 from dvcray.training.inputs import RunInputs
 from dvcray.training.splits import events_in
@@ -17,12 +16,11 @@ log = logging.getLogger(__name__)
 
 def check_against_blind(inputs: RunInputs, scores: Mapping[str, float]) -> dict[str, float]:
     """Warns if a model with these validation scores is no better. Returns the baseline's."""
-    splits, model = inputs.splits, inputs.config.model
+    splits, given_segments = inputs.splits, inputs.config.spec.needs_segments
     durations = splits.table.durations
     baseline = BlindBaseline.fit(
         [AnnotatedVideo(key, durations[key], events) for key, events in splits.train.items()]
     )
-    given_segments = isinstance(model, PDVCConfig) and model.given_segments
     predictions = {
         key: [replace(event, sentence=baseline.sentence) for event in events]
         if given_segments

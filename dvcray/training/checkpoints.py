@@ -1,46 +1,31 @@
 """A run's latest and best checkpoints: safetensors files, each replaced whole or not at all."""
 
-import dataclasses
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 
 import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from dvcray.checksums import is_intact, with_checksum
+from dvcray.config.validation import as_stored, validate
 from dvcray.errors import InputError
-from dvcray.json_files import read_json, require_format, write_json
-from dvcray.lock import Claim
-from dvcray.storage import Location
-from dvcray.training.history import EpochRecord, Verdict, best_epoch
-from dvcray.validation import validate
+from dvcray.models.weights import under
+from dvcray.storage.checksums import is_intact, with_checksum
+from dvcray.storage.formats import StoredFormat
+from dvcray.storage.location import Location
+from dvcray.storage.lock import Claim
+from dvcray.training.history import EpochRecord, RunState, best_epoch
 
 log = logging.getLogger(__name__)
 
-_FORMAT, _FORMAT_VERSION = "dvcray checkpoint index", 1
+_FORMAT = StoredFormat("dvcray checkpoint index", 1)
 INDEX_FILE = "checkpoints.json"
 
 
 class DamagedCheckpointError(InputError):
     pass
-
-
-@dataclass(frozen=True)
-class RunState:
-    history: tuple[EpochRecord, ...] = ()
-    finished: bool = False
-    test: Verdict | None = None
-
-    def best(self) -> tuple[EpochRecord, Verdict]:
-        """Of a run that has been validated, as every finished one has."""
-        best = best_epoch(self.history)
-        if not (best and best.verdict):
-            raise ValueError("no epoch has been validated")
-        return best, best.verdict
 
 
 class Checkpoints:
@@ -56,9 +41,7 @@ class Checkpoints:
         file = self.folder / INDEX_FILE
         if not file.is_file():
             return RunState()
-        document = read_json(file)
-        require_format(document, _FORMAT, _FORMAT_VERSION, file)
-        return validate(RunState, document.get("state"), str(file))
+        return validate(RunState, _FORMAT.read(file).get("state"), str(file))
 
     def file(self, record: EpochRecord) -> Location:
         return self.folder / f"{record.phase}-{record.epoch:04d}.safetensors"
@@ -89,9 +72,10 @@ class Checkpoints:
             if file not in kept:
                 file.delete()
 
-    def step_back_if_damaged(self) -> None:
-        """Forgets the last epoch if its file is damaged, so that it is trained again."""
-        history = self.state().history
+    def last_sound_state(self) -> RunState:
+        """Reads the state, and forgets the last epoch if its file is damaged."""
+        state = self.state()
+        history = state.history
         try:
             for record in history[-1:]:
                 self._read(record)
@@ -99,7 +83,8 @@ class Checkpoints:
             for record in _needed(history[:-1]):
                 self._read(record)
             log.warning(f"{self.file(history[-1])} is damaged, so that epoch is trained again")
-            self.write_state(RunState(history[:-1]))
+            self.write_state(state := RunState(history[:-1]))
+        return state
 
     def require_held(self) -> None:
         """Stops a job that stalled, before it writes over the one that took its place."""
@@ -107,8 +92,7 @@ class Checkpoints:
             self._claim.require_held()
 
     def write_state(self, state: RunState) -> None:
-        header = {"format": _FORMAT, "format_version": _FORMAT_VERSION}
-        write_json(self.folder / INDEX_FILE, header | {"state": dataclasses.asdict(state)})
+        _FORMAT.write(self.folder / INDEX_FILE, {"state": as_stored(state)})
 
     def weights(self, record: EpochRecord) -> dict[str, Tensor]:
         return under("model.", self._read(record))
@@ -134,9 +118,5 @@ class Checkpoints:
 
 
 def _needed(history: Sequence[EpochRecord]) -> list[EpochRecord]:
-    """To go on from the end of this history."""
+    """Lists the epochs whose files it takes to go on from the end of this history."""
     return [record for record in (*history[-1:], best_epoch(history)) if record]
-
-
-def under(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    return {key[len(prefix) :]: value for key, value in tensors.items() if key.startswith(prefix)}

@@ -6,17 +6,15 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from dvcray.hardware import DeviceChoice, PrecisionChoice
+from dvcray.config.settings import Settings, non_negative, positive
 from dvcray.metrics.scorer import SCORE_NAMES
-from dvcray.models.kinds import ModelConfig
 from dvcray.models.optimizer import OptimizerConfig
-from dvcray.models.pdvc.config import PDVCConfig
-from dvcray.models.sgr.config import SGRConfig
-from dvcray.models.tuner.config import TunerConfig
-from dvcray.settings import Settings, non_negative, positive
-from dvcray.storage import Location, is_mlflow_uri
-from dvcray.training.selection import GROUNDING_SCORES, RETRIEVAL_SCORES, TRAINING_LOSS, parse_sum
-from dvcray.workspace import workspace
+from dvcray.models.registry import AnyModelConfig, default_model_config, spec_of
+from dvcray.models.spec import ModelSpec
+from dvcray.runtime.hardware import DeviceChoice, PrecisionChoice
+from dvcray.storage.location import Location, is_mlflow_uri
+from dvcray.storage.workspace import workspace
+from dvcray.training.selection import TRAINING_LOSS, parse_sum
 
 
 def _one_or_several(value: Any) -> Any:
@@ -49,19 +47,19 @@ class DataConfig(Settings):
 @dataclass(frozen=True)
 class TrainerConfig(Settings):
     epochs: int = positive(30)
-    """For SGR, those of the first phase."""
+    """The epochs of the first phase. A model with later phases sets theirs itself."""
     batch_size: int = positive(1)
     """Videos in one optimiser step, over all workers."""
     accumulation: int = positive(1)
     """Each worker takes its share of a batch in this many pieces, to save memory."""
     workers: Annotated[int, Field(gt=0)] | None = None
-    """By default, one for each GPU or for every eight cores, up to the batch size."""
+    """The number of workers. By default, one a GPU or one for eight cores, up to the batch."""
     device: DeviceChoice = "auto"
     precision: PrecisionChoice = "auto"
     validate_every: int = positive(1)
-    """In epochs. The last epoch is always validated."""
+    """The epochs between validations. The last epoch is always validated."""
     validation_batch_size: int = positive(16)
-    """On each worker."""
+    """The videos that each worker validates at once."""
     select_by: str | None = None
     """The score, or sum of scores, that picks the best checkpoint. By default `meteor+soda_c`
     for a captioner, and `training_loss` for a tuner, which validation labels must not shape."""
@@ -79,7 +77,7 @@ class TrainerConfig(Settings):
 @dataclass(frozen=True)
 class RunConfig(Settings):
     name: str = "pdvc"
-    """Of the run, and of the registered model."""
+    """The name of the run, and of the registered model."""
     experiment: str = field(default="dvcray", metadata={"min_length": 1, "max_length": 200})
     storage: Place | None = None
     """Where checkpoints go. By default, `runs` in the workspace."""
@@ -89,11 +87,11 @@ class RunConfig(Settings):
     tuner: Model | None = None
     """A trained tuner, to stand frozen ahead of the captioner."""
     start_from: Model | None = None
-    """A trained SGR model. The phases that it has in common with this run are not trained again."""
+    """A trained model. The phases that it has in common with this run are not trained again."""
     data: DataConfig = field(default_factory=DataConfig)
     trainer: TrainerConfig = field(default_factory=TrainerConfig)
     optimizer: OptimizerConfig = field(default_factory=OptimizerConfig)
-    model: ModelConfig = field(default_factory=PDVCConfig)
+    model: AnyModelConfig = field(default_factory=default_model_config)
 
     def __post_init__(self) -> None:
         # It becomes a folder's name and a part of a `models:/` URI.
@@ -102,39 +100,30 @@ class RunConfig(Settings):
                 f"name: {self.name!r:.60} must be at most 100 letters, digits, '_', '.' or '-'"
             )
         _ = self.selection
-        if self.trains_tuner and self.tuner:
-            raise ValueError("tuner: it goes ahead of a captioner, and this run trains a tuner")
-        if self.start_from and not isinstance(self.model, SGRConfig):
-            raise ValueError("start_from: only SGR has phases to take over")
-        if self.trains_tuner and self.trainer.accumulation > 1:
+        kind = self.model.kind
+        if self.tuner and not self.spec.takes_tuner:
+            raise ValueError(f"tuner: none can go ahead of a model of the kind {kind!r}")
+        if self.start_from and not self.spec.takes_warm_start:
+            raise ValueError(f"start_from: the kind {kind!r} has no phases to take over")
+        if self.spec.needs_whole_batch and self.trainer.accumulation > 1:
             raise ValueError(
-                "trainer.accumulation must be 1 for a tuner, whose batch statistics and "
+                f"trainer.accumulation must be 1 for the kind {kind!r}, whose batch statistics and "
                 "negatives need the whole batch at once"
             )
 
     @property
-    def trains_tuner(self) -> bool:
-        return isinstance(self.model, TunerConfig)
-
-    @property
-    def epochs(self) -> dict[str, int]:
-        """By phase."""
-        if isinstance(self.model, SGRConfig):
-            return {"sketch": self.trainer.epochs} | self.model.later_epochs
-        return {self.model.kind: self.trainer.epochs}
+    def spec(self) -> ModelSpec[Any]:
+        return spec_of(self.model)
 
     @property
     def score_names(self) -> tuple[str, ...]:
-        """What validation measures."""
-        if isinstance(self.model, SGRConfig):
-            return (*SCORE_NAMES, *GROUNDING_SCORES)
-        return RETRIEVAL_SCORES if self.trains_tuner else tuple(SCORE_NAMES)
+        """The scores that validation gives."""
+        return (*(SCORE_NAMES if self.spec.writes_captions else ()), *self.spec.extra_scores)
 
     @property
     def selection(self) -> list[str]:
-        default = TRAINING_LOSS if self.trains_tuner else "meteor+soda_c"
-        known = (*self.score_names, TRAINING_LOSS)
-        return parse_sum(self.trainer.select_by or default, known, "trainer.select_by")
+        wanted = self.trainer.select_by or self.spec.default_selection
+        return parse_sum(wanted, (*self.score_names, TRAINING_LOSS), "trainer.select_by")
 
     @property
     def selects_by_training_loss(self) -> bool:

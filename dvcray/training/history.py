@@ -2,36 +2,32 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from dvcray.training.selection import TRAINING_LOSS, merit_of
-
-
-@dataclass(frozen=True)
-class Verdict:
-    """The judgement of one set of weights on one split."""
-
-    scores: dict[str, float]
-    signature: str
+from dvcray.models.evaluator import SplitScores
+from dvcray.training.selection import TRAINING_LOSS, objective_of
 
 
 @dataclass(frozen=True)
 class EpochRecord:
     phase: str
     epoch: int
-    """Counted from 1 within the phase."""
+    """The epoch's number, counted from 1 within the phase."""
     num_epochs: int
-    figures: dict[str, float]
+    metrics: dict[str, float] = field(metadata={"alias": "figures"})
     """Mean losses, the learning rate and throughput."""
-    verdict: Verdict | None
+    evaluation: SplitScores | None = field(metadata={"alias": "verdict"})
+    """The validation scores, if the epoch was validated."""
     is_best: bool
-    """Of its phase so far."""
+    """Whether it is the best epoch of its phase so far."""
 
-    def merit(self, names: Sequence[str]) -> float:
-        """An epoch that was not validated has none."""
-        if self.verdict is None:
+    def objective(self, names: Sequence[str]) -> float:
+        """Sums these scores. An epoch that was not validated is worse than any other."""
+        if self.evaluation is None:
             return -math.inf
-        return merit_of(self.verdict.scores | {TRAINING_LOSS: self.figures["loss_total"]}, names)
+        return objective_of(
+            self.evaluation.scores | {TRAINING_LOSS: self.metrics["loss_total"]}, names
+        )
 
 
 @dataclass(frozen=True)
@@ -43,6 +39,26 @@ class EpochProgress:
     num_videos: int
 
 
+@dataclass(frozen=True)
+class RunState:
+    """All that a run has done, as its checkpoint index stores it."""
+
+    history: tuple[EpochRecord, ...] = ()
+    finished: bool = False
+    test: SplitScores | None = None
+
+    def best(self) -> tuple[EpochRecord, SplitScores]:
+        """Gives the best epoch and its scores. Every finished run has one."""
+        best = best_epoch(self.history)
+        if not (best and best.evaluation):
+            raise ValueError("no epoch has been validated")
+        return best, best.evaluation
+
+
+Report = EpochProgress | RunState
+"""The state is reported after each stored epoch, and at the end."""
+
+
 def best_epoch(history: Sequence[EpochRecord]) -> EpochRecord | None:
-    """The best of the latest phase that has been validated."""
+    """Finds the best epoch of the latest phase that has been validated."""
     return next((record for record in reversed(history) if record.is_best), None)

@@ -9,10 +9,11 @@ from dvcray.annotations.mending import mend_events
 from dvcray.events import Event
 from dvcray.models.folder import TrainedTuner
 from dvcray.models.seen import SeenVideos
+from dvcray.models.spec import ModelInputs
 from dvcray.text.embeddings import SentenceTable
 from dvcray.training.config import RunConfig
-from dvcray.training.head_start import HeadStart
 from dvcray.training.splits import Splits, Videos, events_in, ids_in
+from dvcray.training.warm_start import WarmStart
 
 
 @dataclass(frozen=True)
@@ -22,34 +23,40 @@ class RunInputs:
     tuner: TrainedTuner | None = None
     """What stands, frozen, ahead of the captioner."""
     sentence_table: SentenceTable | None = None
-    """Where the targets are, if the run trains a tuner."""
-    head_start: HeadStart | None = None
+    """Where the sentences' embeddings are, if the model's spec names a text encoder."""
+    warm_start: WarmStart | None = None
     won_a_sweep: bool = False
 
     @property
     def epochs(self) -> dict[str, int]:
-        """Of each phase that is left to train."""
-        taken = self.head_start.phases if self.head_start else ()
-        return {name: n for name, n in self.config.epochs.items() if n and name not in taken}
+        """The number of epochs of each phase that is left to train."""
+        taken = self.warm_start.phases if self.warm_start else ()
+        epochs = self.config.spec.epochs(self.config.trainer.epochs)
+        return {name: n for name, n in epochs.items() if n and name not in taken}
 
     @property
     def fingerprint(self) -> str:
-        """Of the data, and of weights that a name in the config may stand for only for now."""
+        """A digest of the data, and of the weights that a name in the config now stands for."""
         weights = self.tuner.digest if self.tuner else None
         weights = self.sentence_table.revision if self.sentence_table else weights
-        weights = self.head_start.digest if self.head_start else weights
+        weights = self.warm_start.digest if self.warm_start else weights
         if weights is None:
             return self.splits.fingerprint
         return hashlib.sha256(f"{self.splits.fingerprint} {weights}".encode()).hexdigest()[:16]
 
     @property
     def seen(self) -> SeenVideos:
-        is_judged = self.won_a_sweep or not self.config.selects_by_training_loss
-        judges = ids_in(self.splits.val) if is_judged else ()
-        own = SeenVideos(tuple(self.splits.train), tuple(judges))
-        if self.head_start:
-            own |= self.head_start.seen
+        is_selected = self.won_a_sweep or not self.config.selects_by_training_loss
+        selected_on = ids_in(self.splits.val) if is_selected else ()
+        own = SeenVideos(tuple(self.splits.train), tuple(selected_on))
+        if self.warm_start:
+            own |= self.warm_start.seen
         return own | self.tuner.seen if self.tuner else own
+
+    @property
+    def for_model(self) -> ModelInputs:
+        tuner = self.tuner.network if self.tuner else None
+        return ModelInputs(self.splits.table.spec, self.splits.vocabulary, tuner)
 
     def mended(self, references: Sequence[Videos]) -> dict[str, tuple[Event, ...]]:
         """Held-out events made fit to pool frames over, as the training events are."""

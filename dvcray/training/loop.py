@@ -9,11 +9,12 @@ import numpy as np
 import torch
 from torch import nn
 
-from dvcray import ranks
 from dvcray.events import Event
-from dvcray.groups import in_groups
-from dvcray.hardware import Hardware
+from dvcray.models.evaluator import Evaluator, SplitScores
 from dvcray.models.interface import Phase
+from dvcray.runtime import ranks
+from dvcray.runtime.groups import in_groups
+from dvcray.runtime.hardware import Hardware
 from dvcray.training.batches import (
     ReadVideos,
     make_batches,
@@ -21,10 +22,9 @@ from dvcray.training.batches import (
     prefetched,
     read_examples,
 )
-from dvcray.training.checkpoints import Checkpoints, RunState
+from dvcray.training.checkpoints import Checkpoints
 from dvcray.training.config import TrainerConfig
-from dvcray.training.history import EpochProgress, EpochRecord, Verdict, best_epoch
-from dvcray.training.judges import Judge
+from dvcray.training.history import EpochProgress, EpochRecord, Report, RunState, best_epoch
 from dvcray.training.meter import LossMeter
 from dvcray.training.step import TrainingStep
 
@@ -34,17 +34,17 @@ class TrainingLoop:
     model: nn.Module
     phases: Sequence[Phase[Any]]
     events: Mapping[str, tuple[Event, ...]]
-    """Of the training videos."""
+    """The training videos' events, by id."""
     read: ReadVideos
-    validation: Judge
-    test: Judge | None
+    validation: Evaluator
+    test: Evaluator | None
     select_by: Sequence[str]
     """The scores whose sum picks the best checkpoint."""
     checkpoints: Checkpoints
     config: TrainerConfig
     seed: int
     hardware: Hardware
-    report: Callable[[EpochProgress | EpochRecord], None]
+    report: Callable[[Report], None]
     """Called on rank 0. An epoch is reported once its checkpoint is stored."""
 
     def run(self) -> None:
@@ -55,14 +55,16 @@ class TrainingLoop:
             if sum(record.phase == phase.name for record in history) < phase.num_epochs:
                 self._run_phase(number, phase, history)
         self._load_best(history)
-        verdict = None
+        evaluation = None
         if self.test:
-            verdict, results = self._judge(self.phases[-1], self.test)
+            evaluation, results = self._evaluate(self.phases[-1], self.test)
         if ranks.rank() == 0:
             self.checkpoints.require_held()
             if self.test:
                 self.test.save(results, self.checkpoints.test_file)
-            self.checkpoints.write_state(RunState(tuple(history), finished=True, test=verdict))
+            state = RunState(tuple(history), finished=True, test=evaluation)
+            self.checkpoints.write_state(state)
+            self.report(state)
 
     def _run_phase(self, number: int, phase: Phase[Any], history: list[EpochRecord]) -> None:
         done = [record for record in history if record.phase == phase.name]
@@ -77,15 +79,15 @@ class TrainingLoop:
             phase.prepare(read_examples(self.read, list(self.events), self.events))
 
         for epoch in range(len(done) + 1, phase.num_epochs + 1):
-            figures = self._train_epoch(phase, step, epoch, seeds=(self.seed, number, epoch))
+            metrics = self._train_epoch(phase, step, epoch, seeds=(self.seed, number, epoch))
             started = time.perf_counter()
-            verdict = None
+            evaluation = None
             if epoch % self.config.validate_every == 0 or epoch == phase.num_epochs:
-                verdict, results = self._judge(phase, self.validation)
-                figures["validation_seconds"] = time.perf_counter() - started
-            record = EpochRecord(phase.name, epoch, phase.num_epochs, figures, verdict, False)
-            merits = [each.merit(self.select_by) for each in (record, *done)]
-            if verdict and all(merits[0] > old for old in merits[1:]):
+                evaluation, results = self._evaluate(phase, self.validation)
+                metrics["validation_seconds"] = time.perf_counter() - started
+            record = EpochRecord(phase.name, epoch, phase.num_epochs, metrics, evaluation, False)
+            objectives = [each.objective(self.select_by) for each in (record, *done)]
+            if evaluation and all(objectives[0] > old for old in objectives[1:]):
                 record = replace(record, is_best=True)
             done.append(record)
             history.append(record)
@@ -94,7 +96,7 @@ class TrainingLoop:
                 if record.is_best:
                     self.validation.save(results, self.checkpoints.validation_file(record))
                 self.checkpoints.save(history, self.model, step.optimizer)
-                self.report(record)
+                self.report(RunState(tuple(history)))
         # The other ranks go on to read what rank 0 has just written.
         ranks.gather(None)
 
@@ -135,10 +137,14 @@ class TrainingLoop:
             "data_wait_fraction": max(ranks.gather(waiting_seconds / seconds)),
         }
 
-    def _judge(self, phase: Phase[Any], judge: Judge) -> tuple[Verdict, dict[str, Any]]:
+    def _evaluate(
+        self, phase: Phase[Any], evaluator: Evaluator
+    ) -> tuple[SplitScores, dict[str, Any]]:
         size = self.config.validation_batch_size
-        groups = ranks.own_groups(sorted(judge.events), size)
-        examples = read_examples(self.read, [i for group in groups for i in group], judge.events)
+        groups = ranks.own_groups(sorted(evaluator.events), size)
+        examples = read_examples(
+            self.read, [i for group in groups for i in group], evaluator.events
+        )
         phase.eval()
         own: dict[str, Any] = {}
         for group in prefetched(in_groups(examples, size)):
@@ -147,10 +153,10 @@ class TrainingLoop:
             own.update(zip((example.video.id for example in group), made, strict=True))
         results: dict[str, Any] = {}
         statistics: dict[str, Any] = {}
-        for shard_results, shard_statistics in ranks.gather((own, judge.statistics(own))):
+        for shard_results, shard_statistics in ranks.gather((own, evaluator.statistics(own))):
             results.update(shard_results)
             statistics.update(shard_statistics)
-        return judge.verdict(statistics), results
+        return evaluator.aggregate(statistics), results
 
     def _load_best(self, history: Sequence[EpochRecord]) -> None:
         if best := best_epoch(history):

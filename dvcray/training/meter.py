@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from dvcray import ranks
 from dvcray.errors import DvcrayError
+from dvcray.runtime import ranks
 
 _STEPS_BETWEEN_CHECKS = 20
 """Reading a loss waits for the GPU, so they are read in groups. No checkpoint comes between."""

@@ -7,15 +7,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import ClassVar, Self
 
-from dvcray.identity import stable_dict
-from dvcray.json_files import read_json, require_format, write_json
-from dvcray.lock import Claim, WriterLock
-from dvcray.storage import Location
+from dvcray.config.identity import stable_dict
+from dvcray.storage.formats import StoredFormat
+from dvcray.storage.location import Location
+from dvcray.storage.lock import Claim, WriterLock
+from dvcray.storage.workspace import make_workspace
 from dvcray.training.checkpoints import Checkpoints
 from dvcray.training.config import RunConfig
-from dvcray.workspace import make_workspace
 
-_FORMAT, _FORMAT_VERSION = "dvcray run", 1
+_FORMAT = StoredFormat("dvcray run", 1)
 
 
 def run_key(config: RunConfig, data_fingerprint: str) -> str:
@@ -55,10 +55,7 @@ class RunFolder:
         file = self.location / "run.json"
         if not file.is_file():
             return None
-        document = read_json(file)
-        require_format(document, _FORMAT, _FORMAT_VERSION, file)
-        return str(document["mlflow_run_id"])
+        return str(_FORMAT.read(file)["mlflow_run_id"])
 
     def remember(self, mlflow_run_id: str) -> None:
-        header = {"format": _FORMAT, "format_version": _FORMAT_VERSION}
-        write_json(self.location / "run.json", header | {"mlflow_run_id": mlflow_run_id})
+        _FORMAT.write(self.location / "run.json", {"mlflow_run_id": mlflow_run_id})

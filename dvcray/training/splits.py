@@ -11,12 +11,12 @@ from itertools import combinations, islice
 from dvcray.annotations.files import read_annotations
 from dvcray.annotations.mending import describe_mending, is_in_order, mend_events
 from dvcray.annotations.units import misfit_with_durations
+from dvcray.config.identity import stable_tuple
 from dvcray.errors import InputError
 from dvcray.events import AnnotatedVideo, Event, match_ids
 from dvcray.features.table import FeatureTable
-from dvcray.identity import stable_tuple
 from dvcray.metrics.language import is_english
-from dvcray.storage import PathLike
+from dvcray.storage.location import PathLike
 from dvcray.text.vocabulary import Vocabulary
 from dvcray.training.config import DataConfig
 
@@ -56,7 +56,7 @@ def ids_in(references: Sequence[Videos]) -> list[str]:
 
 
 def events_in(references: Sequence[Videos]) -> dict[str, tuple[Event, ...]]:
-    """Each video's events, from the first file that has it."""
+    """Takes each video's events from the first file that has it."""
     return {key: video.events for videos in reversed(references) for key, video in videos.items()}
 
 

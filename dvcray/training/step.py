@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 from torch.nn.parallel import DistributedDataParallel
 
-from dvcray import ranks
-from dvcray.hardware import Hardware
 from dvcray.models.interface import Batch, Phase
+from dvcray.runtime import ranks
+from dvcray.runtime.hardware import Hardware
 
 
 class TrainingStep:
@@ -28,7 +28,7 @@ class TrainingStep:
         weights = {**phase.loss_weights, **dict.fromkeys(phase.measures, 0.0)}
         self._summed = tuple(weights)
         self.names = (*weights, "total", "gradient_norm")
-        """Of the figures that a step returns."""
+        """The names of the metrics that a step returns."""
         self._weights = torch.tensor([*weights.values()], device=hardware.device)
         self._ddp = None
         if ranks.num_ranks() > 1:
@@ -39,12 +39,12 @@ class TrainingStep:
     ) -> Tensor:
         """Accumulates over `batches`, which are on the host, then updates the weights.
 
-        A rank with no videos in this step is `idle`: it runs a stand-in batch that counts for
+        A rank with no videos in this step is `idle`: it runs a dummy batch that counts for
         nothing, since DDP needs every rank. Returns this rank's share of each of `names`; the
         shares of all ranks add up to the step's figures.
         """
         if idle:
-            batches = [self._phase.stand_in(batch) for batch in batches]
+            batches = [self._phase.dummy_batch(batch) for batch in batches]
         scales = self._loss_scales(batches, idle)
         shares = torch.zeros_like(scales)
         for batch in batches:

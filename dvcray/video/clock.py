@@ -1,7 +1,7 @@
 """Corrects timestamp discontinuities: clocks that reset, jump ahead or wrap around."""
 
 from collections import defaultdict, deque
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import av
 
@@ -86,7 +86,7 @@ class StreamClock:
 
 def may_jump(container: av.container.InputContainer) -> bool:
     """Whether the format allows discontinuities, as MPEG streams and Ogg do."""
-    return bool(container.format.flags & av.format.Flags.ts_discont.value)
+    return bool(container.format.flags & cast(int, av.format.Flags.ts_discont.value))
 
 
 def clock_corrections(video: StreamClock, sound: StreamClock) -> dict[int, float]:

@@ -10,7 +10,7 @@ from pathlib import PurePosixPath
 from dvcray.errors import InputError
 from dvcray.events import VIDEO_SUFFIXES
 from dvcray.features.sources import Sources, as_locations, list_files
-from dvcray.storage import Location
+from dvcray.storage.location import Location
 
 log = logging.getLogger(__name__)
 
@@ -31,12 +31,12 @@ _IMAGE_SUFFIXES = (
 
 
 def find_videos(sources: Sources) -> dict[str, Location]:
-    """Each video's file by id, which is its name without the suffix. In order of id."""
+    """Finds each video's file, in order of id, which is its name without the suffix."""
     return {video_id: file for video_id, (file, _) in find_stamped_videos(sources).items()}
 
 
 def find_stamped_videos(sources: Sources) -> dict[str, tuple[Location, str]]:
-    """The same, each with a stamp that changes when the file does."""
+    """Finds each video's file, with a stamp that changes when the file does."""
     try:
         stamps, others = list_files(sources, VIDEO_SUFFIXES + _AUDIO_SUFFIXES, "videos")
     except InputError:

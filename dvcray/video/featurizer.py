@@ -9,8 +9,8 @@ import numpy.typing as npt
 from dvcray.errors import InputError
 from dvcray.features.record import VideoFeatures
 from dvcray.features.spec import FeatureSpec, StreamSpec
-from dvcray.hardware import Hardware
-from dvcray.storage import Location
+from dvcray.runtime.hardware import Hardware
+from dvcray.storage.location import Location
 from dvcray.video.backbone import FRAMES_PER_BATCH, Backbone
 from dvcray.video.decoder import Decoder
 from dvcray.video.sampling import sampled_video

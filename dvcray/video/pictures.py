@@ -81,7 +81,7 @@ def pyav_pictures(path: str, timeline: Timeline) -> Iterator[Picture]:
 def _decode(
     container: av.container.InputContainer, stream: av.VideoStream, corrections: dict[int, float]
 ) -> Iterator[tuple[av.VideoFrame, float]]:
-    """Each frame with its time corrected, and its pixels' width over their height."""
+    """Yields each frame with its time corrected, and its pixels' width over their height."""
     stream.thread_count = 1
     shift_seconds, aspect = 0.0, 1.0
     # PyAV tells the aspect only of the codec, which is some frames ahead of those that come out.

@@ -31,7 +31,7 @@ class Framing:
         return f"{verb} to {self.width}x{self.height}{margin}"
 
     def kept_fractions(self, aspect: float) -> tuple[float, float]:
-        """Of the width and the height of a picture whose width over height is `aspect`."""
+        """Gives the kept fractions of a picture's width and height, whose ratio is `aspect`."""
         excess = aspect * self.height / self.width if self.keeps_aspect else 1.0
         return self.crop_fraction / max(excess, 1), self.crop_fraction * min(excess, 1)
 

@@ -30,7 +30,7 @@ class _Scene:
     action: str
     seconds: int
     centre: tuple[float, float]
-    """As fractions of the side, like the radius."""
+    """The shape's centre, in fractions of the picture's side."""
 
     def frame(self, progress: float) -> Image.Image:
         radius, offsets, opacity = 0.24, [0.0], 1.0

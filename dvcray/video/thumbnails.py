@@ -5,7 +5,7 @@ import io
 import numpy as np
 from PIL import Image
 
-from dvcray.storage import Location
+from dvcray.storage.location import Location
 from dvcray.video.decoder import Decoder
 from dvcray.video.sampling import Framing
 

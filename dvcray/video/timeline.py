@@ -34,13 +34,13 @@ class Timeline:
     """Where the file's clock jumps: seconds to add from a video packet onwards, by its index."""
     width: int
     height: int
-    """Like the width, it is of the first picture, turned upright."""
+    """The height of the first picture, turned upright."""
     pixel_aspect: float
     """A stored pixel's width over its height, in the first picture."""
     overrides_pixel_aspect: bool
     """Whether that is the container's word against the codec's, and so holds throughout."""
     quarter_turns: int
-    """Anticlockwise, to make the stored picture upright."""
+    """The anticlockwise turns that make the stored picture upright."""
     is_mirrored: bool
     """Whether the stored picture's top and bottom change places before it is turned."""
     suits_decord: bool

@@ -220,11 +220,11 @@ def test_real_captions_are_english(shared_data):
 
 
 def test_checkpoints_of_another_language_are_chosen_by_timing(toy):
-    from dvcray.stages.train_inputs import load_inputs
+    from tests.in_process import load_inputs
 
     labels = toy.labels("train")
     for video in labels.values():
         video["sentences"] = ["der Hund läuft schnell"] * len(video["sentences"])
     toy.relabel("train", labels)
     config = toy.config()
-    assert load_inputs(config, load_splits(config.data)).config.selection == ["f1"]
+    assert load_inputs(config).config.selection == ["f1"]

@@ -9,7 +9,7 @@ import dvcray
 from dvcray import Event, InputError
 from dvcray.annotations.files import read_annotations, read_predictions
 from dvcray.outputs.captions import render, write_captions
-from dvcray.storage import Location
+from dvcray.storage.location import Location
 
 LABELS = Path(__file__).parent / "data" / "labels"
 SOUP = (

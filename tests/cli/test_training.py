@@ -1,4 +1,5 @@
 import json
+import logging
 import os
 import signal
 import subprocess
@@ -8,7 +9,9 @@ from contextlib import suppress
 
 import psutil
 import pytest
+from typer.testing import CliRunner
 
+from dvcray.cli.main import app
 from dvcray.tracking.store import connect
 
 
@@ -59,7 +62,7 @@ def test_inspect_prints_one_json_document(toy, run_cli):
     ids=["sigterm", "ctrl_c"],
 )
 def test_a_stopped_run_leaves_nothing_running_and_resumes_in_the_same_mlflow_run(
-    toy, run_cli, send, number
+    toy, no_ray, caplog, send, number
 ):
     name, num_epochs = f"stopped-{number.name}", 40
     arguments = ["train", "small/pdvc", "--json"]
@@ -87,12 +90,11 @@ def test_a_stopped_run_leaves_nothing_running_and_resumes_in_the_same_mlflow_run
     [stopped] = client.search_runs([experiment], f"run_name = '{name}'")
     assert stopped.info.status == "KILLED"
 
-    done = run_cli(*arguments)
-    assert done.returncode == 0, done.stderr
-    assert "Resuming" in done.stderr
-    assert "so few videos will teach little" in done.stderr
-    assert "Epoch  1/" not in done.stderr
-    result = json.loads(done.stdout)
+    caplog.set_level(logging.INFO, "dvcray")
+    result = json.loads(CliRunner().invoke(app, arguments, catch_exceptions=False).stdout)
+    assert "Resuming" in caplog.text
+    assert "so few videos will teach little" in caplog.text
+    assert "Epoch  1/" not in caplog.text
     assert result.keys() == {"run_id", "model_uri", "version", "scores", "blind_scores"}
     assert result["run_id"] == stopped.info.run_id
     steps = [point.step for point in client.get_metric_history(result["run_id"], "val/f1")]

@@ -15,7 +15,7 @@ import requests
 import yaml
 
 from dvcray.annotations.activitynet import as_activitynet
-from dvcray.config_files import apply_overrides
+from dvcray.config.files import apply_overrides
 from dvcray.video.shapes import render_shapes_video
 from tests.toy_set import TINY_MODEL, TINY_SGR, TINY_TUNER
 

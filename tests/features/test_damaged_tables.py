@@ -13,7 +13,7 @@ from dvcray.features import writer
 from dvcray.features.damage import check_parts, lost_ids_of
 from dvcray.features.manifest import Manifest
 from dvcray.features.table import FeatureTable
-from dvcray.storage import Location
+from dvcray.storage.location import Location
 from tests.features.made import assert_same, video, write
 
 IDS = [f"v{number}" for number in range(6)]
@@ -136,7 +136,7 @@ def test_an_object_store_is_read_only_where_a_part_is_unsealed_or_replaced(table
     monkeypatch.setattr(Location, "read_bytes", counted)
     monkeypatch.setattr(Location, "is_local", property(lambda at: at.uri != str(table)))
     monkeypatch.setattr(Location, "filesystem", Location.of("/").filesystem)
-    monkeypatch.setattr("dvcray.storage._S3", "")
+    monkeypatch.setattr("dvcray.storage.location._S3", "")
     part, last = part_of(table, "v1"), part_of(table, "v5")
     unseal(table)
     os.utime(part, (1, 1))

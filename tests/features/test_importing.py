@@ -4,8 +4,8 @@ import h5py
 import numpy as np
 import pytest
 
+from dvcray.api.import_features import import_features
 from dvcray.errors import InputError
-from dvcray.features.importing import import_features
 from dvcray.features.table import FeatureTable
 
 

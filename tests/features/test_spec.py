@@ -3,9 +3,9 @@ from dataclasses import asdict, replace
 
 import pytest
 
+from dvcray.config.validation import validate
 from dvcray.errors import InputError
 from dvcray.features.spec import FeatureSpec, StreamSpec
-from dvcray.validation import validate
 from tests.features.made import SPEC
 
 IMPORTED = StreamSpec("features", 768, 1.0, "maker/model")

@@ -9,12 +9,12 @@ from pathlib import Path
 import pyarrow.parquet as pq
 import pytest
 
-from dvcray import lock
 from dvcray.errors import InputError
 from dvcray.features.spec import FeatureSpec
 from dvcray.features.table import FeatureTable
 from dvcray.features.writer import TableWriter
-from dvcray.storage import Location
+from dvcray.storage import lock
+from dvcray.storage.location import Location
 from tests.features.made import SPEC, assert_same, video, write
 
 KILLED_AT_A_WRITE = """

@@ -5,7 +5,7 @@ import pytest
 import dvcray
 from dvcray import InputError
 from dvcray.metrics.scorer import SCORE_NAMES
-from dvcray.training.selection import merit_of
+from dvcray.training.selection import objective_of
 
 EVENT = {"timestamp": [0, 10], "sentence": "a man chops an onion"}
 VIDEO = {"duration": 10, "timestamps": [[0, 10]], "sentences": ["A man chops an onion."]}
@@ -137,7 +137,7 @@ def test_a_paragraph_past_meteors_limit_costs_only_that_score(write, caplog):
     [message] = caplog.messages
     assert "paragraph_meteor is left out: the paragraph of video 'long'" in message
     with pytest.raises(InputError, match="choose by another score"):
-        merit_of(result.scores, ["paragraph_meteor"])
+        objective_of(result.scores, ["paragraph_meteor"])
 
     short = write("short.json", {"results": {"a": [EVENT], "long": events[:1]}})
     comparison = dvcray.compare(short, predictions, references, resamples=100)

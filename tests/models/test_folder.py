@@ -5,10 +5,10 @@ import torch
 
 from dvcray import InputError
 from dvcray.models.card import ModelCard
-from dvcray.models.catalog import build_captioner
 from dvcray.models.folder import checksum_backbone, load_model, save_model
 from dvcray.models.seen import SeenVideos
-from dvcray.storage import Location
+from dvcray.models.spec import ModelInputs
+from dvcray.storage.location import Location
 from dvcray.training.splits import load_splits
 from tests.video.backbones import save_tiny_backbone
 
@@ -19,7 +19,7 @@ def saved(toy):
     splits = load_splits(config.data)
     spec = splits.table.spec
     torch.manual_seed(0)
-    model = build_captioner(config.model, spec.width, splits.vocabulary).eval()
+    model = config.spec.build(ModelInputs(spec, splits.vocabulary)).eval()
     card = ModelCard(
         "toy", "0", config.model, spec, {"f1": 1.0}, "", "", 9, splits.vocabulary.words
     )

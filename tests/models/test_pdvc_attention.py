@@ -5,7 +5,7 @@ from torch.testing import assert_close
 from dvcray.models.pdvc.attention import DeformableAttention
 from dvcray.models.pdvc.config import PDVCConfig
 from dvcray.models.pdvc.grid import Grid
-from dvcray.models.pdvc.soft_attention import Glances, SoftAttention
+from dvcray.models.pdvc.soft_attention import MemoryAttention, SoftAttention
 from tests.models import plain_pdvc
 from tests.models.tiny_pdvc import tiny_config
 
@@ -63,7 +63,7 @@ def test_soft_attention_and_its_gradients_equal_grid_sample_with_edges(reference
     )
     anchors = module.aim(queries.flatten(0, 1), module.grid.anchors(references.flatten(0, 1)))
     videos = torch.arange(3).repeat_interleave(5)
-    actual = Glances(module, memory)(hidden.flatten(0, 1), videos, anchors)
+    actual = MemoryAttention(module, memory)(hidden.flatten(0, 1), videos, anchors)
     assert_same_function(actual, expected, [*tensors, *module.parameters()])
 
 

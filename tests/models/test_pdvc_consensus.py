@@ -12,10 +12,10 @@ from torch.testing import assert_close
 from dvcray.events import Event
 from dvcray.features.record import Stream, VideoFeatures
 from dvcray.models.interface import Example
-from dvcray.models.pdvc.ballot import Ballot
 from dvcray.models.pdvc.config import CaptionConfig, ConsensusConfig
 from dvcray.models.pdvc.consensus import mean_frames
 from dvcray.models.pdvc.limits import limits_reached
+from dvcray.models.pdvc.mbr import MBRReranker
 from dvcray.models.pdvc.ranking import choose_events
 from dvcray.models.pdvc.sentences import Sentences
 from tests.models.tiny_pdvc import (
@@ -37,58 +37,66 @@ def ids_of(sentences, length):
     return np.array([(ids + [0] * length)[:length] for ids in encoded])
 
 
-def elect(voters, votes, nominee):
-    ballot = Ballot(ids_of(voters, 6), len(VOCABULARY))
-    [words], [agreement] = ballot.elect(np.array([votes], dtype=float), ids_of([nominee], 5))
+def rerank(references, votes, nominee):
+    reranker = MBRReranker(ids_of(references, 6), len(VOCABULARY))
+    [words], [agreement] = reranker.rerank(np.array([votes], dtype=float), ids_of([nominee], 5))
     return VOCABULARY.decode(words), agreement
 
 
 def test_agreement_equals_the_plain_sum_of_cosines():
-    voters = ["add the oil", "add the onion", "cut the onion", "stir the the oil well", "stir well"]
+    references = [
+        "add the oil",
+        "add the onion",
+        "cut the onion",
+        "stir the the oil well",
+        "stir well",
+    ]
     votes = [0.4, 0.3, 0.2, -0.1, 0.2]
 
     def terms(sentence):
         return {*sentence.split(), *pairwise(sentence.split())}
 
-    counts = Counter(term for voter in voters for term in terms(voter))
+    counts = Counter(term for reference in references for term in terms(reference))
 
     def weight(some):
-        return sum(math.log(len(voters) / counts[term]) + 1 for term in some)
+        return sum(math.log(len(references) / counts[term]) + 1 for term in some)
 
     def cosine(ours, theirs):
         shared = {term for term in ours & theirs if counts[term] > 1}
         return weight(shared) / math.sqrt(weight(ours) * weight(theirs))
 
     agreements = {
-        f"{sentence}.": np.dot(votes, [cosine(terms(sentence), terms(voter)) for voter in voters])
-        for sentence in voters
+        f"{sentence}.": np.dot(
+            votes, [cosine(terms(sentence), terms(reference)) for reference in references]
+        )
+        for sentence in references
     }
     best = max(agreements, key=agreements.get)
-    assert elect(voters, votes, "well") == (best, pytest.approx(agreements[best]))
+    assert rerank(references, votes, "well") == (best, pytest.approx(agreements[best]))
 
 
 def test_the_sentence_that_most_share_beats_the_nearest_one():
-    voters = ["stir well", "add the oil", "add the oil well", "add the onion"]
-    assert elect(voters, [0.31, 0.23, 0.23, 0.23], "cut")[0] == "add the oil."
+    references = ["stir well", "add the oil", "add the oil well", "add the onion"]
+    assert rerank(references, [0.31, 0.23, 0.23, 0.23], "cut")[0] == "add the oil."
 
 
 def test_the_models_own_sentence_wins_where_it_agrees_better():
-    voters = ["add oil well", "stir add oil", "add oil onion", "cut add oil"]
-    assert elect(voters, [0.25] * 4, "add oil")[0] == "add oil."
+    references = ["add oil well", "stir add oil", "add oil onion", "cut add oil"]
+    assert rerank(references, [0.25] * 4, "add oil")[0] == "add oil."
 
 
 @pytest.mark.parametrize("flawed", ["add the saffron", "add the oil cut an onion well"])
 def test_a_sentence_that_cannot_be_written_whole_votes_but_never_wins(flawed):
-    voters = [flawed, flawed, "add the oil", "stir well", "stir well"]
-    assert elect(voters, [0.5, 0.5, 0, 0, 0], "cut")[0] == "add the oil."
+    references = [flawed, flawed, "add the oil", "stir well", "stir well"]
+    assert rerank(references, [0.5, 0.5, 0, 0, 0], "cut")[0] == "add the oil."
 
 
 @pytest.mark.parametrize(
     ("overlap", "second"), [(0, "add the oil."), (0.1, "add the oil."), (0.5, "stir well.")]
 )
 def test_an_event_avoids_the_sentence_of_a_better_one_that_it_overlaps(overlap, second):
-    voters = ids_of(["add the oil", "add the oil", "stir well", "stir well"], 6)
-    words, _ = Ballot(voters, len(VOCABULARY)).elect(
+    references = ids_of(["add the oil", "add the oil", "stir well", "stir well"], 6)
+    words, _ = MBRReranker(references, len(VOCABULARY)).rerank(
         np.array([[0.3, 0.3, 0.2, 0.2]] * 2),
         ids_of(["add the oil"] * 2, 5),
         np.array([[1, overlap], [overlap, 1]]),
@@ -102,8 +110,8 @@ def test_an_event_avoids_the_sentence_of_a_better_one_that_it_overlaps(overlap, 
     ids=["negative votes", "rare words"],
 )
 def test_no_sentence_is_repeated_on_the_same_span(first, votes):
-    voters = ids_of([first, "add the oil", "stir well", "stir well"], 6)
-    words, _ = Ballot(voters, len(VOCABULARY)).elect(
+    references = ids_of([first, "add the oil", "stir well", "stir well"], 6)
+    words, _ = MBRReranker(references, len(VOCABULARY)).rerank(
         np.array([[1, 0, 0, 0], [votes[0], 0, votes[1], votes[1]]]),
         ids_of([first] * 2, 5),
         np.ones((2, 2)),
@@ -136,7 +144,7 @@ def voting_model(examples, consensus=VOTING):
 def test_events_that_look_alike_lend_their_sentence_to_an_untrained_model():
     model = voting_model([scenes(f"{n}", n % 3, (n + 1) % 3) for n in range(18)])
     unseen = scenes("unseen", 2, 1, 0)
-    [described] = model.caption_segments([unseen])
+    [described] = model.describe([unseen])
     assert [replace(event, confidence=None) for event in described] == list(unseen.events)
     assert all(0.5 < event.confidence <= 1 for event in described)
 

@@ -10,7 +10,7 @@ from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from dvcray.models.pdvc.caption_head import Writer
+from dvcray.models.pdvc.caption_head import WordDecoder
 from tests.models.tiny_pdvc import (
     ALL_VARIANTS,
     assert_same_events,
@@ -75,10 +75,10 @@ def test_inference_stays_on_the_device_up_to_the_choice_of_words():
     batch = collate(phase_of(model), EXAMPLES).to(model.device)
     with torch.no_grad(), Traffic() as traffic:
         encoded = model.encode(batch.videos)
-        writer = Writer(model.caption_head, encoded.memory)
-        drafts = writer.start(model.caption_head.subjects(model.decode(encoded).layers[-1:]))
-        drafts = writer.step(drafts, model.caption_head.gates_of(torch.zeros_like(drafts.videos)))
-    assert drafts.hidden.is_meta
+        decoder = WordDecoder(model.caption_head, encoded.memory)
+        state = decoder.start(model.caption_head.queries(model.decode(encoded).layers[-1:]))
+        state = decoder.step(state, model.caption_head.gates_of(torch.zeros_like(state.videos)))
+    assert state.hidden.is_meta
     assert traffic.to_host == traffic.faults == []
 
 
@@ -101,7 +101,7 @@ def test_cpu_and_gpu_give_the_same_events(variant):
     for model in (on_cpu, on_gpu):
         phase_of(model).prepare(iter(EXAMPLES))
     assert_same_events(phase_of(on_gpu).validate(EXAMPLES), phase_of(on_cpu).validate(EXAMPLES))
-    assert_same_events(on_gpu.caption_segments(EXAMPLES), on_cpu.caption_segments(EXAMPLES))
+    assert_same_events(on_gpu.describe(EXAMPLES), on_cpu.describe(EXAMPLES))
 
 
 @pytest.mark.gpu

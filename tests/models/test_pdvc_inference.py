@@ -71,14 +71,14 @@ def test_pruning_keeps_the_best_and_writes_each_sentence_at_most_once(ranking_we
 def test_given_segments_equal_the_plain_form():
     model = talkative_model(given_segments=True)
     examples = [example for example in EXAMPLES if example.events]
-    actual = [[event.sentence for event in events] for events in model.caption_segments(examples)]
+    actual = [[event.sentence for event in events] for events in model.describe(examples)]
     assert actual == [PlainPDVC(model).describe(example) for example in examples]
 
 
 @each_variant
 def test_a_batch_equals_its_videos_one_by_one(variant):
     model = talkative_model(**variant)
-    for run in (phase_of(model).validate, model.caption_segments):
+    for run in (phase_of(model).validate, model.describe):
         assert_same_events(run(EXAMPLES), [run([example])[0] for example in EXAMPLES])
         assert run([]) == []
 
@@ -110,7 +110,7 @@ def test_a_sentence_is_never_empty_and_never_unknown(favourite, num_words):
     model = talkative_model()
     model.caption_head.output.bias.data[BOUNDARY] = -50
     model.caption_head.output.bias.data[favourite] = 50
-    found = model.caption(VIDEOS) + model.caption_segments(EXAMPLES)
+    found = model.caption(VIDEOS) + model.describe(EXAMPLES)
     assert {len(event.sentence.split()) for events in found for event in events} == {num_words}
 
 
@@ -118,7 +118,7 @@ def test_a_sentence_is_never_empty_and_never_unknown(favourite, num_words):
 def test_segments_keep_their_order_and_spans(variant):
     model, example = talkative_model(**variant), EXAMPLES[2]
     backwards = dataclasses.replace(example, events=example.events[::-1])
-    first, nothing, second = model.caption_segments([example, EXAMPLES[1], backwards])
+    first, nothing, second = model.describe([example, EXAMPLES[1], backwards])
     assert nothing == []
     assert [(event.start_seconds, event.end_seconds) for event in first] == [
         (event.start_seconds, event.end_seconds) for event in example.events
@@ -130,9 +130,7 @@ def test_segments_keep_their_order_and_spans(variant):
 def test_segments_beyond_the_video_are_clipped():
     seconds = VIDEOS[0].duration_seconds
     segments = (Event(-3, 2, ""), Event(1, 1, ""), Event(seconds + 1, seconds + 2, ""))
-    (events,) = talkative_model().caption_segments(
-        [dataclasses.replace(EXAMPLES[0], events=segments)]
-    )
+    (events,) = talkative_model().describe([dataclasses.replace(EXAMPLES[0], events=segments)])
     spans = [(event.start_seconds, event.end_seconds) for event in events]
     assert spans == [(0, 2), (1, 1), (seconds, seconds)]
 

@@ -6,9 +6,11 @@ import pytest
 import torch
 
 from dvcray.errors import InputError
-from dvcray.models.catalog import build_captioner
+from dvcray.features.spec import FeatureSpec, StreamSpec
 from dvcray.models.pdvc.config import CaptionConfig, PDVCConfig
 from dvcray.models.pdvc.model import PDVC
+from dvcray.models.pdvc.spec import PDVCSpec
+from dvcray.models.spec import ModelInputs
 from dvcray.text.vocabulary import Vocabulary
 from tests.models.tiny_pdvc import (
     FEATURE_WIDTH,
@@ -88,8 +90,9 @@ def test_clashing_values_are_refused(changes, culprit):
 
 
 def test_an_empty_vocabulary_is_refused():
+    features = FeatureSpec((StreamSpec("features", FEATURE_WIDTH),))
     with pytest.raises(InputError, match="vocabulary is empty"):
-        build_captioner(PDVCConfig(), FEATURE_WIDTH, Vocabulary([]))
+        PDVCSpec(PDVCConfig()).build(ModelInputs(features, Vocabulary([])))
 
 
 def test_the_config_imports_no_torch():

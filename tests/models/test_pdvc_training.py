@@ -7,7 +7,7 @@ import torch
 from torch.testing import assert_close
 
 from dvcray.events import Event, spans_of, temporal_iou
-from dvcray.hardware import Hardware
+from dvcray.runtime.hardware import Hardware
 from dvcray.training.step import TrainingStep
 from tests.models.plain_pdvc import PlainPDVC
 from tests.models.tiny_pdvc import (
@@ -103,7 +103,7 @@ def test_a_tiny_set_is_overfitted():
         step([batch], rate)
 
     model.eval()
-    found, described = phase.validate(examples), model.caption_segments(examples)
+    found, described = phase.validate(examples), model.describe(examples)
     for example, events, segments in zip(examples, found, described, strict=True):
         sentences = [event.sentence for event in example.events]
         assert [event.sentence for event in events] == sentences

@@ -5,9 +5,9 @@ import pytest
 import torch
 
 from dvcray.models.sgr.decoder import VIDEO
+from dvcray.models.sgr.grounding import ground_apart, ground_in_order
 from dvcray.models.sgr.paragraphs import Paragraphs, Texts
 from dvcray.models.sgr.placed import refiner_sources
-from dvcray.models.sgr.queries import ground_apart, ground_in_order
 from dvcray.models.sgr.refining import beam_search, log_probabilities, sample_and_greedy
 from dvcray.text.vocabulary import BOUNDARY, UNKNOWN
 from tests.models.tiny_sgr import EXAMPLES, VIDEOS, make_model
@@ -131,10 +131,10 @@ def test_padding_changes_no_event(stop):
     for seed in range(4):
         model = make_model(seed, stop_after=stop)
         for example, events, described in zip(
-            EXAMPLES, model.caption(VIDEOS), model.caption_segments(EXAMPLES), strict=True
+            EXAMPLES, model.caption(VIDEOS), model.describe(EXAMPLES), strict=True
         ):
             assert flat(events) == flat(model.caption([example.video])[0])
-            assert flat(described) == flat(model.caption_segments([example])[0])
+            assert flat(described) == flat(model.describe([example])[0])
             assert [e[:2] for e in flat(described)] == [e[:2] for e in flat(example.events)]
             assert all(0 <= a < b <= example.video.duration_seconds for a, b, _ in flat(events))
             num_events += len(events)
@@ -160,7 +160,7 @@ def test_an_empty_sketch_gives_no_events_and_still_describes_and_grounds():
     model = make_model()
     favour(model.sketcher, model.end_token)
     assert model.caption(VIDEOS) == [[]] * 4
-    assert [len(events) for events in model.caption_segments(EXAMPLES)] == [2, 1, 0, 3]
+    assert [len(events) for events in model.describe(EXAMPLES)] == [2, 1, 0, 3]
     for ground in (ground_apart, ground_in_order):
         assert [e.sentence for e in ground(model, VIDEOS[1], ["A dog!", "cat"])] == [
             "A dog!",

@@ -4,11 +4,13 @@ import numpy as np
 import pytest
 import torch
 
-from dvcray.hardware import Hardware
 from dvcray.models.optimizer import OptimizerConfig
 from dvcray.models.sgr.advantages import Goal, Rewards, advantages
 from dvcray.models.sgr.config import RefineConfig, ReinforceConfig
-from dvcray.models.sgr.pairs import Draft
+from dvcray.models.sgr.pairs import RefinerPairs
+from dvcray.models.sgr.spec import SGRSpec
+from dvcray.models.spec import TrainingSetup
+from dvcray.runtime.hardware import Hardware
 from dvcray.text.vocabulary import BOUNDARY
 from dvcray.training.step import TrainingStep
 from tests.models.tiny_sgr import EXAMPLES, collate, make_model
@@ -24,14 +26,15 @@ def shared_words(texts, references):
 
 
 def make_phase(number, **changes):
-    phase = make_model(**changes).phases(1, OptimizerConfig(), shared_words)[number]
+    model, setup = make_model(**changes), TrainingSetup(1, OptimizerConfig(), shared_words, {})
+    phase = SGRSpec(model.config).phases(model, setup)[number]
     phase.progress = 1.0
     if number:
         for example in EXAMPLES:
             texts = tuple(event.sentence for event in example.events)
             spans = np.array([[index, 3 * index + 1] for index in range(len(texts))], np.int64)
             sentences = [(2, 3, 4)[: index + 1] for index in range(len(texts))]
-            phase.drafts[example.video.id] = Draft(sentences, spans.reshape(-1, 2), texts)
+            phase.pairs[example.video.id] = RefinerPairs(sentences, spans.reshape(-1, 2), texts)
     return phase.train()
 
 

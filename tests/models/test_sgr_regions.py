@@ -91,9 +91,9 @@ def test_a_snippet_is_the_mean_of_its_time():
 )
 def test_pairs_take_the_closest_reference_and_shift_within_the_limit(span, reference, moved):
     events = [Event(0, 10, "first"), Event(12, 15, "second"), Event(34, 40, "third")]
-    draft = pair_up([(2,)], np.array([span]), Grid(41, 40.0), events, shift_below=0.5)
-    assert draft.references == (reference,)
+    paired = pair_up([(2,)], np.array([span]), Grid(41, 40.0), events, shift_below=0.5)
+    assert paired.references == (reference,)
     if span == [2, 4]:
-        assert draft.spans.tolist()[0] in ([0, 4], [1, 5], [2, 6])
+        assert paired.spans.tolist()[0] in ([0, 4], [1, 5], [2, 6])
     else:
-        assert draft.spans.tolist() == [moved]
+        assert paired.spans.tolist() == [moved]

@@ -5,18 +5,18 @@ import pytest
 import torch
 from torch import nn
 
-from dvcray import ranks
 from dvcray.events import Event
 from dvcray.features.record import Stream, VideoFeatures
-from dvcray.hardware import Hardware
 from dvcray.models.interface import Example
 from dvcray.models.optimizer import OptimizerConfig
-from dvcray.models.tuner.batch import TunerBatch
+from dvcray.models.tuner.batch import TunerBatch, text_width
 from dvcray.models.tuner.config import TransformerConfig, TunerConfig
 from dvcray.models.tuner.head import Pooling
 from dvcray.models.tuner.losses import contrastive_loss
 from dvcray.models.tuner.network import TunerNetwork
-from dvcray.models.tuner.phase import Tuner, TunerPhase
+from dvcray.models.tuner.phase import AlignedTuner, TunerPhase
+from dvcray.runtime import ranks
+from dvcray.runtime.hardware import Hardware
 from dvcray.training.step import TrainingStep
 from tests.two_ranks import on_two_ranks
 
@@ -57,6 +57,11 @@ def described(layers):
     return " ".join(filter(None, map(describe, layers)))
 
 
+def phase_of(config):
+    model = AlignedTuner(TunerNetwork(config, 12), text_width(EMBEDDINGS))
+    return TunerPhase(model, EMBEDDINGS, 1, OptimizerConfig())
+
+
 @pytest.mark.parametrize(
     ("architecture", "kept", "before_the_mean", "after_the_mean"),
     [
@@ -73,7 +78,7 @@ def described(layers):
 )
 def test_the_papers_tuners_have_its_layers(architecture, kept, before_the_mean, after_the_mean):
     with torch.device("meta"):
-        tuner = Tuner(TunerConfig(architecture=architecture), 3072, 768)
+        tuner = AlignedTuner(TunerNetwork(TunerConfig(architecture=architecture), 3072), 768)
     assert described(tuner.network.layers) == kept
     assert described([tuner.head.activation]) == before_the_mean
     assert described(tuner.head.video) == after_the_mean
@@ -136,7 +141,7 @@ def gradients_and_statistics():
     found = []
     for changes in VARIANTS:
         torch.manual_seed(0)
-        phase = TunerPhase(tiny(**changes), 12, EMBEDDINGS, 1, OptimizerConfig())
+        phase = phase_of(tiny(**changes))
         step = TrainingStep(phase, Hardware.choose("cpu", "float32"))
         step.optimizer.register_step_pre_hook(
             lambda *_, phase=phase: found.append(
@@ -159,6 +164,6 @@ def test_two_workers_have_the_gradients_and_statistics_of_one():
 
 @pytest.mark.parametrize("changes", VARIANTS)
 def test_a_batch_with_no_events_trains(changes):
-    phase = TunerPhase(tiny(**changes), 12, EMBEDDINGS, 1, OptimizerConfig())
+    phase = phase_of(tiny(**changes))
     figures = TrainingStep(phase, Hardware.choose("cpu"))([phase.collate(EXAMPLES[3:4])], 0.1)
     assert not figures.any()

@@ -15,6 +15,7 @@ from dvcray.models.pdvc.config import (
     ProposalConfig,
 )
 from dvcray.models.pdvc.model import PDVC
+from dvcray.models.pdvc.phase import PDVCPhase
 from dvcray.text.vocabulary import Vocabulary
 
 FEATURE_WIDTH = 10
@@ -85,8 +86,7 @@ def make_examples(*event_counts, seed=0):
 
 
 def phase_of(model, **optimizer):
-    (phase,) = model.phases(1, OptimizerConfig(**optimizer))
-    return phase
+    return PDVCPhase(model, 1, OptimizerConfig(**optimizer))
 
 
 def collate(phase, examples):

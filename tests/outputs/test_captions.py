@@ -7,7 +7,7 @@ import pytest
 from dvcray import Event
 from dvcray.annotations.files import read_predictions
 from dvcray.outputs.captions import render, write_captions
-from dvcray.storage import Location
+from dvcray.storage.location import Location
 
 EVENTS = [Event(0.0, 59.9996, "a café opens.", 0.5), Event(3601.25, 3700.0, "it shuts.", 0.25)]
 HOSTILE = Event(1, 2, "=1+1 <b>{\\an8}\n\n00:00:03,000 --> 00:00:04,000")

@@ -1,3 +1,4 @@
+import filecmp
 import json
 import shutil
 import tarfile
@@ -5,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 
 from tests.release import surface
 
@@ -35,13 +37,20 @@ class Release:
         return surface.printed_json(*(word.format(**places) for word in command.split()))
 
 
+def _mend(source, destination):
+    if not (Path(destination).is_file() and filecmp.cmp(source, destination, shallow=False)):
+        shutil.copy(source, destination)
+
+
 @pytest.fixture(scope="package", params=RELEASES)
 def unpacked(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("release")
     with tarfile.open(Path(__file__).parent / request.param / "stored.tar.xz") as archive:
         archive.extractall(folder, filter="data")
     release = Release(request.param, folder / "stored")
-    shutil.copytree(folder / "data", release.data, dirs_exist_ok=True)
+    # Another test process may be reading it, so a file that is there already stays.
+    with FileLock(f"{release.data}.lock"):
+        shutil.copytree(folder / "data", release.data, copy_function=_mend, dirs_exist_ok=True)
     return release
 
 

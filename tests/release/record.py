@@ -141,6 +141,15 @@ def interrupted_at(text):
     handler.removeFilter(interrupt)
 
 
+def prune(workspace):
+    """Deletes logs, and the larger checkpoints of finished runs, to keep the fixture small."""
+    shutil.rmtree(workspace / "logs", ignore_errors=True)
+    for file in workspace.glob("**/checkpoints/*.safetensors"):
+        is_needed = "unfinished-run" in str(file) or file.match("unfinished*/*/*/*/*/*0016*")
+        if not is_needed and file.stat().st_size > 150_000:
+            file.unlink()
+
+
 def record(out, scratch):
     stored, printed = scratch / "stored", {}
     os.environ["DVCRAY_WORKSPACE"] = str(stored / "workspace")
@@ -165,7 +174,7 @@ def record(out, scratch):
     with interrupted_at("Trial 2 starts"):
         dvcray.sweep(DATA / "unfinished-sweep.yaml")
 
-    shutil.rmtree(stored / "workspace" / "logs")
+    prune(stored / "workspace")
     with tarfile.open(out / "stored.tar.xz", "w:xz", preset=9) as archive:
         archive.add(DATA, "data")
         archive.add(stored, "stored")

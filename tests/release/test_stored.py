@@ -78,14 +78,14 @@ def test_mlflow_runs_the_champion_with_the_code_of_today(release):
     folder = connect().download_artifacts(release.printed("train {data}/plus")["run_id"], "model")
     script = f"import dvcray\n{LOAD_IN_MLFLOW}"
     command = [sys.executable, "-c", script, folder, release.data / "val0.mp4"]
-    events = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    events = json.loads(done.stdout)
     expected = release.printed("caption {stored}/plus")["results"]["val0"]
     assert [event["sentence"] for event in events] == [event["sentence"] for event in expected]
 
 
-def test_an_unfinished_run_resumes_to_the_end_that_the_release_reached(
-    release, ray_cluster, caplog
-):
+def test_an_unfinished_run_resumes_to_the_end_that_the_release_reached(release, no_ray, caplog):
     caplog.set_level(logging.INFO, "dvcray")
     command = "train {data}/unfinished-run.yaml"
     found, expected = release.run(command), release.printed(command)
@@ -97,7 +97,7 @@ def test_an_unfinished_run_resumes_to_the_end_that_the_release_reached(
     assert [point.value for point in losses] == pytest.approx(curve, rel=2e-3)
 
 
-def test_an_unfinished_sweep_goes_on_with_its_tuner_and_its_draws(release, ray_cluster, caplog):
+def test_an_unfinished_sweep_goes_on_with_its_tuner_and_its_draws(release, no_ray, caplog):
     caplog.set_level(logging.INFO, "dvcray")
     command = "sweep {data}/unfinished-sweep.yaml"
     found, expected = release.run(command), release.printed(command)

@@ -1,7 +1,7 @@
 import pytest
 
 from dvcray import InputError
-from dvcray.config_files import read_config
+from dvcray.config.files import read_config
 from dvcray.sweeps.space import Space
 
 

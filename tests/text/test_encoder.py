@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from dvcray import InputError
-from dvcray.storage import Location
+from dvcray.storage.location import Location
 from dvcray.text.embeddings import SentenceTable
 from dvcray.text.encoder import TextEncoder
 from tests.text.encoders import save_tiny_encoder

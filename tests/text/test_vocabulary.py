@@ -1,5 +1,6 @@
 from dvcray.annotations.files import read_annotations
-from dvcray.text.vocabulary import BOUNDARY, UNKNOWN, Vocabulary, split_words
+from dvcray.annotations.words import split_words
+from dvcray.text.vocabulary import BOUNDARY, UNKNOWN, Vocabulary
 
 
 def test_words_are_split_as_pdvc_splits_them():

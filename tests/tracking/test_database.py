@@ -6,14 +6,14 @@ import pytest
 
 import dvcray
 from dvcray.tracking.store import connect
-from tests.in_process import train_in_process
+from tests.in_process import without_ray
 
 
 @pytest.mark.parametrize("relocate", [shutil.move, shutil.copytree])
 def test_a_workspace_works_where_it_lies(toy, tmp_path, monkeypatch, relocate):
     old, new = tmp_path / "100% old", tmp_path / "café 'new'"
     monkeypatch.setenv("DVCRAY_WORKSPACE", str(old))
-    with train_in_process():
+    with without_ray():
         first = dvcray.train("small/pdvc", toy.overrides())
         elsewhere = (tmp_path / "mine" / "artifacts").as_uri()
         connect().create_run(connect().create_experiment("mine", elsewhere))

@@ -1,10 +1,10 @@
 import pytest
 
 from dvcray import InputError
-from dvcray.config_files import read_config, shipped_configs
+from dvcray.config.files import read_config, shipped_configs
+from dvcray.config.validation import validate
 from dvcray.sweeps.space import Space
 from dvcray.training.config import RunConfig
-from dvcray.validation import validate
 
 
 def load(config, *overrides):

@@ -36,7 +36,7 @@ def overwrite_the_end(file):
 @pytest.mark.parametrize("damage", [cut_short, overwrite_the_end])
 def test_a_damaged_checkpoint_gives_way_to_the_one_before(toy, checkpoints, caplog, damage):
     damage(checkpoints.file(checkpoints.state().history[-1]))
-    checkpoints.step_back_if_damaged()
+    checkpoints.last_sound_state()
     assert "pdvc-0002.safetensors is damaged" in caplog.text
     assert len(checkpoints.state().history) == 1
     assert_ends_as_an_unbroken_run(toy)
@@ -46,7 +46,7 @@ def test_two_damaged_checkpoints_are_an_error(checkpoints):
     for record in checkpoints.state().history:
         cut_short(checkpoints.file(record))
     with pytest.raises(InputError, match=r"pdvc-0001\.safetensors: damaged"):
-        checkpoints.step_back_if_damaged()
+        checkpoints.last_sound_state()
 
 
 def test_a_full_disk_is_named_and_spoils_no_checkpoint(toy, checkpoints):

@@ -4,17 +4,19 @@ import numpy as np
 import pytest
 import torch
 
-from dvcray.hardware import Hardware
+from dvcray.models.evaluator import SplitScores
 from dvcray.models.interface import Batch, Phase
 from dvcray.models.optimizer import OptimizerConfig
-from dvcray.storage import Location
+from dvcray.runtime.hardware import Hardware
+from dvcray.storage.location import Location
 from dvcray.training.assembly import assemble_loop
 from dvcray.training.checkpoints import Checkpoints
-from dvcray.training.history import EpochRecord, Verdict, best_epoch
+from dvcray.training.history import EpochProgress, RunState, best_epoch
 from dvcray.training.inputs import RunInputs
 from dvcray.training.meter import NonFiniteLossError
 from dvcray.training.splits import load_splits
 from tests.toy_set import NO_DROPOUT, RECIPE_COUNT, ToySet
+from tests.two_ranks import on_two_ranks
 
 each_recipe = pytest.mark.parametrize("recipe", ["small/pdvc", "small/pdvc-plus"])
 
@@ -39,7 +41,7 @@ def last_weights(loop):
 
 def cut_off_in(epoch, phase="pdvc"):
     def report(report):
-        if (report.phase, report.epoch) == (phase, epoch):
+        if isinstance(report, EpochProgress) and (report.phase, report.epoch) == (phase, epoch):
             raise CutOffError
 
     return report
@@ -56,10 +58,26 @@ def test_a_resumed_run_equals_an_unbroken_one(toy, recipe):
     resumed = make_loop(toy, "broken", changes, reports.append, recipe)
     resumed.run()
 
-    assert {report.epoch for report in reports} == {3}
+    assert {report.epoch for report in reports if isinstance(report, EpochProgress)} == {3}
     torch.testing.assert_close(last_weights(resumed), last_weights(unbroken), rtol=0, atol=0)
-    verdicts = [[r.verdict for r in run.checkpoints.state().history] for run in (resumed, unbroken)]
+    verdicts = [
+        [r.evaluation for r in run.checkpoints.state().history] for run in (resumed, unbroken)
+    ]
     assert verdicts[0] == verdicts[1]
+
+
+def weights_of_the_recipe(folder, name):
+    # With a tiny epsilon, Adam would blow up the rounding error of gradients near zero.
+    changes = NO_DROPOUT | RECIPE_COUNT | {"model.inputs.dropout": 0, "optimizer.epsilon": 1e-2}
+    loop = make_loop(ToySet(folder), name, changes, recipe="small/pdvc-plus")
+    loop.run()
+    return loop.model.state_dict()
+
+
+def test_two_workers_of_the_recipe_equal_one(toy):
+    weights = weights_of_the_recipe(toy.folder, "one")
+    for rank_weights in on_two_ranks(weights_of_the_recipe, toy.folder, "two"):
+        torch.testing.assert_close(rank_weights, weights, rtol=1e-3, atol=1e-4)
 
 
 def test_accumulation_gives_the_losses_of_a_whole_batch(toy):
@@ -67,7 +85,7 @@ def test_accumulation_gives_the_losses_of_a_whole_batch(toy):
     for pieces in (1, 3):
         loop = make_loop(toy, f"{pieces}", NO_DROPOUT | {"trainer.accumulation": pieces})
         loop.run()
-        figures.append(loop.checkpoints.state().history[-1].figures)
+        figures.append(loop.checkpoints.state().history[-1].metrics)
     for name in ("loss_total", "loss_caption", "loss_counter", "gradient_norm"):
         assert figures[1][name] == pytest.approx(figures[0][name], rel=1e-3)
 
@@ -134,7 +152,7 @@ def test_a_gpu_follows_the_losses_of_the_cpu(toy, precision, tolerance):
     for changes in ({}, {"trainer.device": "cuda", "trainer.precision": precision}):
         loop = make_loop(toy, str(len(changes)), NO_DROPOUT | changes)
         loop.run()
-        losses.append(loop.checkpoints.state().history[-1].figures["loss_total"])
+        losses.append(loop.checkpoints.state().history[-1].metrics["loss_total"])
     assert losses[1] == pytest.approx(losses[0], rel=tolerance)
 
 
@@ -169,8 +187,8 @@ class NearTwo:
     def statistics(self, results):
         return results
 
-    def verdict(self, statistics):
-        return Verdict(
+    def aggregate(self, statistics):
+        return SplitScores(
             {"value": statistics["val0"], "loss": abs(statistics["val0"] - 2)}, "near two"
         )
 
@@ -211,5 +229,7 @@ def test_only_the_best_and_the_last_two_checkpoints_are_kept(toy):
         "second-0004.safetensors",
     ]
     history = loop.checkpoints.state().history
-    assert list(history) == [report for report in reports if isinstance(report, EpochRecord)]
+    *by_epoch, final = (report for report in reports if isinstance(report, RunState))
+    assert [state.history for state in by_epoch] == [history[:n] for n in range(1, 9)]
+    assert final == loop.checkpoints.state()
     assert (best_epoch(history).phase, best_epoch(history).epoch) == ("second", 2)

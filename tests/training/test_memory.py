@@ -1,10 +1,14 @@
-import logging
-
 import pytest
 import torch
 
 import dvcray
+from dvcray.config.files import read_config
+from dvcray.config.validation import validate
+from dvcray.distributed import train_job
+from dvcray.training.config import RunConfig
+from dvcray.training.inputs import RunInputs
 from dvcray.training.memory import is_out_of_memory
+from dvcray.training.splits import load_splits
 
 
 @pytest.mark.parametrize(
@@ -18,11 +22,18 @@ from dvcray.training.memory import is_out_of_memory
         ("small/sgr", {"model.feedforward_width": 10**11}),
     ],
 )
-def test_a_model_that_cannot_fit_is_refused_before_ray_starts(toy, config, change, caplog):
-    caplog.set_level(logging.INFO, "dvcray")
+def test_a_model_that_cannot_fit_is_refused_before_ray_starts(toy, config, change, monkeypatch):
+    monkeypatch.setattr(train_job, "ray_session", lambda: pytest.fail("Ray was asked for"))
     with pytest.raises(dvcray.InputError, match=r"the model cannot fit.* lower model\.width"):
         dvcray.train(config, toy.data | change)
-    assert "Starting Ray" not in caplog.text
+
+
+@pytest.mark.parametrize("name", ["pdvc", "pdvc-plus", "sgr", "tuner"])
+def test_every_model_can_be_sized_without_memory(toy, name):
+    config = validate(RunConfig, read_config(f"small/{name}", toy.data), name)
+    inputs = RunInputs(config, load_splits(config.data))
+    with torch.device("meta"):
+        assert all(each.is_meta for each in config.spec.build(inputs.for_model).parameters())
 
 
 def test_the_failure_of_torchs_allocator_is_recognised():

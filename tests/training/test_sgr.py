@@ -4,19 +4,16 @@ import pytest
 import torch
 
 from dvcray import InputError
-from dvcray.config_files import read_config
-from dvcray.hardware import Hardware
+from dvcray.config.files import read_config
+from dvcray.config.validation import validate
 from dvcray.models.folder import load_model
-from dvcray.models.sgr.queries import ground_apart
-from dvcray.stages.publish import write_model
-from dvcray.stages.train_inputs import load_inputs
-from dvcray.storage import Location
-from dvcray.training.assembly import assemble_loop
-from dvcray.training.checkpoints import Checkpoints, under
+from dvcray.models.sgr.grounding import ground_apart
+from dvcray.models.weights import under
+from dvcray.storage.location import Location
+from dvcray.training.checkpoints import Checkpoints
 from dvcray.training.config import RunConfig
-from dvcray.training.history import EpochRecord
-from dvcray.training.splits import load_splits
-from dvcray.validation import validate
+from dvcray.training.export import write_model
+from tests.in_process import load_inputs, loop_of
 from tests.toy_set import ToySet
 from tests.training.test_loop import CutOffError, cut_off_in, last_weights
 from tests.two_ranks import on_two_ranks
@@ -24,16 +21,19 @@ from tests.two_ranks import on_two_ranks
 
 def prepare(toy, name, changes=None, report=lambda report: None):
     config = validate(RunConfig, read_config("small/sgr", toy.sgr_overrides(changes)), "toy")
-    inputs = load_inputs(config, load_splits(config.data))
-    checkpoints = Checkpoints(Location.of(toy.folder / name))
-    hardware = Hardware.choose("cpu", "float32")
-    return inputs, assemble_loop(inputs, inputs.splits.table.read, checkpoints, hardware, report)
+    inputs = load_inputs(config)
+    return inputs, loop_of(inputs, Checkpoints(Location.of(toy.folder / name)), report)
 
 
 def train(toy, name, changes=None):
     inputs, loop = prepare(toy, name, changes)
     loop.run()
-    write_model(inputs, loop.checkpoints, Location.of(toy.folder / f"{name}-model"))
+    write_model(
+        inputs,
+        loop.checkpoints,
+        loop.checkpoints.state(),
+        Location.of(toy.folder / f"{name}-model"),
+    )
     return loop
 
 
@@ -63,7 +63,7 @@ def test_later_phases_move_the_refiner_and_nothing_else(full, sketched):
     assert not under("refiner.", weights)["embedding.weight"].equal(
         before["sketcher.embedding.weight"]
     )
-    assert full.checkpoints.state().history[-1].figures["gradient_norm"] > 0
+    assert full.checkpoints.state().history[-1].metrics["gradient_norm"] > 0
 
 
 def test_validation_has_grounding_recall_and_the_scores_of_earlier_stops(full, sketched):
@@ -77,12 +77,8 @@ def test_validation_has_grounding_recall_and_the_scores_of_earlier_stops(full, s
     ("phase", "epoch"), [("sketch", 4), ("refine", 1), ("refine", 2), ("reinforce", 2)]
 )
 def test_a_run_resumes_in_any_phase(toy, full, phase, epoch):
-    def report(report):
-        if not isinstance(report, EpochRecord):
-            cut_off_in(epoch, phase)(report)
-
     with pytest.raises(CutOffError):
-        prepare(toy, f"{phase}{epoch}", report=report)[1].run()
+        prepare(toy, f"{phase}{epoch}", report=cut_off_in(epoch, phase))[1].run()
     assert_identical(last_weights(train(toy, f"{phase}{epoch}")), last_weights(full))
 
 
@@ -121,7 +117,7 @@ def figures_and_weights(folder, name):
     changes = {"model.dropout": 0, "optimizer.epsilon": 1e-3, "trainer.validation_batch_size": 2}
     loop = prepare(ToySet(folder), name, changes)[1]
     loop.run()
-    losses = [record.figures["loss_total"] for record in loop.checkpoints.state().history]
+    losses = [record.metrics["loss_total"] for record in loop.checkpoints.state().history]
     return losses, loop.model.state_dict()
 
 

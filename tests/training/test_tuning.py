@@ -6,33 +6,23 @@ import torch
 
 import dvcray
 from dvcray import InputError
-from dvcray.config_files import read_config
-from dvcray.hardware import Hardware
+from dvcray.config.files import read_config
+from dvcray.config.validation import validate
 from dvcray.models.folder import load_model, load_tuner
-from dvcray.stages.publish import write_model
-from dvcray.stages.train_inputs import load_inputs
-from dvcray.storage import Location
-from dvcray.text.encoder import TextEncoder
-from dvcray.training.assembly import assemble_loop
+from dvcray.storage.location import Location
 from dvcray.training.checkpoints import Checkpoints
 from dvcray.training.config import RunConfig
-from dvcray.training.splits import load_splits
-from dvcray.validation import validate
+from dvcray.training.export import write_model
+from tests.in_process import load_inputs, loop_of
 from tests.toy_set import ToySet
 
 
 def run(config, folder):
     """The finished loop. Its model is in `folder`."""
-    inputs = load_inputs(config, load_splits(config.data))
-    if table := inputs.sentence_table:
-        for sentences in inputs.sentences_by_split():
-            if new := sorted(sentences - table.sentences()):
-                table.add(new, TextEncoder(table.encoder, table.revision).embed(new))
-    checkpoints = Checkpoints(Location.of(folder / "checkpoints"))
-    hardware = Hardware.choose("cpu", "float32")
-    loop = assemble_loop(inputs, inputs.splits.table.read, checkpoints, hardware, lambda _: None)
+    inputs = load_inputs(config)
+    loop = loop_of(inputs, checkpoints := Checkpoints(Location.of(folder / "checkpoints")))
     loop.run()
-    write_model(inputs, checkpoints, Location.of(folder))
+    write_model(inputs, checkpoints, checkpoints.state(), Location.of(folder))
     return loop
 
 
@@ -87,7 +77,7 @@ def test_a_tuner_that_saw_the_validation_videos_is_warned_of(toy, caplog):
     swapped = {"data.train": toy.folder / "val.json", "data.val": toy.folder / "test.json"}
     train_tuner(toy, "tuner", swapped)
     config = toy.config({"tuner": toy.folder / "tuner"})
-    load_inputs(config, load_splits(config.data))
+    load_inputs(config)
     assert "was trained on 5 of the 5 validation videos" in caplog.text
 
 
@@ -98,7 +88,7 @@ def test_a_tuner_for_other_features_is_refused(toy, tmp_path):
     dvcray.import_features(toy.folder / "arrays", tmp_path / "narrow", fps=1)
     config = toy.config({"tuner": toy.folder / "tuner", "data.features": tmp_path / "narrow"})
     with pytest.raises(InputError, match="width"):
-        load_inputs(config, load_splits(config.data))
+        load_inputs(config)
 
 
 def test_tuners_and_captioners_are_not_mistaken_for_each_other(toy):

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from dvcray.storage import Location
+from dvcray.storage.location import Location
 from dvcray.video.sampling import Framing
 from tests.video.numbered import number_on
 

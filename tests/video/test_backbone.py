@@ -9,8 +9,8 @@ import transformers
 
 from dvcray.errors import InputError
 from dvcray.features.spec import FeatureSpec, StreamSpec
-from dvcray.hardware import Hardware
-from dvcray.storage import Location
+from dvcray.runtime.hardware import Hardware
+from dvcray.storage.location import Location
 from dvcray.video.backbone import Backbone
 from dvcray.video.featurizer import Featurizer, bundle_backbone
 from tests.video.backbones import save_tiny_backbone

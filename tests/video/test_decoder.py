@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from dvcray.features.result import UnusableFile
-from dvcray.storage import Location
+from dvcray.storage.location import Location
 from dvcray.video.decoder import Decoder
 from dvcray.video.sampling import Framing, sample_times
 from dvcray.video.timeline import read_timeline

@@ -4,8 +4,8 @@ import shlex
 import pytest
 from PIL import Image
 
+from dvcray.api.extract import extract
 from dvcray.errors import InputError
-from dvcray.stages.extract import extract
 from dvcray.video.discovery import find_videos
 from tests.video.numbered import stripes
 from tests.video.playing import decode, ffmpeg, needs_ffmpeg, numbers_on

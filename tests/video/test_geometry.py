@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from dvcray.storage import Location
+from dvcray.storage.location import Location
 from dvcray.video.sampling import Framing
 from dvcray.video.thumbnails import thumbnail_strip
 from tests.video.numbered import write_pictures

@@ -61,7 +61,7 @@ def meteor_statistics(pairs: Sequence[tuple[str, str]]) -> Ints:
 
 
 def meteor_scores(statistics: npt.NDArray[np.int64 | np.float64]) -> Floats:
-    """From 0 to 1, for (..., NUM_METEOR_STATISTICS) statistics of pairs or of sets of pairs."""
+    """Gives METEOR from 0 to 1, for (..., NUM_METEOR_STATISTICS) statistics of pairs or sets."""
     our_weight, their_weight, ours, theirs, num_words, num_chunks = np.moveaxis(statistics, -1, 0)
     # The weighted harmonic mean of precision and recall, in a form that is 0 with no match.
     divisor = _ALPHA * ours * their_weight + (1 - _ALPHA) * theirs * our_weight

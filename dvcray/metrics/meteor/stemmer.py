@@ -111,7 +111,7 @@ def _without_verb_ending(word: str, region_1: int) -> str:
 
 
 def _replace_suffix(word: str, replacements: dict[str, str], region: int) -> str:
-    """Only the longest suffix is tried, and it must lie within the region."""
+    """Replaces the longest matching suffix, if it lies within the region."""
     for start in range(max(0, len(word) - _LONGEST_SUFFIX), len(word) - 1):
         if (suffix := word[start:]) in replacements:
             allowed = start >= region and word[:start].endswith(_ONLY_AFTER.get(suffix, ""))

@@ -63,7 +63,7 @@ def _mix_by_matrix(values: Tensor, cells: Tensor, shares: Tensor) -> Tensor:
 
 
 def _mix_by_gathering(values: Tensor, cells: Tensor, shares: Tensor) -> Tensor:
-    """The same sums without gradients, for which reading only the tapped cells is faster."""
+    """Gives the weighted sums without gradients, by reading only the tapped cells."""
     num_videos, num_cells, num_heads, _ = values.shape
     first_cells = torch.arange(num_videos, device=cells.device)[:, None, None, None] * num_cells
     heads = torch.arange(num_heads, device=cells.device)[:, None]

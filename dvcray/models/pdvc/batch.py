@@ -44,7 +44,7 @@ class Segments(Batch):
     counts: Tensor
     """(videos,) the slots in use."""
     host_counts: Indices
-    """The same, to be read without waiting for the device."""
+    """The counts again, to be read without waiting for the device."""
 
     @classmethod
     def collate(cls, examples: Sequence[Example]) -> Self:

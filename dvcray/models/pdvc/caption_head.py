@@ -11,13 +11,13 @@ from dvcray.models.layers import Dropout
 from dvcray.models.pdvc.config import PDVCConfig
 from dvcray.models.pdvc.decoder import Queries
 from dvcray.models.pdvc.grid import Anchors, Grid
-from dvcray.models.pdvc.soft_attention import Glances, SoftAttention
+from dvcray.models.pdvc.soft_attention import MemoryAttention, SoftAttention
 from dvcray.models.products import Linear
 from dvcray.models.recurrent import StepWeight
 
 
 @dataclass(frozen=True)
-class Subjects(Batch):
+class CaptionQueries(Batch):
     """The queries to write about, from any layers and videos. The first dimension counts them."""
 
     states: Tensor
@@ -28,13 +28,13 @@ class Subjects(Batch):
     strides: Tensor
     """(n, samples) anchors, around the reference that entered the query's layer."""
 
-    def take(self, indices: Tensor) -> "Subjects":
+    def take(self, indices: Tensor) -> "CaptionQueries":
         return self.map(lambda tensor: tensor.index_select(0, indices))
 
 
 @dataclass(frozen=True)
-class Drafts(Batch):
-    """Sentences in the writing. The first dimension counts them."""
+class DecodingState(Batch):
+    """The LSTM's state for sentences that are being decoded, one to a row."""
 
     hidden: Tensor
     cell: Tensor
@@ -45,7 +45,7 @@ class Drafts(Batch):
 
 
 class CaptionHead(nn.Module):
-    """The parameters. `Writer` applies them to a batch of videos.
+    """The parameters. `WordDecoder` applies them to a batch of videos.
 
     The LSTM's matrix is kept in three parts, by how often their inputs change: the query's part is
     needed once a sentence, and the word's part once for each distinct word. Gates are in the order
@@ -70,13 +70,13 @@ class CaptionHead(nn.Module):
         nn.init.uniform_(self.output.weight, -0.1, 0.1)
         nn.init.zeros_(self.output.bias)
 
-    def subjects(self, layers: list[Queries]) -> Subjects:
+    def queries(self, layers: list[Queries]) -> CaptionQueries:
         """Every query of these layers, in the order of layer, video and query."""
         states = torch.stack([queries.states for queries in layers])
         anchors = [self.grid.anchors(queries.references) for queries in layers]
         origins, strides = (torch.stack(part).flatten(0, 2) for part in zip(*anchors, strict=True))
         videos = torch.arange(states.shape[1], device=states.device)[:, None]
-        return Subjects(
+        return CaptionQueries(
             states.flatten(0, 2), videos.expand(states.shape[:3]).flatten(), origins, strides
         )
 
@@ -92,31 +92,33 @@ class CaptionHead(nn.Module):
         return logits
 
 
-class Writer:
+class WordDecoder:
     """Steps the LSTM over one (videos, cells, width) memory."""
 
     def __init__(self, head: CaptionHead, memory: Tensor) -> None:
         self.head = head
         self._recurrent_gates = StepWeight(head.recurrent_gates.weight)
-        self._glances = None if head.attention is None else Glances(head.attention, memory)
+        self._attention = (
+            None if head.attention is None else MemoryAttention(head.attention, memory)
+        )
 
-    def start(self, subjects: Subjects) -> Drafts:
-        anchors = Anchors(subjects.origins, subjects.strides)
+    def start(self, queries: CaptionQueries) -> DecodingState:
+        anchors = Anchors(queries.origins, queries.strides)
         if self.head.attention is not None:
-            anchors = self.head.attention.aim(subjects.states, anchors)
-        zeros = subjects.origins.new_zeros(len(subjects.states), self.head.output.in_features)
-        query_gates = self.head.query_gates(subjects.states).to(zeros.dtype)
-        return Drafts(zeros, zeros, query_gates, subjects.videos, *anchors)
+            anchors = self.head.attention.aim(queries.states, anchors)
+        zeros = queries.origins.new_zeros(len(queries.states), self.head.output.in_features)
+        query_gates = self.head.query_gates(queries.states).to(zeros.dtype)
+        return DecodingState(zeros, zeros, query_gates, queries.videos, *anchors)
 
-    def step(self, drafts: Drafts, word_gates: Tensor) -> Drafts:
-        """Reads one more word of each draft, given as `gates_of` it."""
-        inputs = drafts.hidden
-        if self._glances is not None:
-            anchors = Anchors(drafts.origins, drafts.strides)
-            inputs = torch.cat([inputs, self._glances(inputs, drafts.videos, anchors)], dim=1)
-        gates = (drafts.query_gates + word_gates).add_(self._recurrent_gates(inputs))
-        width = drafts.hidden.shape[1]
-        switches, candidate = gates.split([3 * width, width], dim=1)
-        admit, keep, reveal = switches.sigmoid().chunk(3, dim=1)
-        cell = torch.addcmul(keep * drafts.cell, admit, candidate.contiguous().tanh())
-        return dataclasses.replace(drafts, hidden=reveal * cell.tanh(), cell=cell)
+    def step(self, state: DecodingState, word_gates: Tensor) -> DecodingState:
+        """Advances each sentence by one word, which is given as its `gates_of`."""
+        inputs = state.hidden
+        if self._attention is not None:
+            anchors = Anchors(state.origins, state.strides)
+            inputs = torch.cat([inputs, self._attention(inputs, state.videos, anchors)], dim=1)
+        gates = (state.query_gates + word_gates).add_(self._recurrent_gates(inputs))
+        width = state.hidden.shape[1]
+        sigmoid_gates, candidate = gates.split([3 * width, width], dim=1)
+        input_gate, forget_gate, output_gate = sigmoid_gates.sigmoid().chunk(3, dim=1)
+        cell = torch.addcmul(forget_gate * state.cell, input_gate, candidate.contiguous().tanh())
+        return dataclasses.replace(state, hidden=output_gate * cell.tanh(), cell=cell)

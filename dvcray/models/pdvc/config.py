@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from dvcray.settings import Settings, fraction, non_negative, positive
+from dvcray.config.settings import Settings, fraction, non_negative, positive
+from dvcray.models.spec import ModelConfig
 
 
 @dataclass(frozen=True)
@@ -11,9 +12,9 @@ class CaptionConfig(Settings):
     head: Literal["standard", "light"] = "standard"
     """`standard` looks at the video before each word; `light` sees only the event's query."""
     width: int = positive(512)
-    """Of the word embedding, the LSTM and the soft attention."""
+    """The width of the word embedding, the LSTM and the soft attention."""
     dropout: float = fraction(0.5)
-    """On the LSTM's output."""
+    """The dropout on the LSTM's output."""
     max_words: int = positive(30)
     """The longest sentence that the model writes."""
     max_training_words: int = positive(28)
@@ -27,7 +28,7 @@ class InputConfig(Settings):
     standardize: bool = False
     """Subtract the training frames' mean, and divide by their spread."""
     dropout: float = fraction(0.0)
-    """On the features, so that a small set's scenes are not learnt by heart."""
+    """The dropout on the features, so that a small set's scenes are not learnt by heart."""
     change: bool = False
     """Add each frame's distances from its neighbours to what the pyramid reads."""
 
@@ -37,7 +38,7 @@ class ProposalConfig(Settings):
     enabled: bool = False
     """Queries start from the best of all spans, and an event's confidence predicts its IoU."""
     width: int = positive(32)
-    """Of each span's description."""
+    """The width of each candidate span's embedding."""
     max_overlap: float = field(default=0.6, metadata={"ge": 0, "lt": 1})
     """A span whose IoU with a better one is above this is a duplicate."""
 
@@ -45,11 +46,11 @@ class ProposalConfig(Settings):
 @dataclass(frozen=True)
 class ConsensusConfig(Settings):
     enabled: bool = False
-    """Training events that look alike vote on each sentence. The model then stores theirs."""
+    """Choose sentences by MBR reranking against the training ones, which the model stores."""
     smoothing: float = positive(4.0)
-    """The ridge penalty. More spreads the vote, and so gives commoner sentences."""
+    """The ridge penalty. More spreads the references' weights, and gives commoner sentences."""
     max_sentences: int = positive(50_000)
-    """Of more training events, a fixed random sample votes."""
+    """The most references. From more training events, a fixed random sample is kept."""
 
 
 @dataclass(frozen=True)
@@ -75,24 +76,24 @@ class MatchingCosts(Settings):
 
 
 @dataclass(frozen=True)
-class PDVCConfig(Settings):
-    kind: Literal["pdvc"] = "pdvc"
+class PDVCConfig(ModelConfig):
+    kind: str = "pdvc"
     num_frames: int = positive(200)
     """Every video's features are resampled to this many rows."""
     width: int = positive(512)
-    """Of the pyramid and the transformer. A multiple of 4, `num_heads` and `num_norm_groups`."""
+    """The model's width, which is a multiple of 4, `num_heads` and `num_norm_groups`."""
     num_heads: int = positive(8)
     num_levels: int = positive(4)
-    """Of the feature pyramid. Each is half as long as the one before."""
+    """The levels of the feature pyramid. Each is half as long as the one before."""
     num_points: int = positive(4)
     """The places that an attention head samples on each level."""
     num_norm_groups: int = positive(32)
-    """Of the pyramid's GroupNorm."""
+    """The groups of the pyramid's GroupNorm."""
     num_encoder_layers: int = positive(2)
     num_decoder_layers: int = positive(2)
     feedforward_width: int = positive(512)
     dropout: float = fraction(0.1)
-    """In the transformer."""
+    """The dropout in the transformer."""
     num_queries: int = positive(100)
     """The candidate events of a video, and so the most that can be found in it."""
     max_count: int = positive(20)

@@ -1,15 +1,15 @@
-"""Lets the training events that look like an event decide its sentence."""
+"""Chooses an event's sentence by MBR reranking against the training events that look like it."""
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from dvcray.models.pdvc.ballot import Ballot
 from dvcray.models.pdvc.config import ConsensusConfig
+from dvcray.models.pdvc.mbr import MBRReranker
 from dvcray.models.pdvc.sentences import Sentences
 from dvcray.models.pdvc.spans import start_and_end
 
-# An event's place in its video is told by four overlapping bumps, which count less than its look.
+# Four radial basis functions encode an event's relative position, and count less than its features.
 _NUM_PLACES, _PLACE_WEIGHT, _PLACE_SPREAD = 4, 0.4, 0.06
 
 
@@ -42,7 +42,7 @@ class _HostTensor(nn.Module):
 
 
 class Consensus(nn.Module):
-    """The training events vote with the weights of a ridge regression on their mean frames.
+    """MBR reranking, with references weighted by a ridge regression on pooled features.
 
     Unlike nearest neighbours, that discounts what the events have in common, such as the room.
     """
@@ -52,55 +52,55 @@ class Consensus(nn.Module):
         self.smoothing, self.num_ids = config.smoothing, num_ids
         self.words, self.mean_look = _HostTensor(), _HostTensor()
         self.mean_key, self.regression = _HostTensor(), _HostTensor()
-        self._ballot: Ballot | None = None
+        self._reranker: MBRReranker | None = None
         self.register_load_state_dict_post_hook(  # type: ignore[no-untyped-call]
             Consensus._after_loading
         )
 
-    def fit(self, looks: Tensor, centres: Tensor, words: Tensor) -> None:
+    def fit(self, pooled: Tensor, centres: Tensor, words: Tensor) -> None:
         """The training events' (n, width) mean frames, (n,) centres and (n, words) ids."""
-        self.words.value, self.mean_look.value = words.int(), looks.mean(0)
-        keys = self._keys(looks, centres)
+        self.words.value, self.mean_look.value = words.int(), pooled.mean(0)
+        keys = self._keys(pooled, centres)
         self.mean_key.value = keys.mean(0)
         keys = keys - self.mean_key.value
         scatter = keys.T @ keys + self.smoothing * torch.eye(keys.shape[1])
         self.regression.value = torch.linalg.solve(scatter, keys.T).half().contiguous()
-        self._ballot = None
+        self._reranker = None
 
     def forward(
-        self, looks: Tensor, centres: Tensor, written: Sentences, overlaps: Tensor | None = None
+        self, pooled: Tensor, centres: Tensor, written: Sentences, overlaps: Tensor | None = None
     ) -> Sentences:
-        """Each written sentence stands unless a training sentence agrees better with the vote.
+        """Keeps each decoded sentence, unless a training sentence has a higher expected utility.
 
         Given the events' (n, n) IoUs, each avoids the sentences of earlier ones that it overlaps.
         """
-        if self._ballot is None:
-            self._ballot = Ballot(self.words.value.long().numpy(), self.num_ids)
-        keys = self._keys(looks.cpu(), centres.cpu()) - self.mean_key.value
-        votes = keys @ self.regression.value.double() + 1 / len(self.words.value)
-        words, agreements = self._ballot.elect(
-            votes.numpy(),
+        if self._reranker is None:
+            self._reranker = MBRReranker(self.words.value.long().numpy(), self.num_ids)
+        keys = self._keys(pooled.cpu(), centres.cpu()) - self.mean_key.value
+        weights = keys @ self.regression.value.double() + 1 / len(self.words.value)
+        words, utilities = self._reranker.rerank(
+            weights.numpy(),
             written.words.cpu().numpy(),
             None if overlaps is None else overlaps.cpu().double().numpy(),
         )
         return written._replace(
-            words=torch.from_numpy(words).to(looks.device),
-            agreements=torch.from_numpy(agreements.clip(0, 1)).to(written.log_probabilities),
+            words=torch.from_numpy(words).to(pooled.device),
+            utilities=torch.from_numpy(utilities.clip(0, 1)).to(written.log_probabilities),
         )
 
-    def _keys(self, looks: Tensor, centres: Tensor) -> Tensor:
-        """In float64, which autocast leaves alone."""
-        directions = functional.normalize((looks - self.mean_look.value).double())
+    def _keys(self, pooled: Tensor, centres: Tensor) -> Tensor:
+        """Joins direction and position as regression inputs, in float64 despite autocast."""
+        directions = functional.normalize((pooled - self.mean_look.value).double())
         distances = centres[:, None] - torch.linspace(0, 1, _NUM_PLACES)
         places = _PLACE_WEIGHT * torch.exp(-distances.square() / _PLACE_SPREAD)
         return torch.cat([directions, places], dim=1)
 
     def _after_loading(self, _: object) -> None:
         """Torch checks the shapes of parameters and buffers, but not of these."""
-        self._ballot = None
+        self._reranker = None
         words, num_keys = self.words.value, self.mean_look.value.numel() + _NUM_PLACES
         shapes = (self.mean_key.value.shape, self.regression.value.shape)
         if words.numel() and (
             shapes != ((num_keys,), (num_keys, len(words))) or words.max() >= self.num_ids
         ):
-            raise RuntimeError("the vote's sentences and regression do not belong together")
+            raise RuntimeError("MBR's references and regression do not belong together")

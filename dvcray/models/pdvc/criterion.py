@@ -59,7 +59,7 @@ def focal_loss(logits: Tensor, is_event: Tensor) -> Tensor:
 
 
 def proposal_loss(proposals: Proposals, true_spans: Tensor) -> Tensor:
-    """For (videos, slots, 2) true spans: the mean cross-entropy of each video's spans, summed."""
+    """Sums the mean cross-entropy of each video's spans, for (videos, slots, 2) true spans."""
     targets = span_fits(proposals.all_spans, true_spans)
     logits = proposals.all_logits
     entropy = functional.binary_cross_entropy_with_logits(logits, targets, reduction="none")
@@ -67,7 +67,7 @@ def proposal_loss(proposals: Proposals, true_spans: Tensor) -> Tensor:
 
 
 def counter_loss(logits: Tensor, counts: Tensor, prior: Tensor) -> Tensor:
-    """For (..., videos, classes) logits and (videos,) counts: the mean over classes, summed.
+    """Sums the mean loss over classes, for (..., videos, classes) logits and (videos,) counts.
 
     Each class is its own yes-or-no question. Common counts weigh less, and so do near misses.
     """

@@ -55,7 +55,7 @@ class SegmentQueries(nn.Module):
         nn.init.xavier_uniform_(self.projection.weight)
 
     def forward(self, spans: Tensor, counts: Tensor) -> Queries:
-        """From (videos, segments, 2) centres and lengths, padded beyond (videos,) counts."""
+        """Makes queries of (videos, segments, 2) centres and lengths, padded beyond the counts."""
         sines = sine_embedding(spans, self.projection.in_features // 2).flatten(-2)
         positions, states = self.norm(self.projection(sines).to(spans.dtype)).chunk(2, dim=-1)
         slots = torch.arange(spans.shape[1], device=spans.device)
@@ -118,7 +118,7 @@ class Decoder(nn.Module):
         self.heads = event_heads(config)
 
     def forward(self, memory: Tensor, durations_seconds: Tensor) -> Decoded:
-        """From the (videos, cells, width) memory and (videos,) durations."""
+        """Decodes event queries against the (videos, cells, width) memory."""
         if isinstance(self.queries, ProposedQueries):
             queries, proposals = self.queries(memory, durations_seconds)
         else:

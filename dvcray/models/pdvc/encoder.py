@@ -64,7 +64,9 @@ class Positions(nn.Module):
         super().__init__()
         lengths = config.level_lengths
         times = torch.cat([(torch.arange(length) + 0.5) / (length + 1e-6) for length in lengths])
-        cell_levels = torch.arange(len(lengths)).repeat_interleave(torch.tensor(lengths))
+        cell_levels = torch.arange(len(lengths)).repeat_interleave(
+            torch.tensor(lengths), output_size=sum(lengths)
+        )
         self.register_buffer("sines", sine_embedding(times, config.width // 2), persistent=False)
         self.register_buffer("cell_levels", cell_levels, persistent=False)
         self.duration = nn.Linear(_MAX_DURATION_SECONDS, config.width // 2)
@@ -88,7 +90,7 @@ class EncoderLayer(nn.Module):
         self.feedforward = FeedForward(config.width, config.feedforward_width, config.dropout)
 
     def forward(self, cells: Tensor, positions: Tensor) -> Tensor:
-        """All three are (videos, cells, width)."""
+        """Applies one encoder layer. Inputs and output are (videos, cells, width)."""
         attended = self.attention(cells + positions, self.attention.grid.cell_centres, cells)
         updated: Tensor = self.feedforward(self.after_attention(cells, attended))
         return updated

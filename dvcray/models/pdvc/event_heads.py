@@ -47,7 +47,7 @@ class EventHeads(nn.Module):
         nn.init.zeros_(self.span_changes.bias)
 
     def forward(self, states: Tensor, references: Tensor, logits: Tensor | None) -> Detections:
-        """From (videos, queries, width) states and the references that entered their layer.
+        """Detects events from (videos, queries, width) states and their layer's references.
 
         Proposed queries come with their `logits`, and keep them.
         """

@@ -3,33 +3,31 @@
 import heapq
 import zlib
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from dvcray.groups import in_groups
 from dvcray.models.interface import Example
 from dvcray.models.pdvc.batch import TrainingBatch, to_device
 from dvcray.models.pdvc.consensus import mean_frames
+from dvcray.models.pdvc.model import PDVC
 from dvcray.models.pdvc.proposals import span_fits
-
-if TYPE_CHECKING:
-    from dvcray.models.pdvc.model import PDVC
+from dvcray.runtime.groups import in_groups
 
 _VIDEOS_AT_ONCE = 16
 
 
-class _Voter(NamedTuple):
-    lot: tuple[int, str, int]
-    """Where there are too many, those with the highest lots stay."""
-    look: Tensor
+class _Reference(NamedTuple):
+    priority: tuple[int, str, int]
+    """A hash by which every rank keeps the same sample, if there are too many references."""
+    features: Tensor
     centre: Tensor
     words: Tensor
 
 
-def fit_to_training_set(model: "PDVC", examples: Iterable[Example]) -> None:
+def fit_to_training_set(model: PDVC, examples: Iterable[Example]) -> None:
     """The two priors, the features' moments and the consensus, as far as they are wanted."""
     config, standardizer, proposer = model.config, model.inputs.standardizer, model.proposer
     wants_counts = config.count_prior == "training" and not config.given_segments
@@ -39,7 +37,7 @@ def fit_to_training_set(model: "PDVC", examples: Iterable[Example]) -> None:
     counts: list[int] = []
     sums = torch.zeros(2, model.feature_width, dtype=torch.float64)
     total_fits = torch.zeros((), dtype=torch.float64)
-    voters: list[_Voter] = []
+    references: list[_Reference] = []
     for group in in_groups(examples, _VIDEOS_AT_ONCE):
         counts += [min(len(example.events), config.max_events) for example in group]
         if not wants_batches:
@@ -53,9 +51,9 @@ def fit_to_training_set(model: "PDVC", examples: Iterable[Example]) -> None:
         if proposer:
             fits = span_fits(proposer.spans, batch.segments.spans)
             total_fits = total_fits + fits.double().sum(0)
-        for voter in _voters(group, batch, frames) if model.consensus else ():
-            is_full = len(voters) == config.consensus.max_sentences
-            (heapq.heappushpop if is_full else heapq.heappush)(voters, voter)
+        for reference in _references(group, batch, frames) if model.consensus else ():
+            is_full = len(references) == config.consensus.max_sentences
+            (heapq.heappushpop if is_full else heapq.heappush)(references, reference)
 
     if wants_counts:
         model.criterion.fit_count_prior(counts)
@@ -64,16 +62,20 @@ def fit_to_training_set(model: "PDVC", examples: Iterable[Example]) -> None:
     if proposer:
         proposer.fit_prior(total_fits, len(counts))
     if model.consensus:
-        _, *columns = zip(*sorted(voters), strict=True)
+        _, *columns = zip(*sorted(references), strict=True)
         model.consensus.fit(*map(torch.stack, columns))
 
 
-def _voters(examples: list[Example], batch: TrainingBatch, frames: Tensor) -> Iterable[_Voter]:
+def _references(
+    examples: list[Example], batch: TrainingBatch, frames: Tensor
+) -> Iterable[_Reference]:
     videos, slots = batch.segments.in_use()
     on_device = to_device(np.stack([videos, slots]), frames.device)
     spans = batch.segments.spans[on_device[0], on_device[1]]
-    looks, centres = mean_frames(frames, on_device[0], spans).cpu(), spans[:, 0].cpu()
-    for video, slot, look, centre in zip(videos, slots, looks, centres, strict=True):
+    pooled, centres = mean_frames(frames, on_device[0], spans).cpu(), spans[:, 0].cpu()
+    for video, slot, features, centre in zip(videos, slots, pooled, centres, strict=True):
         video_id = examples[video].video.id
-        lot = (zlib.crc32(f"{slot} {video_id}".encode()), video_id, slot)
-        yield _Voter(lot, look.clone(), centre, torch.tensor(batch.words[video, slot, :-1]))
+        priority = (zlib.crc32(f"{slot} {video_id}".encode()), video_id, slot)
+        yield _Reference(
+            priority, features.clone(), centre, torch.tensor(batch.words[video, slot, :-1])
+        )

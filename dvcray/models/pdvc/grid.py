@@ -54,13 +54,13 @@ class Grid(nn.Module):
         return Anchors(origins, references[..., 1:] * self.lengths / (2 * self.num_points))
 
     def taps_with_zeros(self, places: Tensor) -> Taps:
-        """For (..., samples) places, where a level is zero beyond its ends."""
+        """Gives interpolation taps for (..., samples) places, with zeros beyond a level's ends."""
         neighbours, shares = _interpolate(places)
         inside = self._nearest_inside(neighbours)
         return Taps(inside.long() + self.first_cells, shares * (inside == neighbours))
 
     def taps_with_edges(self, places: Tensor) -> Taps:
-        """For (..., samples) places, where a level repeats its first and last cells for ever."""
+        """Gives interpolation taps for (..., samples) places, repeating a level's end cells."""
         neighbours, shares = _interpolate(places)
         return Taps(self._nearest_inside(neighbours).long() + self.first_cells, shares)
 

@@ -24,7 +24,7 @@ class Standardizer(nn.Module):
         self.radius = nn.Buffer(torch.ones(()))
 
     def fit(self, mean: Tensor, mean_square: Tensor) -> None:
-        """From the training frames' (feature_width,) moments."""
+        """Sets the mean and radius from the training frames' (feature_width,) moments."""
         self.mean.copy_(mean)
         self.radius.copy_((mean_square - mean.square()).sum().clamp(min=1e-12).sqrt())
 
@@ -49,7 +49,7 @@ def frame_changes(frames: Tensor) -> Tensor:
 
 
 class Inputs(nn.Module):
-    """With the published settings it changes nothing, and has no weights."""
+    """Prepares features for the pyramid. With the published settings it changes nothing."""
 
     def __init__(self, config: InputConfig, feature_width: int) -> None:
         super().__init__()

@@ -2,9 +2,10 @@
 
 from collections.abc import Collection, Iterator, Sequence
 
+from dvcray.annotations.words import split_words
 from dvcray.events import Event
 from dvcray.models.pdvc.config import PDVCConfig
-from dvcray.text.vocabulary import UNKNOWN, Vocabulary, split_words
+from dvcray.text.vocabulary import UNKNOWN, Vocabulary
 
 
 def limits_reached(
@@ -28,14 +29,14 @@ def limits_reached(
     if config.consensus.enabled and (num_events := sum(map(len, videos))) > most:
         yield (
             f"of {num_events:,} training sentences, a sample of "
-            f"model.consensus.max_sentences={most} votes on the captions"
+            f"model.consensus.max_sentences={most} serves as references for reranking"
         )
     if config.consensus.enabled:
         barred = [UNKNOWN in vocabulary.encode(e.sentence) for events in videos for e in events]
         if sum(barred) > len(barred) / 4:
             yield (
                 f"{sum(barred):,} of {len(barred):,} training sentences have a word that is too "
-                "rare to be written, so they cannot win a vote; data.min_word_count=1 lets them"
+                "rare to be written, so they cannot be chosen; data.min_word_count=1 lets them"
             )
     most = config.caption.max_training_words
     lengths = (len(split_words(event.sentence)) for events in videos for event in events)

@@ -48,6 +48,6 @@ def match(layers: Detections, segments: Segments, weights: MatchingCosts) -> Mat
 
 
 def match_in_order(num_layers: int, segments: Segments) -> Matches:
-    """For given segments, where query i was made from event i."""
+    """Pairs query i with event i, for given segments, from which the queries were made."""
     videos, slots = np.tile(segments.in_use(), num_layers)
     return Matches(np.arange(num_layers).repeat(segments.host_counts.sum()), videos, slots, slots)

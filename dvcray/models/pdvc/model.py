@@ -1,7 +1,7 @@
 """PDVC: dense video captioning with parallel decoding (Wang et al., 2021)."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple, cast
 
 import numpy as np
 import torch
@@ -10,11 +10,10 @@ from torch import Tensor, nn
 from dvcray.errors import InputError
 from dvcray.events import Event
 from dvcray.features.record import VideoFeatures, nearest_rows
-from dvcray.models.interface import Captioner, Example, Phase, Reward
+from dvcray.models.interface import Captioner, Example
 from dvcray.models.layers import Frozen
-from dvcray.models.optimizer import OptimizerConfig
 from dvcray.models.pdvc.batch import Segments, Videos, to_device
-from dvcray.models.pdvc.caption_head import CaptionHead, Writer
+from dvcray.models.pdvc.caption_head import CaptionHead, WordDecoder
 from dvcray.models.pdvc.config import PDVCConfig
 from dvcray.models.pdvc.consensus import Consensus, mean_frames
 from dvcray.models.pdvc.criterion import Criterion
@@ -22,7 +21,6 @@ from dvcray.models.pdvc.decoder import Decoded, Decoder, ProposedQueries, Segmen
 from dvcray.models.pdvc.encoder import Encoder
 from dvcray.models.pdvc.inputs import Inputs
 from dvcray.models.pdvc.matcher import matching_costs
-from dvcray.models.pdvc.phase import PDVCPhase
 from dvcray.models.pdvc.proposals import Proposer
 from dvcray.models.pdvc.ranking import Chosen, choose_events, count_events
 from dvcray.models.pdvc.sentences import GreedyDecoder, Sentences
@@ -63,8 +61,8 @@ class PDVC(Captioner):
         self.decoder = SegmentDecoder(config) if config.given_segments else Decoder(config)
         self.caption_head = CaptionHead(config, len(vocabulary))
         self.criterion = Criterion(config.max_count)
-        votes = config.consensus.enabled
-        self.consensus = Consensus(config.consensus, len(vocabulary)) if votes else None
+        reranks = config.consensus.enabled
+        self.consensus = Consensus(config.consensus, len(vocabulary)) if reranks else None
 
     @property
     def needs_segments(self) -> bool:
@@ -79,11 +77,6 @@ class PDVC(Captioner):
         queries = self.decoder.queries
         return queries.proposer if isinstance(queries, ProposedQueries) else None
 
-    def phases(
-        self, num_epochs: int, optimizer: OptimizerConfig, reward: Reward | None = None
-    ) -> list[Phase[Any]]:
-        return [PDVCPhase(self, num_epochs, optimizer)]
-
     def encode(self, videos: Videos) -> Encoded:
         frames, durations = self.frames(videos), videos.durations_seconds
         return Encoded(frames, self.encoder(self.inputs(frames), durations), durations)
@@ -92,12 +85,16 @@ class PDVC(Captioner):
         return self.tuner(videos.features)[:, self.tuned_rows] if self.tuner else videos.features
 
     def decode(self, encoded: Encoded, segments: Segments | None = None) -> Decoded:
-        """Only a given-segments model looks at the segments."""
+        """Runs the decoder. Only a given-segments model looks at the segments."""
         if not self.needs_segments:
             return cast(Decoded, self.decoder(encoded.memory, encoded.durations_seconds))
         if segments is None:
             raise InputError("this model only describes given segments; it cannot find events")
         return cast(Decoded, self.decoder(encoded.memory, segments.spans, segments.counts))
+
+    def find_events(self, videos: Sequence[VideoFeatures]) -> list[list[Event]]:
+        """Finds events with their sentences, since those take part in ranking the queries."""
+        return self.caption(videos)
 
     @torch.no_grad()
     def caption(self, videos: Sequence[VideoFeatures], prune: bool = True) -> list[list[Event]]:
@@ -123,12 +120,12 @@ class PDVC(Captioner):
     def choose(self, encoded: Encoded, decoded: Decoded, prune: bool = True) -> Chosen:
         """The last layer's best queries, as many as `count_by` says, with their sentences."""
         logits, spans, count_logits = decoded.detections[-1]
-        subjects = self.caption_head.subjects(decoded.layers[-1:])
+        caption_queries = self.caption_head.queries(decoded.layers[-1:])
         greedy = self._greedy_decoder(encoded.memory)
 
         def write(videos: Tensor, queries: Tensor) -> Sentences:
-            written = greedy(subjects.take(videos * logits.shape[1] + queries))
-            return self._put_to_vote(written, encoded, videos, spans[videos, queries])
+            written = greedy(caption_queries.take(videos * logits.shape[1] + queries))
+            return self._reranked(written, encoded, videos, spans[videos, queries])
 
         probabilities = logits.sigmoid()
         counts = count_events(count_logits, probabilities, self.config)
@@ -139,7 +136,7 @@ class PDVC(Captioner):
         return self._without_repeats(chosen, encoded, spans[chosen.videos, chosen.queries])
 
     @torch.no_grad()
-    def caption_segments(self, examples: Sequence[Example]) -> list[list[Event]]:
+    def describe(self, examples: Sequence[Example]) -> list[list[Event]]:
         """An event's confidence is its sentence's.
 
         A model that finds its own events describes each segment with the query that would be
@@ -157,10 +154,10 @@ class PDVC(Captioner):
             costs = matching_costs(last, segments.spans, self.config.matching_costs)
             queries = costs.argmin(dim=1)[videos, slots]
         num_queries = decoded.layers[-1].states.shape[1]
-        subjects = self.caption_head.subjects(decoded.layers[-1:])
-        subjects = subjects.take(videos * num_queries + queries)
-        written = self._greedy_decoder(encoded.memory)(subjects)
-        sentences = self._put_to_vote(written, encoded, videos, segments.spans[videos, slots])
+        caption_queries = self.caption_head.queries(decoded.layers[-1:])
+        caption_queries = caption_queries.take(videos * num_queries + queries)
+        written = self._greedy_decoder(encoded.memory)(caption_queries)
+        sentences = self._reranked(written, encoded, videos, segments.spans[videos, slots])
         texts = map(self.vocabulary.decode, sentences.words.tolist())
         confidences = iter(sentences.confidences.tolist())
         return [
@@ -172,24 +169,24 @@ class PDVC(Captioner):
         ]
 
     def _greedy_decoder(self, memory: Tensor) -> GreedyDecoder:
-        return GreedyDecoder(Writer(self.caption_head, memory), self.config.caption.max_words)
+        return GreedyDecoder(WordDecoder(self.caption_head, memory), self.config.caption.max_words)
 
-    def _put_to_vote(
+    def _reranked(
         self, written: Sentences, encoded: Encoded, videos: Tensor, spans: Tensor
     ) -> Sentences:
         if self.consensus is None:
             return written
-        looks = mean_frames(encoded.frames, videos, spans)
-        return cast(Sentences, self.consensus(looks, spans[:, 0], written))
+        pooled = mean_frames(encoded.frames, videos, spans)
+        return cast(Sentences, self.consensus(pooled, spans[:, 0], written))
 
     def _without_repeats(self, chosen: Chosen, encoded: Encoded, spans: Tensor) -> Chosen:
-        """A second vote, best event first, in which those that overlap avoid saying the same."""
+        """Reranks again, best event first, so that events that overlap avoid saying the same."""
         if self.consensus is None:
             return chosen
         overlaps = iou(spans[:, None], spans) * (chosen.videos[:, None] == chosen.videos)
-        looks = mean_frames(encoded.frames, chosen.videos, spans)
+        pooled = mean_frames(encoded.frames, chosen.videos, spans)
         standing = Sentences(chosen.words, spans.new_zeros(len(spans)))
-        return chosen._replace(words=self.consensus(looks, spans[:, 0], standing, overlaps).words)
+        return chosen._replace(words=self.consensus(pooled, spans[:, 0], standing, overlaps).words)
 
     def _read(self, videos: Sequence[VideoFeatures]) -> Encoded:
         return self.encode(Videos.collate(videos, self.num_input_frames).to(self.device))

@@ -1,35 +1,45 @@
 """PDVC's one phase of training: batches in, named losses out."""
 
 import dataclasses
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
+import torch
 from torch import Tensor
 
+from dvcray.errors import InputError
 from dvcray.events import Event
 from dvcray.models.interface import Example, Phase
 from dvcray.models.optimizer import OptimizerConfig
 from dvcray.models.pdvc.batch import TrainingBatch, to_device
-from dvcray.models.pdvc.caption_head import Writer
+from dvcray.models.pdvc.caption_head import WordDecoder
 from dvcray.models.pdvc.criterion import proposal_loss
 from dvcray.models.pdvc.event_heads import stack_layers
 from dvcray.models.pdvc.fitting import fit_to_training_set
+from dvcray.models.pdvc.matched import MatchedLoss, MatchedQueries
 from dvcray.models.pdvc.matcher import match, match_in_order
+from dvcray.models.pdvc.model import PDVC
 from dvcray.models.pdvc.sentences import caption_loss
-
-if TYPE_CHECKING:
-    from dvcray.models.pdvc.model import PDVC
 
 
 class PDVCPhase(Phase[TrainingBatch]):
-    def __init__(self, model: "PDVC", num_epochs: int, optimizer: OptimizerConfig) -> None:
+    def __init__(
+        self,
+        model: PDVC,
+        num_epochs: int,
+        optimizer: OptimizerConfig,
+        extra_losses: Mapping[str, tuple[float, MatchedLoss]] | None = None,
+    ) -> None:
         weights = dataclasses.asdict(model.config.loss_weights)
         del weights["focal" if model.config.proposals.enabled else "proposals"]
         if model.needs_segments:
             weights = {"caption": weights["caption"]}
-        super().__init__("pdvc", num_epochs, optimizer, weights)
-        self.model = model
+        extra = dict(extra_losses or {})
+        if extra and (model.needs_segments or extra.keys() & {*weights, "total"}):
+            raise InputError("an extra loss needs a name of its own, and a model that finds events")
+        weights |= {name: weight for name, (weight, _) in extra.items()}
+        super().__init__(model.config.kind, num_epochs, optimizer, weights)
+        self.model, self._extra_losses = model, extra
 
     def prepare(self, examples: Iterable[Example]) -> None:
         fit_to_training_set(self.model, examples)
@@ -61,16 +71,16 @@ class PDVCPhase(Phase[TrainingBatch]):
             "counter": float(len(counts)),
             "caption": float(counts.clip(max=self.model.config.num_queries).sum()),
         }
-        return {name: targets[name] for name in self.loss_weights}
+        return {name: targets.get(name, num_events) for name in self.loss_weights}
 
     def forward(self, batch: TrainingBatch) -> dict[str, Tensor]:
-        """Each loss is summed over the decoder's layers as well."""
+        """Gives each loss, summed over the batch and over the decoder's layers."""
         model, segments = self.model, batch.segments
         encoded = model.encode(batch.videos)
         memory, decoded = encoded.memory, model.decode(encoded, segments)
         # These need no matches, so a GPU is given them before the host stops to wait for it.
-        writer = Writer(model.caption_head, memory)
-        subjects = model.caption_head.subjects(decoded.layers)
+        decoder = WordDecoder(model.caption_head, memory)
+        queries = model.caption_head.queries(decoded.layers)
         losses: dict[str, Tensor] = {}
         if model.needs_segments:
             matches = match_in_order(len(decoded.layers), segments)
@@ -82,14 +92,24 @@ class PDVCPhase(Phase[TrainingBatch]):
             if decoded.proposals:
                 del losses["focal"]
                 losses["proposals"] = proposal_loss(decoded.proposals, segments.spans)
+            if self._extra_losses:
+                layer, video, query, slot = pairs
+                states = torch.stack([each.states for each in decoded.layers])
+                matched = MatchedQueries(
+                    states[layer, video, query],
+                    detections.logits[layer, video, query],
+                    detections.spans[layer, video, query],
+                    segments.spans[video, slot],
+                )
+                losses |= {name: loss(matched) for name, (_, loss) in self._extra_losses.items()}
         shape = (len(decoded.layers), *decoded.layers[0].states.shape[:2])
         chosen = np.ravel_multi_index((matches.layers, matches.videos, matches.queries), shape)
         words = batch.words[matches.videos, matches.slots]
-        return losses | {"caption": caption_loss(writer, subjects, np.asarray(chosen), words)}
+        return losses | {"caption": caption_loss(decoder, queries, np.asarray(chosen), words)}
 
     def validate(self, examples: Sequence[Example]) -> list[list[Event]]:
         if self.model.needs_segments:
-            return self.model.caption_segments(examples)
+            return self.model.describe(examples)
         return self.model.caption([example.video for example in examples])
 
 

@@ -60,11 +60,11 @@ class Proposer(nn.Module):
         self.prior = nn.Buffer(torch.full((len(spans),), _DEFAULT_FIT).logit())
 
     def fit_prior(self, total_fits: Tensor, num_videos: int) -> None:
-        """From the (spans,) fits summed over the training videos. The network learns the rest."""
+        """Sets each span's prior from its fits, summed over the training videos."""
         self.prior.copy_(((total_fits + _DEFAULT_FIT) / (num_videos + 1)).logit())
 
     def forward(self, memory: Tensor, durations_seconds: Tensor) -> Proposals:
-        """From the (videos, cells, width) memory, of which it reads the finest level."""
+        """Scores all spans from the finest level of the (videos, cells, width) memory."""
         states = self._describe(memory[:, : self.num_frames], durations_seconds)
         all_logits = self.output(states).squeeze(-1) + self.prior
         fits, chosen = self._best_apart(all_logits.detach().sigmoid())

@@ -39,8 +39,8 @@ def count_events(logits: Tensor, probabilities: Tensor, config: PDVCConfig) -> T
 
 
 def _score(probabilities: Tensor, sentences: Sentences, weight: float) -> Tensor:
-    if sentences.agreements is not None:
-        return probabilities * sentences.agreements**weight
+    if sentences.utilities is not None:
+        return probabilities * sentences.utilities**weight
     return probabilities + weight * (sentences.log_probabilities / (sentences.lengths**2 + 1e-5))
 
 

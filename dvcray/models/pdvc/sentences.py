@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from dvcray.models.pdvc.batch import Indices, to_device
-from dvcray.models.pdvc.caption_head import Subjects, Writer
+from dvcray.models.pdvc.caption_head import CaptionQueries, WordDecoder
 from dvcray.text.vocabulary import BOUNDARY, UNKNOWN
 
 
@@ -18,8 +18,8 @@ class Sentences(NamedTuple):
     """(n, max_words) ids, padded with BOUNDARY."""
     log_probabilities: Tensor
     """(n,) summed over the words, without the end."""
-    agreements: Tensor | None = None
-    """(n,) from 0 to 1, if there was a vote. The probabilities are of what was written first."""
+    utilities: Tensor | None = None
+    """(n,) MBR utilities from 0 to 1, if reranked. The probabilities are from before that."""
 
     @property
     def lengths(self) -> Tensor:
@@ -27,13 +27,15 @@ class Sentences(NamedTuple):
 
     @property
     def confidences(self) -> Tensor:
-        """The agreement with the vote, or the geometric mean of the words' probabilities."""
-        if self.agreements is not None:
-            return self.agreements
+        """The MBR utility, or the geometric mean of the words' probabilities."""
+        if self.utilities is not None:
+            return self.utilities
         return (self.log_probabilities / self.lengths).exp()
 
 
-def caption_loss(writer: Writer, subjects: Subjects, chosen: Indices, words: Indices) -> Tensor:
+def caption_loss(
+    decoder: WordDecoder, queries: CaptionQueries, chosen: Indices, words: Indices
+) -> Tensor:
     """The mean negative log-likelihood of each sentence's words and end, summed over sentences.
 
     (n,) `chosen` says which subject each row of (n, steps) `words` is about. Sentences go longest
@@ -42,8 +44,8 @@ def caption_loss(writer: Writer, subjects: Subjects, chosen: Indices, words: Ind
     """
     if not len(chosen):
         # An empty sentence that counts for nothing keeps every parameter in the graph, for DDP.
-        return 0 * caption_loss(writer, subjects, np.array([0]), np.array([[BOUNDARY]]))
-    device = subjects.states.device
+        return 0 * caption_loss(decoder, queries, np.array([0]), np.array([[BOUNDARY]]))
+    device = queries.states.device
     lengths = (words != BOUNDARY).sum(axis=1) + 1
     order = np.argsort(-lengths, kind="stable")
     words, lengths = words[order], lengths[order]
@@ -53,15 +55,15 @@ def caption_loss(writer: Writer, subjects: Subjects, chosen: Indices, words: Ind
     tokens = np.stack([spellings, words[sentences, steps], lengths[sentences]])
     inputs, targets, sentence_lengths = to_device(tokens, device)
 
-    drafts = writer.start(subjects.take(to_device(chosen[order], device)))
-    word_gates = writer.head.gates_of(to_device(distinct_words, device))
+    state = decoder.start(queries.take(to_device(chosen[order], device)))
+    word_gates = decoder.head.gates_of(to_device(distinct_words, device))
     hidden = []
     for gates in word_gates.index_select(0, inputs).split(np.bincount(steps).tolist()):
-        if len(gates) < len(drafts.hidden):
-            drafts = drafts.map(itemgetter(slice(len(gates))))
-        drafts = writer.step(drafts, gates)
-        hidden.append(drafts.hidden)
-    logits = writer.head.logits(torch.cat(hidden))
+        if len(gates) < len(state.hidden):
+            state = state.map(itemgetter(slice(len(gates))))
+        state = decoder.step(state, gates)
+        hidden.append(state.hidden)
+    logits = decoder.head.logits(torch.cat(hidden))
     losses: Tensor = functional.cross_entropy(logits, targets, reduction="none") / sentence_lengths
     return losses.sum()
 
@@ -69,23 +71,23 @@ def caption_loss(writer: Writer, subjects: Subjects, chosen: Indices, words: Ind
 class GreedyDecoder:
     """Takes the likeliest word at each step, but never UNKNOWN, nor the end before a first word."""
 
-    def __init__(self, writer: Writer, max_words: int) -> None:
-        self._writer = writer
+    def __init__(self, decoder: WordDecoder, max_words: int) -> None:
+        self._decoder = decoder
         self._max_words = max_words
         # A word's part of the gates is worked out when the word first comes up, and then kept.
-        weight, num_ids = writer.head.word_gates.weight, writer.head.embedding.num_embeddings
+        weight, num_ids = decoder.head.word_gates.weight, decoder.head.embedding.num_embeddings
         self._word_gates = weight.new_empty(num_ids, len(weight))
         self._is_new = weight.new_ones(num_ids, dtype=torch.bool)
 
-    def __call__(self, subjects: Subjects) -> Sentences:
-        drafts = self._writer.start(subjects)
-        running = torch.arange(len(drafts.hidden), device=drafts.hidden.device)
+    def __call__(self, queries: CaptionQueries) -> Sentences:
+        state = self._decoder.start(queries)
+        running = torch.arange(len(state.hidden), device=state.hidden.device)
         words = running.new_full((len(running), self._max_words), BOUNDARY)
-        log_probabilities = drafts.hidden.new_zeros(len(running))
+        log_probabilities = state.hidden.new_zeros(len(running))
         latest = torch.full_like(running, BOUNDARY)
         for step in range(self._max_words):
-            drafts = self._writer.step(drafts, self._gates_of(latest))
-            choices = self._writer.head.logits(drafts.hidden).log_softmax(-1)
+            state = self._decoder.step(state, self._gates_of(latest))
+            choices = self._decoder.head.logits(state.hidden).log_softmax(-1)
             choices[:, UNKNOWN] = -torch.inf
             if step == 0:
                 choices[:, BOUNDARY] = -torch.inf
@@ -95,7 +97,7 @@ class GreedyDecoder:
                 break
             if len(unfinished) < len(running):
                 running, latest, best = running[unfinished], latest[unfinished], best[unfinished]
-                drafts = drafts.map(itemgetter(unfinished))
+                state = state.map(itemgetter(unfinished))
             words[running, step] = latest
             log_probabilities[running] += best
         return Sentences(words, log_probabilities)
@@ -103,6 +105,6 @@ class GreedyDecoder:
     def _gates_of(self, words: Tensor) -> Tensor:
         new = words[self._is_new[words]].unique()
         if len(new):
-            self._word_gates[new] = self._writer.head.gates_of(new)
+            self._word_gates[new] = self._decoder.head.gates_of(new)
             self._is_new[new] = False
         return self._word_gates.index_select(0, words)

@@ -12,7 +12,7 @@ from dvcray.models.recurrent import StepTable, StepWeight
 
 
 class SoftAttention(nn.Module):
-    """The parameters. `Glances` applies them to a batch of videos."""
+    """The parameters. `MemoryAttention` applies them to a batch of videos."""
 
     def __init__(self, config: PDVCConfig) -> None:
         super().__init__()
@@ -37,7 +37,7 @@ class SoftAttention(nn.Module):
         return Anchors(origins + self.query_offsets(states) * strides, strides)
 
 
-class Glances:
+class MemoryAttention:
     """Soft attention over one (videos, cells, width) memory.
 
     A sample's shares add up to 1, so interpolating commutes with the key projection, bias and all.

@@ -6,14 +6,14 @@ from typing import Self
 
 import numpy as np
 
-from dvcray.models.interface import Reward
 from dvcray.models.sgr.config import Advantage
 from dvcray.models.sgr.snippets import Floats
+from dvcray.models.spec import Reward
 
 
 @dataclass(frozen=True)
 class Goal:
-    """What one video's sentences are judged against."""
+    """The references that reward one video's sentences."""
 
     sentences: Sequence[str]
     """One for each sketched sentence."""
@@ -32,7 +32,7 @@ class Rewards:
     def of(
         cls, versions: Sequence[Sequence[str]], goals: Sequence[Goal], reward: Reward
     ) -> list[Self]:
-        """For each version of all the videos' sentences. Pairs that recur are scored once."""
+        """Rewards each version of all the videos' sentences. Pairs that recur are scored once."""
         counts = [len(goal.sentences) for goal in goals]
         references = [sentence for goal in goals for sentence in goal.sentences]
         pairs: list[tuple[str, str]] = []

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
-from dvcray.settings import Settings, fraction, non_negative, positive
+from dvcray.config.settings import Settings, fraction, non_negative, positive
+from dvcray.models.spec import ModelConfig
 
-PHASES = ("sketch", "refine", "reinforce")
 Stop = Literal["ground", "refine", "full"]
 Advantage = Literal["both", "sentence", "paragraph", "self_critical"]
 
@@ -13,10 +13,10 @@ Advantage = Literal["both", "sentence", "paragraph", "self_critical"]
 @dataclass(frozen=True)
 class LocaliserConfig(Settings):
     width: int = positive(256)
-    """Of the convolutions."""
+    """The width of the localiser's convolutions."""
     num_layers: int = positive(3)
     kernel_size: int = positive(5)
-    """In snippets. It must be odd."""
+    """The convolutions' size in snippets, which must be odd."""
     boundary_reach: float = positive(0.1)
     """Alpha 1: a start or end region reaches this share of the event's length to either side."""
     centre_reach: float = positive(0.3)
@@ -62,7 +62,7 @@ class ReinforceConfig(Settings):
 
 
 @dataclass(frozen=True)
-class SGRConfig(Settings):
+class SGRConfig(ModelConfig):
     kind: Literal["sgr"] = "sgr"
     snippet_seconds: float = positive(1.0)
     max_snippets: int = field(default=200, metadata={"ge": 2})
@@ -71,13 +71,13 @@ class SGRConfig(Settings):
     """An even multiple of `num_heads`."""
     num_heads: int = positive(8)
     num_layers: int = positive(6)
-    """Of the encoder and of each decoder."""
+    """The layers of the encoder and of each decoder."""
     feedforward_width: int = positive(2048)
     dropout: float = fraction(0.1)
     max_sentences: int = field(default=16, metadata={"gt": 0, "le": 100})
-    """In a paragraph, and so the most events that can be found in a video."""
+    """The most sentences in a paragraph, and so the most events that a video can have."""
     max_words: int = field(default=30, metadata={"gt": 0, "le": 100})
-    """In a sentence. A longer training sentence is cut."""
+    """The most words in a sentence. A longer training sentence is cut."""
     label_smoothing: float = fraction(0.1)
     scheduled_sampling: float = fraction(0.3)
     """The share of a paragraph's input words that are the model's own, by the first phase's end."""
@@ -96,7 +96,7 @@ class SGRConfig(Settings):
 
     @property
     def later_epochs(self) -> dict[str, int]:
-        """Of each phase after the first, by name."""
+        """The epochs of each phase after the first, by name."""
         if self.stop_after == "ground":
             return {}
         return {"refine": self.refine.epochs, "reinforce": self.reinforce.epochs}

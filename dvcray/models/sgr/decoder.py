@@ -21,7 +21,7 @@ class Cache:
 
     paths: Sequence[Mapping[str, Memory]]
     words: Sequence[Memory] = ()
-    """Of the tokens read so far."""
+    """The keys and values of the tokens read so far."""
 
     @property
     def num_sources(self) -> int:

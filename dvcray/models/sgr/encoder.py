@@ -30,7 +30,7 @@ class Encoder(nn.Module):
         self.layers = nn.ModuleList(EncoderLayer(config) for _ in range(config.num_layers))
 
     def forward(self, features: Tensor, mask: Tensor) -> Padded:
-        """From (videos, snippets, feature_width) features."""
+        """Encodes (videos, snippets, feature_width) features."""
         projected = self.project(features.to(self.project.weight.dtype))
         states = self.dropout(with_positions(self.norm(projected)))
         for layer in self.layers:

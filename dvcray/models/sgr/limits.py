@@ -2,9 +2,9 @@
 
 from collections.abc import Collection, Iterator, Sequence
 
+from dvcray.annotations.words import split_words
 from dvcray.events import Event
 from dvcray.models.sgr.config import SGRConfig
-from dvcray.text.vocabulary import split_words
 
 
 def limits_reached(config: SGRConfig, videos: Collection[Sequence[Event]]) -> Iterator[str]:

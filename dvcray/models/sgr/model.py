@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import islice
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 import torch
@@ -10,21 +10,19 @@ import torch
 from dvcray.errors import InputError
 from dvcray.events import Event, spans_of
 from dvcray.features.record import VideoFeatures
-from dvcray.models.interface import Captioner, Example, Findings, Phase, Reward
+from dvcray.models.interface import Captioner, Example
 from dvcray.models.layers import Frozen
-from dvcray.models.optimizer import OptimizerConfig
 from dvcray.models.sgr.attention import Padded
 from dvcray.models.sgr.config import SGRConfig, Stop
 from dvcray.models.sgr.decoder import SENTENCE, VIDEO, Decoder
 from dvcray.models.sgr.encoder import Encoder
+from dvcray.models.sgr.evaluator import StagedEvents
 from dvcray.models.sgr.localiser import Localiser
 from dvcray.models.sgr.pairs import closeness
 from dvcray.models.sgr.paragraphs import Paragraph, Paragraphs, Sentence
 from dvcray.models.sgr.placed import Placed, refiner_sources
-from dvcray.models.sgr.refine_phases import RefinePhase, ReinforcePhase
 from dvcray.models.sgr.refining import beam_search
 from dvcray.models.sgr.regions import best_spans
-from dvcray.models.sgr.sketch_phase import SketchPhase
 from dvcray.models.sgr.sketching import sketch
 from dvcray.models.sgr.snippets import Grid, Snippets
 from dvcray.models.tuner.network import TunerNetwork
@@ -56,21 +54,12 @@ class SGR(Captioner):
             self.refiner = Decoder(config, self.end_token + 1, _PATHS[config.refine.paths])
 
     @property
-    def needs_segments(self) -> bool:
-        return False
-
-    @property
     def device(self) -> torch.device:
         return self.sketcher.embedding.weight.device
 
-    def phases(
-        self, num_epochs: int, optimizer: OptimizerConfig, reward: Reward
-    ) -> list[Phase[Any]]:
-        phases: list[Phase[Any]] = [SketchPhase(self, num_epochs, optimizer)]
-        if self.refiner:
-            phases.append(RefinePhase(self, self.refiner, optimizer))
-            phases.append(ReinforcePhase(self, self.refiner, optimizer, reward))
-        return phases
+    def find_events(self, videos: Sequence[VideoFeatures]) -> list[list[Event]]:
+        """Finds events with their sentences, since a span is found by grounding its sentence."""
+        return self.caption(videos)
 
     @torch.no_grad()
     def caption(self, videos: Sequence[VideoFeatures]) -> list[list[Event]]:
@@ -79,8 +68,8 @@ class SGR(Captioner):
         return self._stops(self.sketch(videos), stop)[stop] if videos else []
 
     @torch.no_grad()
-    def caption_segments(self, examples: Sequence[Example]) -> list[list[Event]]:
-        """Each is refined from the sketched sentence grounded nearest, and has its confidence."""
+    def describe(self, examples: Sequence[Example]) -> list[list[Event]]:
+        """Refines each span from the nearest sketched sentence, whose confidence it takes."""
         if not examples:
             return []
         placed = self.sketch([example.video for example in examples], min_sentences=1)
@@ -104,7 +93,7 @@ class SGR(Captioner):
         ]
 
     @torch.no_grad()
-    def findings(self, examples: Sequence[Example], stop: Stop) -> list[Findings]:
+    def staged_events(self, examples: Sequence[Example], stop: Stop) -> list[StagedEvents]:
         sketches = self.sketch([example.video for example in examples])
         stops = self._stops(sketches, stop)
         texts = [[event.sentence for event in example.events] for example in examples]
@@ -112,7 +101,9 @@ class SGR(Captioner):
         placed = self.place(sketches.encoded, sketches.grids, truths)
         grounded = placed.events([text for own in texts for text in own])
         return [
-            Findings(stops[stop][i], {k: v[i] for k, v in stops.items() if k != stop}, grounded[i])
+            StagedEvents(
+                stops[stop][i], {k: v[i] for k, v in stops.items() if k != stop}, grounded[i]
+            )
             for i in range(len(examples))
         ]
 
@@ -137,7 +128,7 @@ class SGR(Captioner):
         return self.place(encoded, snippets.grids, paragraphs)
 
     def read(self, encoded: Padded, paragraphs: Paragraphs) -> Padded:
-        """Each sentence's states, which depend on the video and on the sentences before it."""
+        """Gives each sentence's states, which depend on the video and the sentences before it."""
         cache = self.sketcher.remember({VIDEO: encoded})
         return paragraphs.sentences(self.sketcher.read(paragraphs.texts.inputs, cache))
 
@@ -151,7 +142,7 @@ class SGR(Captioner):
         return Placed(encoded, grids, paragraphs, states, tokens.videos, spans, confidences)
 
     def _stops(self, sketches: Placed, last: Stop) -> dict[str, list[list[Event]]]:
-        """Each video's events in order of start, at every stopping point up to `last`."""
+        """Gives each video's events in order of start, at every stopping point up to `last`."""
 
         def events(placed: Placed, sentences: Sequence[Sentence]) -> list[list[Event]]:
             unsorted = placed.events([self.vocabulary.decode(words) for words in sentences])

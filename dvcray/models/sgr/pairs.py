@@ -14,7 +14,7 @@ _IOU_EPSILON = 1e-6
 
 
 @dataclass(frozen=True)
-class Draft:
+class RefinerPairs:
     """One video's sketched sentences, each with a segment and the sentence that it should be."""
 
     sentences: Paragraph
@@ -25,17 +25,17 @@ class Draft:
 
 def pair_up(
     sentences: Paragraph, spans: Indices, grid: Grid, events: Sequence[Event], shift_below: float
-) -> Draft:
+) -> RefinerPairs:
     """A video with no events has nothing to refine towards, and gives no pairs."""
     if not events:
-        return Draft([], spans[:0], ())
+        return RefinerPairs([], spans[:0], ())
     truths = spans_of(events)
     chosen = closeness(grid.seconds(spans), truths).argmax(axis=1)
     spans = spans.copy()
     for span, truth in zip(spans, truths[chosen], strict=True):
         if temporal_iou(grid.seconds(span[None]), truth[None]) < shift_below - _IOU_EPSILON:
             span[:] = shifted(span, truth, grid)
-    return Draft(sentences, spans, tuple(events[index].sentence for index in chosen))
+    return RefinerPairs(sentences, spans, tuple(events[index].sentence for index in chosen))
 
 
 def shifted(span: Indices, truth: Floats, grid: Grid) -> Indices:

@@ -25,7 +25,7 @@ Paragraph = Sequence[Sentence]
 
 @dataclass(frozen=True)
 class Texts(Batch):
-    """For teacher forcing. There may be no rows."""
+    """Padded inputs and targets for teacher forcing. There may be no rows."""
 
     inputs: Tensor
     """(rows, length), padded with BOUNDARY, like the targets."""
@@ -35,7 +35,7 @@ class Texts(Batch):
 
     @classmethod
     def collate(cls, rows: Sequence[Sequence[int]]) -> Self:
-        """From each row's targets."""
+        """Pads each row's targets, and shifts them into inputs."""
         lengths = np.array([len(row) for row in rows], dtype=np.int64)
         tokens = np.full((len(rows), lengths.max(initial=1) + 1), BOUNDARY, dtype=np.int64)
         for slots, row in zip(tokens, rows, strict=True):
@@ -78,7 +78,7 @@ class Paragraphs(Batch):
         return cls(Texts.collate(rows), *map(torch.tensor, (videos, places * mask, mask)))
 
     def sentences(self, states: Tensor) -> Padded:
-        """Each sentence's slice of the paragraphs' (videos, length, width) states."""
+        """Slices each sentence out of the paragraphs' (videos, length, width) states."""
         return slices(states, self.videos, self.places, self.mask)
 
 

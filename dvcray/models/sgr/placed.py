@@ -22,7 +22,7 @@ class Placed:
     grids: Sequence[Grid]
     paragraphs: Sequence[Paragraph]
     states: Padded
-    """Of the sentences, from the paragraph decoder."""
+    """The sentences' states, from the paragraph decoder."""
     videos: Tensor
     spans: Tensor
     """First and last snippets."""
@@ -33,7 +33,7 @@ class Placed:
         return zip(self.paragraphs, (own.numpy() for own in spans), self.grids, strict=True)
 
     def events(self, texts: Sequence[str]) -> list[list[Event]]:
-        """With a text for each sentence, in the paragraphs' order."""
+        """Makes each video's events, given a text for each sentence in the paragraphs' order."""
         labels = zip(texts, self.confidences.tolist(), strict=True)
         return [
             [
@@ -49,7 +49,7 @@ class Placed:
 def refiner_sources(
     encoded: Padded, sentences: Padded, videos: Tensor, spans: Tensor
 ) -> dict[str, Padded]:
-    """For each sentence, its own states, and its video cropped to its span."""
+    """Gives each sentence its own states, and its video cropped to its span."""
     firsts, lasts = spans[:, :1], spans[:, 1:]
     longest = int((lasts - firsts).max()) + 1 if len(spans) else 1
     places = firsts + torch.arange(longest, device=spans.device)

@@ -3,25 +3,25 @@
 import dataclasses
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from dvcray import ranks
-from dvcray.models.interface import Batch, Example, Findings, Phase, Reward
+from dvcray.models.interface import Batch, Example, Phase
 from dvcray.models.optimizer import OptimizerConfig
 from dvcray.models.sgr.advantages import Goal, Rewards, advantages
 from dvcray.models.sgr.decoder import SENTENCE, VIDEO, Cache, Decoder
-from dvcray.models.sgr.pairs import Draft, pair_up
+from dvcray.models.sgr.evaluator import StagedEvents
+from dvcray.models.sgr.model import SGR
+from dvcray.models.sgr.pairs import RefinerPairs, pair_up
 from dvcray.models.sgr.paragraphs import Paragraphs, Texts
 from dvcray.models.sgr.placed import refiner_sources
 from dvcray.models.sgr.refining import log_probabilities, sample_and_greedy
 from dvcray.models.sgr.snippets import Snippets
-
-if TYPE_CHECKING:
-    from dvcray.models.sgr.model import SGR
+from dvcray.models.spec import Reward
+from dvcray.runtime import ranks
 
 _VIDEOS_SKETCHED_AT_ONCE = 32
 
@@ -40,12 +40,12 @@ class RefineBatch(Batch):
 
 
 class _RefinerPhase(Phase[RefineBatch]):
-    def __init__(self, name: str, model: "SGR", refiner: Decoder, optimizer: OptimizerConfig):
+    def __init__(self, name: str, model: SGR, refiner: Decoder, optimizer: OptimizerConfig):
         own = getattr(model.config, name)
         optimizer = dataclasses.replace(optimizer, learning_rate=own.learning_rate)
         super().__init__(name, own.epochs, optimizer, {name: 1.0})
         self.model, self.refiner = model, refiner
-        self.drafts: dict[str, Draft] = {}
+        self.pairs: dict[str, RefinerPairs] = {}
 
     def trainable_parameters(self) -> list[nn.Parameter]:
         return list(self.refiner.parameters())
@@ -62,33 +62,33 @@ class _RefinerPhase(Phase[RefineBatch]):
             for example, (sentences, spans, grid) in zip(group, sketches.by_video(), strict=True):
                 shift_below = model.config.refine.shift_below_iou
                 own[example.video.id] = pair_up(sentences, spans, grid, example.events, shift_below)
-        self.drafts = {key: draft for shard in ranks.gather(own) for key, draft in shard.items()}
+        self.pairs = {key: paired for shard in ranks.gather(own) for key, paired in shard.items()}
 
     def collate(
         self, examples: Sequence[Example], randoms: Sequence[np.random.Generator]
     ) -> RefineBatch:
         model = self.model
-        drafts = [self.drafts[example.video.id] for example in examples]
+        pairs = [self.pairs[example.video.id] for example in examples]
         draws = [
-            random.random((len(draft.sentences), model.config.max_words + 1), np.float32)
-            for draft, random in zip(drafts, randoms, strict=True)
+            random.random((len(paired.sentences), model.config.max_words + 1), np.float32)
+            for paired, random in zip(pairs, randoms, strict=True)
         ]
-        references = [model.words_of(text) for draft in drafts for text in draft.references]
+        references = [model.words_of(text) for paired in pairs for text in paired.references]
         return RefineBatch(
             snippets=model.snippets([example.video for example in examples]),
-            sketches=Paragraphs.collate([draft.sentences for draft in drafts], model.end_token),
-            spans=torch.tensor(np.concatenate([draft.spans for draft in drafts])),
+            sketches=Paragraphs.collate([paired.sentences for paired in pairs], model.end_token),
+            spans=torch.tensor(np.concatenate([paired.spans for paired in pairs])),
             references=Texts.of_sentences(references),
             draws=torch.tensor(np.concatenate(draws)),
-            sketched=tuple(model.vocabulary.decode(s) for each in drafts for s in each.sentences),
+            sketched=tuple(model.vocabulary.decode(s) for each in pairs for s in each.sentences),
             goals=tuple(
-                Goal(draft.references, " ".join(event.sentence for event in example.events))
-                for draft, example in zip(drafts, examples, strict=True)
+                Goal(paired.references, " ".join(event.sentence for event in example.events))
+                for paired, example in zip(pairs, examples, strict=True)
             ),
         )
 
-    def validate(self, examples: Sequence[Example]) -> list[Findings]:
-        return self.model.findings(examples, self.model.config.stop_after)
+    def validate(self, examples: Sequence[Example]) -> list[StagedEvents]:
+        return self.model.staged_events(examples, self.model.config.stop_after)
 
     def _cache(self, batch: RefineBatch) -> Cache:
         with torch.no_grad():
@@ -101,7 +101,7 @@ class _RefinerPhase(Phase[RefineBatch]):
 class RefinePhase(_RefinerPhase):
     """Teacher forcing."""
 
-    def __init__(self, model: "SGR", refiner: Decoder, optimizer: OptimizerConfig) -> None:
+    def __init__(self, model: SGR, refiner: Decoder, optimizer: OptimizerConfig) -> None:
         super().__init__("refine", model, refiner, optimizer)
 
     def train(self, mode: bool = True) -> Self:
@@ -136,7 +136,7 @@ class ReinforcePhase(_RefinerPhase):
     )
 
     def __init__(
-        self, model: "SGR", refiner: Decoder, optimizer: OptimizerConfig, reward: Reward
+        self, model: SGR, refiner: Decoder, optimizer: OptimizerConfig, reward: Reward
     ) -> None:
         super().__init__("reinforce", model, refiner, optimizer)
         self.reward = reward

@@ -16,7 +16,7 @@ numbers and the step, to the (sources, width) rows to go on from and their next 
 
 
 def beam_search(decoder: Decoder, cache: Cache, max_words: int, width: int) -> list[Sentence]:
-    """Of the beams that end, the one with the best mean log-probability, for each source."""
+    """Gives each source the finished beam with the best mean log-probability."""
 
     def choose(policy: Tensor, sums: Tensor, _: Tensor, step: int) -> tuple[Tensor, Tensor]:
         best = (sums[..., None] + policy).flatten(1).topk(width).indices

@@ -16,7 +16,7 @@ from dvcray.models.sgr.snippets import Floats
 def region_labels(
     spans: Floats, num_snippets: int, config: LocaliserConfig
 ) -> npt.NDArray[np.bool_]:
-    """From (sentences, 2) starts and ends, in steps of the grid.
+    """Labels start, centre and end regions, from (sentences, 2) spans in steps of the grid.
 
     The snippet at a region's middle is positive even if the region is too short to cover it.
     """

@@ -3,23 +3,21 @@
 import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from dvcray.events import spans_of
-from dvcray.models.interface import Batch, Example, Findings, Phase
+from dvcray.models.interface import Batch, Example, Phase
 from dvcray.models.optimizer import OptimizerConfig
 from dvcray.models.sgr.decoder import VIDEO, Cache
+from dvcray.models.sgr.evaluator import StagedEvents
+from dvcray.models.sgr.model import SGR
 from dvcray.models.sgr.paragraphs import Paragraphs
 from dvcray.models.sgr.regions import balanced_loss, region_labels
 from dvcray.models.sgr.snippets import Snippets, padded
 from dvcray.text.vocabulary import BOUNDARY, UNKNOWN
-
-if TYPE_CHECKING:
-    from dvcray.models.sgr.model import SGR
 
 
 @dataclass(frozen=True)
@@ -33,7 +31,7 @@ class SketchBatch(Batch):
 
 
 class SketchPhase(Phase[SketchBatch]):
-    def __init__(self, model: "SGR", num_epochs: int, optimizer: OptimizerConfig) -> None:
+    def __init__(self, model: SGR, num_epochs: int, optimizer: OptimizerConfig) -> None:
         weights = dataclasses.asdict(model.config.loss_weights)
         super().__init__("sketch", num_epochs, optimizer, weights)
         self.model = model
@@ -78,8 +76,8 @@ class SketchPhase(Phase[SketchBatch]):
             "grounding": balanced_loss(logits, batch.labels, encoded.mask[paragraphs.videos]),
         }
 
-    def validate(self, examples: Sequence[Example]) -> list[Findings]:
-        return self.model.findings(examples, stop="ground")
+    def validate(self, examples: Sequence[Example]) -> list[StagedEvents]:
+        return self.model.staged_events(examples, stop="ground")
 
     def _mixed_inputs(self, batch: SketchBatch, cache: Cache) -> Tensor:
         """Scheduled sampling. Boundaries stay, so each sentence keeps its place and its labels."""

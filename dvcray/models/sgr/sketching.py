@@ -14,7 +14,7 @@ from dvcray.text.vocabulary import BOUNDARY, UNKNOWN
 def sketch(
     decoder: Decoder, cache: Cache, config: SGRConfig, min_sentences: int = 0
 ) -> list[Paragraph]:
-    """One for each row of the cache. Rows that have ended leave the batch."""
+    """Decodes a paragraph greedily for each row of the cache. Ended rows leave the batch."""
     end_token, device = decoder.embedding.num_embeddings - 1, decoder.embedding.weight.device
     most_tokens = config.max_sentences * (config.max_words + 1) + 1
     written = torch.full((cache.num_sources, most_tokens), BOUNDARY, device=device)

@@ -15,7 +15,7 @@ from dvcray.models.interface import Batch, Example
 from dvcray.models.tuner.config import Level
 
 Embeddings = Mapping[str, npt.NDArray[np.float16]]
-"""By sentence."""
+"""Each sentence's vector, by its text."""
 
 
 class _Stretch(NamedTuple):

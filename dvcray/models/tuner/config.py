@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from dvcray.settings import Settings, fraction, positive
+from dvcray.config.settings import Settings, fraction, positive
+from dvcray.models.spec import ModelConfig
 
 Architecture = Literal["linear", "conv1", "conv1_linear", "conv2", "transformer"]
 Level = Literal["video", "event"]
@@ -24,7 +25,7 @@ class TransformerConfig(Settings):
 
 
 @dataclass(frozen=True)
-class TunerConfig(Settings):
+class TunerConfig(ModelConfig):
     kind: Literal["tuner"] = "tuner"
     architecture: Architecture = "conv1"
     num_frames: int = field(default=200, metadata={"gt": 1})
@@ -32,7 +33,7 @@ class TunerConfig(Settings):
     residual: bool = False
     """Add the network's output to its input, through a gate that starts shut."""
     kernel_size: int = positive(5)
-    """Of the convolutions. An odd number."""
+    """The size of the convolutions, which must be odd."""
     dropout: float = fraction(0.15)
     transformer: TransformerConfig = field(default_factory=TransformerConfig)
     text_encoder: str = field(
@@ -44,11 +45,11 @@ class TunerConfig(Settings):
     loss: Literal["cosine", "contrastive"] = "cosine"
     """`contrastive` also pushes away the other sentences and videos of all workers' batches."""
     temperature: float = positive(0.07)
-    """Of the contrastive loss."""
+    """The temperature of the contrastive loss."""
     project: Literal["video", "text"] = "video"
     """Which side is projected to the other's width."""
     pooling: Literal["mean", "max", "attention"] = "mean"
-    """Of the frames of a video or an event."""
+    """How the frames of a video or an event become one vector."""
 
     def __post_init__(self) -> None:
         if self.kernel_size % 2 == 0:

@@ -33,7 +33,7 @@ class AddPositions(nn.Module):
 class TunerNetwork(nn.Module):
     def __init__(self, config: TunerConfig, width: int) -> None:
         super().__init__()
-        self.config = config
+        self.config, self.width = config, width
         self.layers = nn.Sequential(*_layers(config, width))
         self.gate = nn.Parameter(torch.zeros(width)) if config.residual else None
 

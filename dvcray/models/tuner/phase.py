@@ -1,7 +1,6 @@
 """The tuner's one phase of training."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import numpy.typing as npt
@@ -9,43 +8,34 @@ from torch import Tensor, nn
 
 from dvcray.models.interface import Example, Phase
 from dvcray.models.optimizer import OptimizerConfig
-from dvcray.models.tuner.batch import Embeddings, TunerBatch, text_width
-from dvcray.models.tuner.config import Level, TunerConfig
+from dvcray.models.tuner.batch import Embeddings, TunerBatch
+from dvcray.models.tuner.config import Level
+from dvcray.models.tuner.evaluator import Aligned
 from dvcray.models.tuner.head import AlignmentHead
 from dvcray.models.tuner.losses import contrastive_loss, cosine_loss
 from dvcray.models.tuner.network import TunerNetwork
 
 
-@dataclass(frozen=True)
-class Aligned:
-    """One video's targets at one level."""
+class AlignedTuner(nn.Module):
+    """The tuner with the head that aligns it with text, which only training needs."""
 
-    videos: npt.NDArray[np.float32]
-    texts: npt.NDArray[np.float32]
-    """(targets, width) unit vectors, each."""
-    keys: npt.NDArray[np.int64]
-    losses: npt.NDArray[np.float32]
-    """(targets,) each."""
-
-
-class Tuner(nn.Module):
-    def __init__(self, config: TunerConfig, feature_width: int, text_width: int) -> None:
+    def __init__(self, network: TunerNetwork, text_width: int) -> None:
         super().__init__()
-        self.network = TunerNetwork(config, feature_width)
-        self.head = AlignmentHead(config, feature_width, text_width)
+        self.network = network
+        self.head = AlignmentHead(network.config, network.width, text_width)
 
 
 class TunerPhase(Phase[TunerBatch]):
     def __init__(
         self,
-        config: TunerConfig,
-        feature_width: int,
+        model: AlignedTuner,
         embeddings: Embeddings,
         num_epochs: int,
         optimizer: OptimizerConfig,
     ) -> None:
-        super().__init__("tuner", num_epochs, optimizer, dict.fromkeys(config.levels, 1.0))
-        self.model = Tuner(config, feature_width, text_width(embeddings))
+        config = model.network.config
+        super().__init__(config.kind, num_epochs, optimizer, dict.fromkeys(config.levels, 1.0))
+        self.model = model
         self._config, self._embeddings = config, embeddings
 
     def collate(
@@ -53,8 +43,8 @@ class TunerPhase(Phase[TunerBatch]):
     ) -> TunerBatch:
         return TunerBatch.collate(examples, self._config.num_frames, self._embeddings)
 
-    def stand_in(self, batch: TunerBatch) -> TunerBatch:
-        """With no videos at all, it adds nothing to the statistics or to the negatives."""
+    def dummy_batch(self, batch: TunerBatch) -> TunerBatch:
+        """Empties the batch, so that it adds nothing to the statistics or to the negatives."""
         return batch.map(lambda tensor: tensor[:0])
 
     def count_targets(self, batch: TunerBatch) -> dict[str, float]:
@@ -65,7 +55,7 @@ class TunerPhase(Phase[TunerBatch]):
         return {level: self._align(tuned, batch, level)[-1].sum() for level in self._config.levels}
 
     def validate(self, examples: Sequence[Example]) -> list[dict[Level, Aligned]]:
-        """Both levels, whichever were trained. Negatives come from this batch alone."""
+        """Aligns both levels, whichever were trained. Negatives come from this batch alone."""
         batch = self.collate(examples).to(next(self.parameters()).device)
         tuned = self.model.network(batch.features)
         num_events = np.array([len(example.events) for example in examples])

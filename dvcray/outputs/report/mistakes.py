@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
+from dvcray.annotations.words import split_words
 from dvcray.events import Event, spans_of, temporal_iou
 from dvcray.metrics.meteor.scoring import sentence_meteor
-from dvcray.text.vocabulary import split_words
 
 FOUND_AT_IOU = 0.5
 _NUM_COMMONEST = 5
@@ -18,7 +18,7 @@ Videos = Mapping[str, Sequence[Event]]
 
 
 def pair_events(true: Sequence[Event], predicted: Sequence[Event]) -> list[tuple[int, int]]:
-    """As many one-to-one pairs as overlap enough, and then those that overlap most."""
+    """Makes as many one-to-one pairs as overlap enough, preferring those that overlap most."""
     iou = temporal_iou(spans_of(true), spans_of(predicted))
     enough = iou >= FOUND_AT_IOU - 1e-6
     rows, columns = linear_sum_assignment(enough * (len(true) + iou), maximize=True)
@@ -28,7 +28,7 @@ def pair_events(true: Sequence[Event], predicted: Sequence[Event]) -> list[tuple
 def timing_mistakes(
     truths: Videos, predictions: Videos, pairs: Mapping[str, Sequence[tuple[int, int]]]
 ) -> dict[str, Any]:
-    """Over the videos of `truths`. One that the predictions lack has all its events missed."""
+    """Counts timing errors. A video that the predictions lack has all its events missed."""
     found = [(truths[key][i], predictions[key][j]) for key in pairs for i, j in pairs[key]]
     true, guessed = spans_of(a for a, _ in found), spans_of(b for _, b in found)
     lengths = np.abs(np.diff(spans_of(e for events in truths.values() for e in events))).ravel()

@@ -1,0 +1,158 @@
+"""Builds a feature table from features that were computed elsewhere."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from dvcray.annotations.files import read_annotations
+from dvcray.errors import InputError
+from dvcray.events import match_ids
+from dvcray.features.arrays import SUFFIXES, ArrayReader, StoredArray
+from dvcray.features.layouts import StreamLayout, VideoArrays, group_by_video, side_file_names
+from dvcray.features.loading import load_video, spec_of
+from dvcray.features.record import VideoFeatures
+from dvcray.features.result import Failure, TableUpdate, UnusableFile
+from dvcray.features.sources import Sources, as_locations, list_files, stamp_of
+from dvcray.features.spec import StreamSpec, require_fps
+from dvcray.features.writer import TableWriter
+from dvcray.runtime.pretrained import absolute_name
+from dvcray.runtime.progress import Progress
+from dvcray.storage.location import Location, PathLike
+
+log = logging.getLogger(__name__)
+
+_DURATION_TOLERANCE = 1.5
+
+
+def import_features(
+    sources: Sources,
+    out: PathLike,
+    *,
+    fps: float | None = None,
+    backbone: str | None = None,
+    annotations: Sources = (),
+    max_failed: int = 0,
+) -> TableUpdate:
+    """Add the new and changed videos in .npy, .npz and HDF5 files or folders to the table `out`.
+
+    A video's duration comes from `annotations`, or the timestamps saved beside its features, or
+    else its rows and `fps`. `backbone` names the image model that made the features, so that a
+    model trained on them can caption raw video.
+    """
+    if fps is not None:
+        require_fps(fps)
+    with ArrayReader() as reader:
+        arrays, failed = _find_arrays(sources, reader)
+        if not arrays:
+            return TableUpdate(0, 0, tuple(failed), max_failed)
+        layout, videos = group_by_video(arrays)
+        if fps is not None:
+            layout = [each if each.is_audio else replace(each, fps=fps) for each in layout]
+        if backbone and len(layout) > 1:
+            names = ", ".join(stream.name for stream in layout)
+            raise InputError(f"--backbone names one image model, but the streams are {names}")
+        if not (annotations or _tell_durations(layout, videos.values())):
+            raise InputError(
+                f"{arrays[0].file}: arrays do not say how long their videos are; give --fps (rows "
+                "a second), or --annotations with the durations"
+            )
+        durations = _annotated_durations(annotations, list(videos))
+        spec = spec_of(layout, videos.values(), backbone and absolute_name(backbone), reader)
+        log.info(f"Importing {len(videos):,} videos: {spec}")
+
+        written = skipped = 0
+        off_rate = []
+        with (
+            TableWriter(Location.of(out)) as writer,
+            Progress("Importing", len(videos)) as progress,
+        ):
+            for video_id, stored in videos.items():
+                duration = durations.get(video_id)
+                stamp = " ".join([*stored.stamps, str(duration)])
+                try:
+                    if writer.is_current(video_id, stamp):
+                        writer.use_spec(spec)
+                        skipped += 1
+                        continue
+                    video = load_video(video_id, stored, duration, layout, spec, reader)
+                except UnusableFile as error:
+                    failed.append(error.failure)
+                    continue
+                finally:
+                    progress.advance()
+                writer.use_spec(spec)
+                writer.require_no_namesake(video_id, video.source)
+                is_news = writer.add(video, stamp)
+                written, skipped = written + is_news, skipped + (not is_news)
+                if _is_off_rate(video, spec.streams[0]):
+                    off_rate.append(video_id)
+    if off_rate:
+        log.warning(
+            f"{len(off_rate):,} videos, such as {off_rate[0]}, have far more or fewer rows than "
+            f"their durations need at {spec.streams[0].fps:.4g} a second; check --fps"
+        )
+    return TableUpdate(written, skipped, tuple(sorted(failed)), max_failed)
+
+
+def _find_arrays(sources: Sources, reader: ArrayReader) -> tuple[list[StoredArray], list[Failure]]:
+    stamps, others = list_files(sources, SUFFIXES, "feature files")
+    if others:
+        log.info(f"Passing over {len(others):,} other files, such as {others[0]}")
+    arrays, failed = [], []
+    for file, stamp in _with_side_files(stamps, sources).items():
+        if not file.name.lower().endswith(SUFFIXES):
+            raise InputError(f"{file}: features are read from {', '.join(SUFFIXES)} files only")
+        try:
+            arrays += reader.arrays_in(file, stamp)
+        except UnusableFile as error:
+            failed.append(error.failure)
+    return arrays, failed
+
+
+def _tell_durations(layout: Sequence[StreamLayout], videos: Collection[VideoArrays]) -> bool:
+    return any(
+        stream.fps or video.timestamps or (stream.has_row_per_frame and video.frame_rates)
+        for stream in layout
+        for video in videos
+    )
+
+
+def _annotated_durations(annotations: Sources, ids: Sequence[str]) -> dict[str, float]:
+    files = as_locations(annotations)
+    videos = [video for file in files for video in read_annotations(file).values()]
+    known = {video.id for video in videos}
+    timed = {video.id: video.duration_seconds for video in videos if video.duration_seconds}
+    durations = {ours: timed[theirs] for ours, theirs in match_ids(ids, timed).items()}
+    if files and not durations and not match_ids(ids, known):
+        raise InputError(
+            f"{files[0]}: no id matches the features: the annotations have ids like "
+            f"{min(known)!r}, and the features like {ids[0]!r}"
+        )
+    if files and len(durations) < len(ids):
+        log.warning(
+            f"{len(ids) - len(durations):,} of {len(ids):,} videos have no annotated duration"
+        )
+    return durations
+
+
+def _with_side_files(stamps: dict[Location, str], sources: Sources) -> dict[Location, str]:
+    """Adds the times that lie beside files given by name, as `*_resnet.npy` gives them."""
+    named: dict[str, set[str]] = defaultdict(set)
+    for file in stamps.keys() & as_locations(sources):
+        folder, _, name = file.uri.rpartition("/")
+        named[folder or "/"].update(side_file_names(name))
+    return stamps | {
+        file: stamp_of(info)
+        for folder, sides in sorted(named.items())
+        if sides
+        for file, info in Location(folder).children()
+        if file.name in sides
+    }
+
+
+def _is_off_rate(video: VideoFeatures, stream: StreamSpec) -> bool:
+    if stream.fps is None:
+        return False
+    counts = len(video.streams[stream.name].features), video.duration_seconds * stream.fps
+    return max(counts) > _DURATION_TOLERANCE * min(counts) + 2

@@ -1,0 +1,92 @@
+"""`promote`: moves an alias in the registry, with the evidence on record."""
+
+import logging
+import math
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from dvcray.errors import InputError
+from dvcray.metrics.scorer import SCORE_NAMES
+from dvcray.storage.location import PathLike
+from dvcray.tracking.aliases import Alias
+from dvcray.tracking.comparison import ModelComparison
+from dvcray.tracking.decisions import Decision, Evidence, weigh
+from dvcray.tracking.store import StoreDownError
+from dvcray.training.selection import parse_sum
+
+log = logging.getLogger(__name__)
+
+
+def promote(
+    name: str,
+    version: int,
+    *,
+    alias: str = "champion",
+    references: PathLike | Sequence[PathLike] = (),
+    features: PathLike | None = None,
+    metric: str = "meteor+soda_c",
+    minimum: float | None = None,
+    dry_run: bool = False,
+    force: bool = False,
+    device: str = "auto",
+    workers: int | None = None,
+) -> Decision:
+    """Give the alias to a version if it beats the holder on the same videos, beyond chance.
+
+    `metric` is a score or a sum of scores, and the version must also reach any `minimum` in it.
+    Without `references` and `features`, the videos are the test set of the version's own run, or
+    else its validation set. A refusal is a result, not an error.
+    """
+    try:
+        names = parse_sum(metric, SCORE_NAMES, "metric")
+    except ValueError as error:
+        raise InputError(str(error)) from None
+    if minimum is not None and not math.isfinite(minimum):
+        raise InputError(f"the minimum must be a number, not {minimum}")
+    files = [references] if isinstance(references, str | os.PathLike) else list(references)
+    target = Alias(name, alias)
+    holders, earlier = target.holders(), target.decisions(version)
+    champion = holders[-1] if holders else None
+    decide = partial(Decision, name, alias, version, champion, minimum=minimum, dry_run=dry_run)
+    if champion == version:
+        return decide("unchanged", "it already holds the alias")
+    # Otherwise a workflow that is submitted again would undo the rollback.
+    if not force and _was_rolled_back(version, alias, earlier):
+        return decide("refused", "it was rolled back from this alias; --force promotes it again")
+
+    try:
+        comparison = ModelComparison.of(target, version, champion, files, features, names)
+    except InputError as error:
+        if not force or isinstance(error, StoreDownError):
+            raise
+        decision = decide("refused", f"it cannot be scored: {error}")
+    else:
+        for warning in comparison.warnings:
+            log.warning(warning)
+        evidence = comparison.recall(earlier, champion) or _run(comparison, device, workers)
+        earned, reason = weigh(evidence, champion, minimum)
+        decision = decide("promoted" if earned else "refused", reason, evidence)
+    if force and decision.outcome == "refused":
+        reason = f"by force, although {decision.reason}"
+        decision = replace(decision, outcome="promoted", reason=reason, forced=True)
+    if not dry_run:
+        if decision.outcome == "promoted":
+            target.move(holders, [*holders, version])
+        target.record(version, decision.to_json())
+    return decision
+
+
+def _run(comparison: ModelComparison, device: str, workers: int | None) -> Evidence:
+    from dvcray.distributed.predict_job import predicted_events
+    from dvcray.distributed.session import ray_session
+
+    with ray_session():
+        return comparison.run(partial(predicted_events, device=device, workers=workers))
+
+
+def _was_rolled_back(version: int, alias: str, decisions: Sequence[dict[str, Any]]) -> bool:
+    moves = [each for each in decisions if each["alias"] == alias and each["outcome"] != "refused"]
+    return bool(moves) and (moves[-1]["outcome"], moves[-1]["rival"]) == ("rolled back", version)

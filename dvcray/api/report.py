@@ -1,0 +1,87 @@
+"""`report`: predictions as one HTML file."""
+
+import base64
+import logging
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from pathlib import Path, PurePosixPath
+from typing import Any
+from urllib.parse import quote
+
+from dvcray.errors import InputError
+from dvcray.events import match_ids
+from dvcray.metrics.files import Files, as_locations, read_for_scoring
+from dvcray.outputs.report.content import report_content
+from dvcray.outputs.report.page import render_page
+from dvcray.runtime.progress import Progress
+from dvcray.storage.location import Location, PathLike
+from dvcray.video.decoder import Decoder
+from dvcray.video.discovery import find_videos
+from dvcray.video.thumbnails import thumbnail_strip
+
+log = logging.getLogger(__name__)
+
+_MAX_MODELS = 12
+
+
+def report(
+    predictions: Files,
+    out: PathLike,
+    *,
+    references: Files = (),
+    videos: PathLike | Sequence[PathLike] = (),
+    thumbnails: int = 200,
+) -> str:
+    """Write a page that shows one or several predictions files, and return where it is.
+
+    With `references` it has scores and errors. With `videos`, files or folders, it plays them from
+    where they are, and holds thumbnails of this many of the worst.
+    """
+    files, page = as_locations(predictions), Location.of(out)
+    if not 0 < len(files) <= _MAX_MODELS:
+        raise InputError(f"there are {len(files)} predictions files; give from 1 to {_MAX_MODELS}")
+    if not page.name.lower().endswith((".html", ".htm")):
+        raise InputError(f"{out}: name an HTML file, such as report.html")
+    if thumbnails < 0:
+        raise InputError(f"the number of videos with thumbnails cannot be {thumbnails}")
+    sources = find_videos(videos) if videos else {}
+    predicted, annotated = read_for_scoring(files, references)
+    content = report_content(dict(zip(_names(files), predicted, strict=True)), annotated)
+    for model in content["models"]:
+        if model["missing"]:
+            log.warning(f"{model['name']} lacks {model['missing']:,} of the references' videos")
+    if sources:
+        _add_videos(content["videos"], sources, page, thumbnails)
+    page.write_bytes(render_page(content))
+    return str(page)
+
+
+def _names(files: Sequence[Location]) -> list[str]:
+    """What is left of each path without the folders that all share."""
+    paths = [PurePosixPath("/", file.uri) for file in files]
+    shared = os.path.commonpath([path.parent for path in paths])
+    return [str(path.relative_to(shared)) for path in paths]
+
+
+def _add_videos(
+    entries: Sequence[dict[str, Any]], files: Mapping[str, Location], page: Location, most: int
+) -> None:
+    matches = match_ids((entry["id"] for entry in entries), files)
+    found = [(entry, files[matches[entry["id"]]]) for entry in entries if entry["id"] in matches]
+    if len(found) < len(entries):
+        log.warning(f"{len(entries) - len(found):,} of the {len(entries):,} videos have no file")
+    for entry, file in found:
+        if file.is_local and page.is_local:
+            # Relative, so that the page can move together with its videos.
+            entry["url"] = quote(Path(os.path.relpath(file, Path(page).parent)).as_posix())
+    if len(found) > most:
+        log.info(f"The first {most:,} videos get thumbnails; --thumbnails changes that")
+    with closing(Decoder()) as decoder, Progress("Drawing", len(found[:most])) as progress:
+        for entry, file in found[:most]:
+            try:
+                strip, entry["duration"] = thumbnail_strip(decoder, file, entry["duration"])
+                entry["thumbnails"] = f"data:image/jpeg;base64,{base64.b64encode(strip).decode()}"
+            except InputError as error:
+                log.warning(f"no thumbnails for {error}")
+            progress.advance()

@@ -1,0 +1,208 @@
+"""`sweep`: from a search space to a ranking and one registered model."""
+
+import dataclasses
+import json
+import logging
+import os
+import tempfile
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from dvcray.config.files import Overrides, apply_overrides, read_config
+from dvcray.errors import DvcrayError, InputError
+from dvcray.metrics import scorer
+from dvcray.outputs.scores import headline_names
+from dvcray.storage.location import PathLike
+from dvcray.sweeps.folder import SweepFolder
+from dvcray.sweeps.ranking import Ranked, rank_settings, ranking_table
+from dvcray.sweeps.space import Space
+from dvcray.sweeps.state import SweepState, Trial
+from dvcray.tracking.model_source import model_folder
+from dvcray.tracking.publish import publish
+from dvcray.tracking.registry import registered_version
+from dvcray.tracking.run import TrackedRun
+from dvcray.tracking.sweep_log import SweepLog
+from dvcray.tracking.training_log import record_outcome
+from dvcray.training.blind_check import check_against_blind
+from dvcray.training.config import DataConfig, RunConfig
+from dvcray.training.inputs import RunInputs
+from dvcray.training.loading import load_inputs, warn_of_limits
+from dvcray.training.runs import RunFolder
+from dvcray.training.splits import Splits, ids_in, load_splits
+
+log = logging.getLogger(__name__)
+
+_BEST_CONFIG, _PLOT, _RANKING = "best.yaml", "plot.png", "ranking.md"
+
+
+@dataclass(frozen=True)
+class SweepResult:
+    run_id: str
+    """The id of the parent run in MLflow."""
+    model_uri: str
+    version: int
+    scores: dict[str, float]
+    """The validation scores of the registered model, which is the best seed of the best setting."""
+    best_config: str
+    plot: str
+    rank_by: list[str]
+    ranking: list[Ranked]
+    blind_scores: dict[str, float] | None = None
+    """The validation scores of a baseline that never sees the video. A tuner has none."""
+
+    def table(self, scores: Sequence[str] | None = None) -> str:
+        """The ranking in Markdown, with these scores or else the headline ones."""
+        return ranking_table(self.ranking, self.rank_by, scores or headline_names(self.scores))
+
+    def to_json(self) -> dict[str, Any]:
+        return {key: value for key, value in dataclasses.asdict(self).items() if value is not None}
+
+
+def sweep(config: PathLike, overrides: Overrides = (), *, fresh: bool = False) -> SweepResult:
+    """Search the space in a config's `sweep` section, or go on from where that search stopped.
+
+    The arguments mean what they mean to `train`. Only the winner is registered.
+    """
+    space = Space.of(read_config(config, overrides), os.fspath(config))
+    inputs = _check_inputs(space)
+    if (settled := next(iter(inputs.values())).config).trainer != next(iter(inputs)).trainer:
+        # The captions' language has changed what picks a checkpoint, and so what ranks a trial.
+        selection = {"trainer.select_by": settled.trainer.select_by}
+        space = dataclasses.replace(space, base=apply_overrides(space.base, selection))
+        inputs = _check_inputs(space)
+    first = space.probes[0].model
+    fingerprints = sorted({each.fingerprint for each in inputs.values()})
+    with SweepFolder.locked(first, f"{space.identity()} {fingerprints}", fresh) as folder:
+        return _sweep_in(folder, space, inputs)
+
+
+def _sweep_in(
+    folder: SweepFolder, space: Space, inputs: Mapping[RunConfig, RunInputs]
+) -> SweepResult:
+    parent = TrackedRun.reopen(folder.mlflow_run_id()) or _new_parent(space, folder)
+    state = SweepState.read(folder.location)
+
+    with parent.running(), closing(SweepLog(space, folder, state, parent)) as sweep_log:
+        if state.finished:
+            log.info("This sweep has already finished; --fresh would run it again")
+        else:
+            _search(space, folder, state, sweep_log, inputs)
+        ranking = rank_settings(state, space.rank_by)
+        finished = [trial for trial in ranking[0].trials if trial.status == "finished"]
+        if not finished:
+            causes = [f". Trial {each.number}: {each.error}" for each in state.trials if each.error]
+            raise DvcrayError("".join(["no trial finished", *causes[:1]]))
+        winner = max(finished, key=lambda trial: trial.curve[-1][1])
+        config = folder.last_of(space.chain(winner.setting, winner.seed))
+        won = load_inputs(config, load_splits(config.data), model_folder)
+        won = dataclasses.replace(won, won_a_sweep=True)
+        version = _register(won, folder.of_trial(winner.number), sweep_log.run_of(winner))
+        result = SweepResult(
+            run_id=parent.id,
+            model_uri=f"models:/{config.name}/{version}",
+            version=version,
+            scores=winner.scores,
+            best_config=str(folder.location / _BEST_CONFIG),
+            plot=str(folder.location / _PLOT),
+            rank_by=space.rank_by,
+            ranking=ranking,
+            blind_scores=check_against_blind(won, winner.scores)
+            if config.spec.writes_captions
+            else None,
+        )
+        _write_outputs(space, folder, winner, result, parent)
+        state.finished = True
+        folder.write_state(state)
+    return result
+
+
+def _check_inputs(space: Space) -> dict[RunConfig, RunInputs]:
+    """Opens each table, label file, text encoder and trained model that the space names, once."""
+    splits: dict[DataConfig, Splits] = {}
+    distinct: dict[object, RunConfig] = {}
+    for config in (config for chain in space.probes for config in chain.runs):
+        encoder = config.spec.text_encoder
+        taken = (config.start_from, config.model) if config.start_from else None
+        distinct.setdefault((config.data, config.tuner, encoder, taken), config)
+        if config.data not in splits:
+            splits[config.data] = load_splits(config.data)
+            log.info(splits[config.data].describe())
+    if len({tuple(ids_in(splits[chain.model.data].val)) for chain in space.probes}) > 1:
+        raise InputError(
+            f"{space.source}: its trials would be scored on different videos, and cannot be ranked "
+            "together; give a data.val whose videos are in every table"
+        )
+    return {
+        config: load_inputs(config, splits[config.data], model_folder)
+        for config in distinct.values()
+    }
+
+
+def _new_parent(space: Space, folder: SweepFolder) -> TrackedRun:
+    first, tags = space.probes[0].model, {"dvcray.storage": str(folder.location)}
+    params = space.base | {"sweep": dataclasses.asdict(space.config)}
+    run = TrackedRun.create(first.experiment, first.name, params, tags, as_params=False)
+    folder.remember(run.id)
+    return run
+
+
+def _search(
+    space: Space,
+    folder: SweepFolder,
+    state: SweepState,
+    sweep_log: SweepLog,
+    inputs: Mapping[RunConfig, RunInputs],
+) -> None:
+    from dvcray.distributed import tune_job
+
+    first = space.probes[0].model
+    for trial in state.trials:
+        # What failed it may have been what cut the sweep off.
+        trial.status = "unfinished" if trial.status == "failed" else trial.status
+    warn_of_limits(next(each for each in inputs.values() if each.config == first))
+    if first.spec.writes_captions:
+        scorer.prepare()
+    with sweep_log.searching():
+        try:
+            tune_job.search_on_ray(space, folder, state, sweep_log, inputs)
+        finally:
+            # Tune would report a lost lock as a traceback of its own.
+            folder.claim.require_held()
+        if any(trial.status == "unfinished" for trial in state.trials):
+            raise DvcrayError("Ray Tune ended before its trials did; the same command resumes")
+
+
+def _register(inputs: RunInputs, folder: RunFolder, run: TrackedRun) -> int:
+    if (version := registered_version(run, inputs.config.name)) is not None:
+        return version
+    state = folder.checkpoints.state()
+    record_outcome(run, inputs.config, state)
+    with tempfile.TemporaryDirectory(prefix="dvcray-") as scratch:
+        version = publish(inputs, folder.checkpoints, state, run, Path(scratch) / "model")
+    run.set_status("FINISHED")
+    return version
+
+
+def _write_outputs(
+    space: Space, folder: SweepFolder, winner: Trial, result: SweepResult, parent: TrackedRun
+) -> None:
+    from dvcray.sweeps.plot import draw_sweep
+
+    config = dataclasses.asdict(folder.last_of(space.chain(winner.setting, winner.seed)))
+    files = {
+        _BEST_CONFIG: yaml.safe_dump(config, sort_keys=False, allow_unicode=True).encode(),
+        _RANKING: f"{result.table()}\n".encode(),
+        _PLOT: draw_sweep(space, result.ranking),
+    }
+    with tempfile.TemporaryDirectory(prefix="dvcray-") as scratch:
+        for name, content in files.items():
+            (folder.location / name).write_bytes(content)
+            (Path(scratch) / name).write_bytes(content)
+        parent.log_folder(Path(scratch))
+    parent.log_metrics({f"best/{name}": score for name, score in result.scores.items()}, step=0)
+    parent.set_tag("dvcray.winner", json.dumps({"trial": winner.number, "model": result.model_uri}))

@@ -1,0 +1,136 @@
+"""`train`: from a config to a registered model."""
+
+import dataclasses
+import logging
+import os
+import tempfile
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from dvcray.config.files import Overrides, read_config
+from dvcray.config.validation import validate
+from dvcray.errors import InputError
+from dvcray.models.card import ModelCard
+from dvcray.models.folder import copy_model
+from dvcray.storage.location import Location, PathLike
+from dvcray.tracking.backlog import Backlog
+from dvcray.tracking.model_source import model_folder
+from dvcray.tracking.publish import publish
+from dvcray.tracking.registry import registered_version
+from dvcray.tracking.run import TrackedRun
+from dvcray.tracking.training_log import TrainingLog, record_outcome, run_tags
+from dvcray.training.blind_check import check_against_blind
+from dvcray.training.config import RunConfig
+from dvcray.training.history import RunState
+from dvcray.training.inputs import RunInputs
+from dvcray.training.loading import load_inputs, warn_of_limits
+from dvcray.training.runs import RunFolder
+from dvcray.training.splits import load_splits
+
+log = logging.getLogger(__name__)
+
+_FEW_VIDEOS = 100
+
+
+@dataclass(frozen=True)
+class TrainResult:
+    run_id: str
+    model_uri: str
+    version: int
+    scores: dict[str, float]
+    """The best checkpoint's scores on the validation videos."""
+    test_scores: dict[str, float] | None
+    blind_scores: dict[str, float] | None = None
+    """The validation scores of a baseline that never sees the video. A tuner has none."""
+
+    def to_json(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if value is not None}
+
+
+def train(
+    config: PathLike, overrides: Overrides = (), *, out: PathLike | None = None, fresh: bool = False
+) -> TrainResult:
+    """Train a model and register it, or go on from where the same run stopped.
+
+    `config` is a YAML file or a shipped name. `overrides` are `key=value` texts, or a mapping from
+    dotted keys. `out` also gets the model folder. `fresh` starts anew although nothing changed.
+    """
+    values = read_config(config, overrides)
+    if "sweep" in values:
+        raise InputError(f"{config}: this is a sweep; run it with `dvcray sweep`")
+    if isinstance(values.get("tuner"), dict):
+        raise InputError(
+            "tuner: `train` takes a trained tuner's folder or URI; only `sweep` trains one first"
+        )
+    settings = validate(RunConfig, values, os.fspath(config))
+    if out is not None:
+        _require_replaceable(Location.of(out))
+    splits = load_splits(settings.data)
+    log.info(splits.describe())
+    inputs = load_inputs(settings, splits, model_folder)
+    with (
+        RunFolder.locked(inputs.config, inputs.fingerprint, fresh) as folder,
+        tempfile.TemporaryDirectory(prefix="dvcray-") as scratch,
+    ):
+        run = TrackedRun.reopen(folder.mlflow_run_id()) or _new_run(inputs, folder)
+        built, state = Path(scratch) / "model", folder.checkpoints.state()
+        if registered_version(run, settings.name) and state.finished:
+            log.info("This run has already finished; --fresh would train it again")
+        else:
+            with run.running():
+                state = _train_and_publish(inputs, folder, run, built)
+        version = registered_version(run, settings.name)
+        assert version is not None
+        uri = f"models:/{settings.name}/{version}"
+        if out is not None:
+            with model_folder(built if built.is_dir() else uri) as model:
+                copy_model(model, Location.of(out))
+
+    scores = state.best()[1].scores
+    test_scores = state.test.scores if state.test else None
+    blind_scores = check_against_blind(inputs, scores) if settings.spec.writes_captions else None
+    return TrainResult(run.id, uri, version, scores, test_scores, blind_scores)
+
+
+def _new_run(inputs: RunInputs, folder: RunFolder) -> TrackedRun:
+    config, tags = inputs.config, run_tags(inputs, folder)
+    run = TrackedRun.create(config.experiment, config.name, dataclasses.asdict(config), tags)
+    folder.remember(run.id)
+    return run
+
+
+def _train_and_publish(
+    inputs: RunInputs, folder: RunFolder, run: TrackedRun, model: Path
+) -> RunState:
+    backlog, state = Backlog(), folder.checkpoints.last_sound_state()
+    if not state.finished:
+        if history := state.history:
+            last = history[-1]
+            log.info(f"Resuming run {run.id} after epoch {last.epoch} of {last.phase}")
+        if len(inputs.splits.train) < _FEW_VIDEOS:
+            log.warning("so few videos will teach little; a model needs about a thousand")
+        warn_of_limits(inputs)
+        with closing(TrainingLog(run, inputs.config, state, backlog)) as training_log:
+            from dvcray.distributed import train_job
+
+            with closing(train_job.train_on_ray(inputs, folder)) as reports:
+                for report in reports:
+                    training_log.show(report)
+        state = training_log.state
+    backlog.put("outcome", lambda: record_outcome(run, inputs.config, state))
+    backlog.put("model", lambda: publish(inputs, folder.checkpoints, state, run, model))
+    backlog.drain()
+    return state
+
+
+def _require_replaceable(out: Location) -> None:
+    if out.is_file() or out.children():
+        try:
+            ModelCard.read(out)
+        except InputError:
+            raise InputError(f"{out}: it exists and is not a model; give a new folder") from None
+    # Better to learn now than after training that it cannot be written.
+    (out / ".probe").write_bytes(b"")
+    (out / ".probe").delete()

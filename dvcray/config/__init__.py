@@ -1,0 +1,1 @@
+"""YAML configs, overrides and validation."""

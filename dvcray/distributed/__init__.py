@@ -1,0 +1,1 @@
+"""All that touches Ray: the session, planning, and the jobs."""

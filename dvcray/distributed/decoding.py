@@ -1,0 +1,51 @@
+"""The decoding tasks of `extract`. Their workers import this, so it stays free of torch."""
+
+from collections.abc import Iterator
+from functools import cache
+
+import numpy as np
+import pyarrow as pa
+
+from dvcray.features.result import UnusableFile
+from dvcray.storage.location import Location
+from dvcray.video.decoder import Decoder
+from dvcray.video.sampling import Framing
+
+_FRAMES_PER_YIELD = 16
+
+# One for each Ray worker, kept from task to task.
+_decoder = cache(Decoder)
+
+
+def decode_videos(
+    videos: pa.Table, fps: float, framing: Framing, deadline_seconds: float
+) -> Iterator[pa.Table]:
+    """A row for each frame of the videos (`id`, `uri`), and one with a `reason` for a failure."""
+    picture = pa.binary(framing.height * framing.width * 3)
+    schema = pa.schema(
+        {
+            "id": pa.string(),
+            "duration": pa.float64(),
+            "index": pa.int64(),
+            "reason": pa.string(),
+            "pixels": picture,
+        }
+    )
+    for video in videos.to_pylist():
+        try:
+            file = Location(video["uri"])
+            for frames in _decoder().frames(
+                file, fps, framing, _FRAMES_PER_YIELD, deadline_seconds
+            ):
+                count = len(frames.pixels)
+                columns = [
+                    [video["id"]] * count,
+                    [frames.duration_seconds] * count,
+                    frames.first + np.arange(count),
+                    [None] * count,
+                    pa.Array.from_buffers(picture, count, [None, pa.py_buffer(frames.pixels)]),
+                ]
+                yield pa.table(columns, schema=schema)
+        except UnusableFile as error:
+            failure = {"id": video["id"], "reason": error.failure.reason}
+            yield pa.Table.from_pylist([failure], schema)

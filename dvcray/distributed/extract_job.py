@@ -1,0 +1,168 @@
+"""The Ray Data pipeline of `extract`: decoding tasks, a pool of backbones, and reassembly.
+
+Frames travel as rows of their own. So a batch spans videos, a long video spreads over all the
+backbones, and no process holds more than a few blocks of pixels.
+"""
+
+import logging
+import math
+from collections.abc import Generator, Iterable, Iterator, Mapping
+from functools import partial
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+import ray.data
+
+from dvcray.distributed.decoding import decode_videos
+from dvcray.distributed.planning import WorkerPlan, plan_workers
+from dvcray.features.record import VideoFeatures
+from dvcray.features.result import Failure, UnusableFile
+from dvcray.features.spec import StreamSpec
+from dvcray.runtime.hardware import Hardware, claim_cores
+from dvcray.storage.location import Location
+from dvcray.video.backbone import FRAMES_PER_BATCH, Backbone
+from dvcray.video.sampling import Framing, sample_times, sampled_video
+
+log = logging.getLogger(__name__)
+
+_MAX_DECODING_TASKS = 4096
+# Small on a CPU, where one worker's last block would keep the others idle for long.
+_FRAMES_PER_BLOCK = {"cpu": 16, "cuda": 256}
+_BLOCKS_IN_FLIGHT_PER_DECODER = 16
+_DECODERS_PER_GPU = 32
+
+
+def plan_backbones(device: str, num_workers: int | None, gpus_per_worker: float) -> WorkerPlan:
+    """A lone CPU worker is split up, since its threads all wait whenever a decoder stalls one."""
+    plan = plan_workers(device, num_workers, gpus_per_worker)
+    if num_workers is None and plan.device == "cpu" and plan.num_workers == 1:
+        return plan_workers("cpu", max(n for n in (1, 2, 3, 4) if plan.num_threads % n == 0))
+    return plan
+
+
+def extracted_videos(
+    files: Mapping[str, Location],
+    stream: StreamSpec,
+    framing: Framing,
+    plan: WorkerPlan,
+    precision: str,
+    deadline_seconds: float,
+) -> Generator[VideoFeatures | Failure]:
+    """Yields each file's features or its failure, as it finishes."""
+    assert stream.fps
+    block_bytes = _FRAMES_PER_BLOCK[plan.device] * framing.height * framing.width * 3
+    if plan.device == "cuda":
+        num_decoders = math.ceil(_DECODERS_PER_GPU * plan.gpus_per_worker * plan.num_workers)
+        cpus_per_decoder = 1.0
+    else:
+        # The backbones have reserved all but a few CPUs, so the decoders share those. A claim
+        # unlike a backbone's also keeps Ray from fusing the two steps into one process.
+        num_decoders = max(2, plan.num_workers * plan.num_threads // 2)
+        cpus_per_decoder = round(0.9 / num_decoders, 4)
+    context = ray.data.DataContext.get_current().copy()
+    context.target_max_block_size = block_bytes
+    # Left alone, decoding would run ahead of the backbones until it filled the object store.
+    context.execution_options.resource_limits = ray.data.ExecutionResources.for_limits(
+        object_store_memory=_BLOCKS_IN_FLIGHT_PER_DECODER * num_decoders * block_bytes
+    )
+    with ray.data.DataContext.current(context):
+        videos = ray.data.from_items(
+            [{"id": video_id, "uri": file.uri} for video_id, file in files.items()],
+            override_num_blocks=min(len(files), _MAX_DECODING_TASKS),
+        )
+        frames = videos.map_batches(
+            partial(
+                decode_videos, fps=stream.fps, framing=framing, deadline_seconds=deadline_seconds
+            ),
+            batch_format="pyarrow",
+            compute=ray.data.TaskPoolStrategy(num_decoders),
+            num_cpus=cpus_per_decoder,
+        )
+        vectors = frames.map_batches(
+            _Embedder,
+            fn_constructor_args=(stream, plan, precision),
+            batch_size=FRAMES_PER_BATCH[plan.device],
+            batch_format="pyarrow",
+            compute=ray.data.ActorPoolStrategy(size=plan.num_workers),
+            num_cpus=plan.cpus_per_worker,
+            num_gpus=plan.gpus_per_worker,
+        )
+    blocks = vectors.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0)
+    yield from assemble_videos(_announcing_hardware(blocks, plan), files, stream)
+
+
+class _Embedder:
+    def __init__(self, stream: StreamSpec, plan: WorkerPlan, precision: str) -> None:
+        claim_cores(plan.num_threads)
+        self._hardware = Hardware.choose(plan.device, precision)
+        name = str(stream.backbone)
+        self._backbone = Backbone(name, self._hardware, stream.revision, stream.image_size)
+
+    def __call__(self, rows: pa.Table) -> pa.Table:
+        """The rows with `features` in place of `pixels`. A failure's row has zeros."""
+        framing, width = self._backbone.framing, self._backbone.width
+        features = np.zeros((len(rows), width), np.float16)
+        pictures = [picture.as_buffer() for picture in rows["pixels"].drop_null()]
+        if pictures:
+            pixels = np.stack([np.frombuffer(picture, np.uint8) for picture in pictures])
+            shaped = pixels.reshape(-1, framing.height, framing.width, 3)
+            features[rows["pixels"].is_valid().to_numpy()] = self._backbone.embed(shaped)
+        return (
+            rows.drop_columns("pixels")
+            .append_column("features", pa.FixedSizeListArray.from_arrays(features.ravel(), width))
+            .append_column("hardware", pa.repeat(str(self._hardware), len(rows)))
+        )
+
+
+def _announcing_hardware(blocks: Iterable[pa.Table], plan: WorkerPlan) -> Iterator[pa.Table]:
+    """Logs each new device and precision, which workers choose from their own hardware."""
+    announced = set()
+    for block in filter(len, blocks):
+        if (hardware := block["hardware"][0].as_py()) not in announced:
+            announced.add(hardware)
+            log.info(f"Device: {hardware}; {plan}")
+        yield block
+
+
+def assemble_videos(
+    blocks: Iterable[pa.Table], files: Mapping[str, Location], stream: StreamSpec
+) -> Iterator[VideoFeatures | Failure]:
+    """Rows come in any order, and a video's failure may come before or after some frames."""
+    assert stream.fps
+    waiting = set(files)
+    unfinished: dict[str, tuple[npt.NDArray[np.float16], set[int]]] = {}
+    for block in blocks:
+        vectors = block["features"].combine_chunks().flatten().to_numpy().reshape(len(block), -1)
+        rows = enumerate(block.select(["id", "duration", "index", "reason"]).to_pylist())
+        for position, row in rows:
+            video_id = row["id"]
+            if video_id not in waiting:
+                continue
+            source = str(files[video_id])
+            if row["reason"] is not None:
+                waiting.remove(video_id)
+                unfinished.pop(video_id, None)
+                yield Failure(source, row["reason"])
+                continue
+            if video_id not in unfinished:
+                count = len(sample_times(row["duration"], stream.fps))
+                unfinished[video_id] = (
+                    np.empty((count, stream.width), np.float16),
+                    set(range(count)),
+                )
+            features, missing = unfinished[video_id]
+            features[row["index"]] = vectors[position]
+            missing.discard(row["index"])
+            if not missing:
+                waiting.remove(video_id)
+                del unfinished[video_id]
+                try:
+                    yield sampled_video(
+                        video_id, source, row["duration"], stream.fps, stream.name, features
+                    )
+                except UnusableFile as error:
+                    yield error.failure
+    # A task that Ray retried may have cut its blocks elsewhere the second time.
+    for video_id in sorted(waiting):
+        yield Failure(str(files[video_id]), "some frames were lost with a worker; run again")

@@ -1,0 +1,95 @@
+"""Every use of Ray that is outside its stable API. `pyproject.toml` bounds Ray's version for it."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+from unittest.mock import patch
+
+import ray
+from ray._private import ray_constants, utils, worker
+from ray._private.state import state
+from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
+from ray.core.generated.gcs_pb2 import PlacementGroupTableData  # type: ignore[attr-defined]
+from ray.train.v2._internal.exceptions import (
+    WorkerGroupStartupFailedError,
+    WorkerGroupStartupTimeoutError,
+)
+from ray.train.v2.api.config import FailureConfig
+from ray.train.v2.api.exceptions import (
+    ControllerError,
+    PreemptionError,
+    TrainingFailedError,
+    WorkerGroupError,
+)
+from ray.util.placement_group import PlacementGroup
+
+from dvcray.runtime.environment import environment
+
+__all__ = [
+    "ControllerError",
+    "FailureConfig",
+    "PreemptionError",
+    "TrainingFailedError",
+    "WorkerGroupError",
+    "WorkerGroupStartupFailedError",
+    "WorkerGroupStartupTimeoutError",
+]
+
+
+@contextmanager
+def our_signals_and_stdout() -> Iterator[None]:
+    """Keeps Ray from replacing the SIGTERM handler, and from printing warnings among results."""
+
+    def to_log(data: dict[str, Any], *_: Any, **__: Any) -> None:
+        logging.getLogger("ray").warning("\n".join(data["lines"]))
+
+    with (
+        patch.object(utils, "set_sigterm_handler"),
+        patch.object(worker, "print_to_stdstream", to_log),
+    ):
+        yield
+
+
+@contextmanager
+def loopback_only() -> Iterator[None]:
+    """Keeps every port of a Ray that starts in the block on 127.0.0.1."""
+    with (
+        environment({ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR: "0"}),
+        # Ray read the variable on import.
+        patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
+    ):
+        yield
+
+
+def forget_token() -> None:
+    AuthenticationTokenLoader.instance().reset_cache()
+
+
+def container_cpus() -> int:
+    """Counts this machine's CPUs, within any limit of its container."""
+    return int(utils.get_num_cpus())
+
+
+def cluster_config() -> Any:
+    return state.get_cluster_config()
+
+
+class Reservation(NamedTuple):
+    group: PlacementGroup
+    is_abandoned: bool
+    """Whether the actor that made it has died."""
+
+
+def actors_reservations() -> dict[bytes, Reservation]:
+    """Lists, by id, the live placement groups that this job's actors have made."""
+    job = ray.get_runtime_context().get_job_id()
+    table = state._connect_and_get_accessor().get_placement_group_table()
+    return {
+        row.placement_group_id: Reservation(
+            PlacementGroup(ray.PlacementGroupID(row.placement_group_id)), row.creator_actor_dead
+        )
+        for row in map(PlacementGroupTableData.FromString, table)
+        if row.creator_job_id.hex() == job and row.state != row.REMOVED
+        if not ray.ActorID(row.creator_actor_id).is_nil()
+    }

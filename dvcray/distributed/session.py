@@ -1,0 +1,146 @@
+"""Joins the user's Ray cluster, or starts an embedded one that talks to this machine alone."""
+
+import logging
+import os
+import secrets
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import ray
+import ray.data
+
+from dvcray.distributed import ray_internals
+from dvcray.errors import DvcrayError, InputError
+from dvcray.runtime.environment import environment
+from dvcray.runtime.interrupts import raise_if_interrupted
+from dvcray.runtime.terminal import native_stderr_in
+from dvcray.storage.workspace import make_workspace
+
+log = logging.getLogger(__name__)
+
+SPARE_CPUS = 2
+"""Declared beyond an embedded Ray's cores. Actors hold theirs, and Ray Data needs free ones."""
+
+_embedded = False
+
+
+@contextmanager
+def ray_session() -> Iterator[None]:
+    """Ray, for the length of the block. A Ray that is already running is left as it is."""
+    if ray.is_initialized():
+        yield
+        return
+    global _embedded
+    raise_if_interrupted()
+    with _ray_logs_in_a_file(), ray_internals.our_signals_and_stdout(), ExitStack() as private:
+        try:
+            if _embedded := will_be_embedded():
+                _start_embedded(private.enter_context(_private_environment()))
+            else:
+                _join(os.environ["RAY_ADDRESS"])
+            raise_if_interrupted()
+            _quieten_ray_data()
+            yield
+        finally:
+            _embedded = False
+            ray.shutdown()
+
+
+@contextmanager
+def user_errors_unwrapped() -> Iterator[None]:
+    """Ray wraps a task's error in its traceback. One meant for the user comes out as it was."""
+    try:
+        yield
+    except Exception as error:
+        cause: BaseException | None = error
+        while cause is not None:
+            if isinstance(cause, DvcrayError) and not isinstance(cause, ray.exceptions.RayError):
+                raise cause from None
+            cause = getattr(cause, "cause", None) or cause.__cause__
+        raise
+
+
+def will_be_embedded() -> bool:
+    """Whether `ray_session` would start a Ray of its own, on this machine."""
+    return not ray.is_initialized() and os.environ.get("RAY_ADDRESS", "") in ("", "local")
+
+
+def embedded_cores() -> int | None:
+    """The real cores behind an embedded Ray, or None on a user's own cluster."""
+    return int(ray.cluster_resources()["CPU"]) - SPARE_CPUS if _embedded else None
+
+
+def _join(address: str) -> None:
+    try:
+        ray.init(address, log_to_driver=False, configure_logging=False)
+    except ConnectionError as error:
+        raise InputError(f"RAY_ADDRESS is {address}, but no cluster answers: {error}") from None
+
+
+@contextmanager
+def _private_environment() -> Iterator[Path]:
+    """Keeps an embedded Ray to this machine for the length of the block. Yields its home."""
+    # On a cluster, workers yield to Ray's own processes. Here they would yield to every program.
+    defaults = {"RAY_worker_niceness": "0", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
+    settings = {name: os.environ.get(name) or value for name, value in defaults.items()}
+    with (
+        tempfile.TemporaryDirectory(prefix="dvcray-") as home,
+        environment(settings | {"RAY_USAGE_STATS_ENABLED": "0"}),
+        ray_internals.loopback_only(),
+    ):
+        # Without this file in its home, a Ray head queries the clouds' metadata addresses.
+        (Path(home) / "ray_bootstrap_config.yaml").write_text("{}")
+        try:
+            yield Path(home)
+        finally:
+            # Or Ray would show this token to a cluster that the process joins later.
+            ray_internals.forget_token()
+
+
+def _start_embedded(private_home: Path) -> None:
+    real_home = str(Path.home())
+    with environment({"HOME": str(private_home)}):
+        ray.init(
+            "local",
+            num_cpus=_usable_cores() + SPARE_CPUS,
+            include_dashboard=False,
+            log_to_driver=False,
+            configure_logging=False,
+            runtime_env={"env_vars": {"HOME": real_home}},
+        )
+
+
+def _usable_cores() -> int:
+    """Ray heeds a container's limit, but not the cores that taskset or Slurm allow."""
+    cores = max(1, ray_internals.container_cpus())
+    return min(cores, len(os.sched_getaffinity(0))) if sys.platform == "linux" else cores
+
+
+def _quieten_ray_data() -> None:
+    context = ray.data.DataContext.get_current()
+    context.enable_progress_bars = False
+    context.print_on_execution_start = False
+
+
+@contextmanager
+def _ray_logs_in_a_file() -> Iterator[None]:
+    file = make_workspace() / "logs" / f"ray-{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}.log"
+    handler = logging.FileHandler(file, encoding="utf-8")
+    handler.setLevel(logging.INFO)
+    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))
+    loggers = map(logging.getLogger, ("ray", "ray.data", "ray.train", "ray.tune", "py.warnings"))
+    originals = {logger: logger.handlers for logger in loggers}
+    for logger in originals:
+        logger.handlers = [handler]
+    log.info(f"Starting Ray; its log is {file}")
+    try:
+        with native_stderr_in(file):
+            yield
+    finally:
+        for logger, handlers in originals.items():
+            logger.handlers = handlers
+        handler.close()

@@ -1,0 +1,256 @@
+"""Runs a sweep's trials on Ray Tune, with ASHA. Each trial drives Ray Train workers of its own."""
+
+import dataclasses
+import logging
+import time
+import uuid
+from collections.abc import Generator, Mapping
+from dataclasses import dataclass, replace
+from types import SimpleNamespace
+from typing import Any
+
+import ray.tune
+from ray.tune.schedulers import ASHAScheduler
+from ray.tune.search import Searcher
+
+from dvcray.distributed.embed_job import embed_sentences
+from dvcray.distributed.nodes import free_abandoned_reservations
+from dvcray.distributed.planning import WorkerPlan, plan_trials, plan_workers
+from dvcray.distributed.ray_internals import actors_reservations
+from dvcray.distributed.reading import video_source, video_sources
+from dvcray.distributed.session import ray_session
+from dvcray.distributed.train_job import require_shared_inputs, run_workers
+from dvcray.errors import DvcrayError
+from dvcray.runtime.environment import environment
+from dvcray.sweeps.config import EarlyStopping
+from dvcray.sweeps.folder import SweepFolder
+from dvcray.sweeps.space import Space
+from dvcray.sweeps.state import SweepState, Trial
+from dvcray.sweeps.trial import trial_reports
+from dvcray.sweeps.trial_queue import TrialQueue
+from dvcray.tracking.model_source import model_folder
+from dvcray.tracking.sweep_log import SweepLog
+from dvcray.training.batches import ReadVideos
+from dvcray.training.config import DataConfig, RunConfig
+from dvcray.training.history import Report
+from dvcray.training.inputs import RunInputs
+from dvcray.training.loading import load_inputs
+from dvcray.training.runs import RunFolder
+from dvcray.training.splits import Splits, load_splits
+
+log = logging.getLogger(__name__)
+
+PROGRESS, OBJECTIVE, REPLAYED = "percent_done", "objective", "replayed"
+
+# A trial only waits for its workers, which Ray Train places by themselves.
+_CPUS_OF_A_TRIAL = 0.01
+_SECONDS_BETWEEN_FREEING = 10
+_SECONDS_TO_TIDY_UP = 60
+_SWITCHES = {
+    # Its handler would end the sweep as if it had finished.
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",
+    "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "RAY_AIR_NEW_OUTPUT": "0",
+    "RAY_CHDIR_TO_TRIAL_DIR": "0",
+}
+
+
+def search_on_ray(
+    space: Space,
+    folder: SweepFolder,
+    state: SweepState,
+    sweep_log: SweepLog,
+    inputs: Mapping[RunConfig, RunInputs],
+) -> None:
+    """Starts or joins Ray, prepares what the trials share, and runs them until none is left."""
+    first = space.probes[0].model
+    with ray_session():
+        for each in inputs.values():
+            require_shared_inputs(each, folder.location)
+        concurrency, plan = plan_trials(
+            first.trainer.device,
+            max(run.trainer.workers or 1 for chain in space.probes for run in chain.runs),
+            space.config.trials_per_gpu,
+            most=min(space.most_trials, space.config.concurrency or space.most_trials),
+        )
+        log.info(f"Device: {plan.device}; trials run {concurrency} at a time, each with {plan}")
+        for each in inputs.values():
+            if each.sentence_table:
+                everything = plan_workers(first.trainer.device, None)
+                embed_sentences(each.sentence_table, each.sentences_by_split(), everything)
+        splits = {config.data: each.splits for config, each in inputs.items()}
+        readers = video_sources(list(splits.values()), first.data.cache_gib)
+        shared = _Shared(space, folder, plan, splits, dict(zip(splits, readers, strict=True)))
+        _run_trials(shared, state, _QueueSearcher(TrialQueue(space, state, concurrency), sweep_log))
+
+
+@dataclass(frozen=True)
+class _Shared:
+    """What the driver prepares once for all trials."""
+
+    space: Space
+    folder: SweepFolder
+    plan: WorkerPlan
+    splits: Mapping[DataConfig, Splits]
+    readers: Mapping[DataConfig, ReadVideos]
+
+    def load(self, config: RunConfig) -> RunInputs:
+        splits = self.splits.get(config.data) or load_splits(config.data)
+        return load_inputs(config, splits, model_folder)
+
+    def train(self, inputs: RunInputs, folder: RunFolder) -> Generator[Report]:
+        data, splits = inputs.config.data, inputs.splits
+        read = self.readers.get(data) or video_source(splits.table, splits.ids, data.cache_gib)
+        if inputs.sentence_table:
+            embed_sentences(inputs.sentence_table, inputs.sentences_by_split(), self.plan)
+        plan = replace(self.plan, num_workers=inputs.config.trainer.workers or 1)
+        yield from run_workers(inputs, folder, plan, read)
+
+
+class _Trainable(ray.tune.Trainable):
+    """A class, since Tune waits for its `cleanup`, where it would abandon a function's workers."""
+
+    def setup(self, config: dict[str, Any], shared: _Shared) -> None:  # type: ignore[override]
+        self._trial = trial = Trial(**config["trial"])
+        self._reports = trial_reports(trial, shared.space, shared.folder, shared.load, shared.train)
+
+    def step(self) -> dict[str, Any]:
+        try:
+            report = next(self._reports)
+        except DvcrayError as error:
+            return {"problem": str(error), "done": True}
+        result: dict[str, Any] = {"report": report, "done": report.state.finished}
+        # ASHA never sees a tuner ahead of a captioner, a later seed, or a run's last epoch.
+        if report.point and report.point[0] < 100 and self._trial.may_stop:
+            result[PROGRESS], result[OBJECTIVE] = report.point
+            result[REPLAYED] = report.is_replayed
+        return result
+
+    def cleanup(self) -> None:
+        self._reports.close()
+
+
+def _run_trials(shared: _Shared, state: SweepState, searcher: "_QueueSearcher") -> None:
+    storage, stopping = shared.folder.location / "ray", shared.space.config.early_stopping
+    trainable = ray.tune.with_parameters(_Trainable, shared=shared)
+    tuner = ray.tune.Tuner(
+        ray.tune.with_resources(trainable, {"cpu": _CPUS_OF_A_TRIAL}),
+        tune_config=ray.tune.TuneConfig(
+            search_alg=searcher,
+            scheduler=ResumedASHA(stopping, state) if stopping else None,
+            num_samples=-1,
+            trial_dirname_creator=lambda trial: trial.trial_id,
+        ),
+        run_config=ray.tune.RunConfig(
+            # The sweep's own state decides what resumes, so Tune always begins a new experiment.
+            name=uuid.uuid4().hex[:12],
+            storage_path=storage.path,
+            storage_filesystem=storage.filesystem,
+            checkpoint_config=ray.tune.CheckpointConfig(checkpoint_at_end=False),
+            # For a trial whose own node is lost. It goes on from its checkpoints.
+            failure_config=ray.tune.FailureConfig(max_failures=1),
+            callbacks=[_Outcomes(searcher)],
+            verbose=0,
+        ),
+    )
+    others = actors_reservations().keys()
+    with environment(_SWITCHES):
+        tuner.fit()
+    # Tune gives its last trials only seconds to clean up.
+    deadline = time.monotonic() + _SECONDS_TO_TIDY_UP
+    while actors_reservations().keys() - others and time.monotonic() < deadline:
+        free_abandoned_reservations()
+        time.sleep(0.2)
+
+
+class ResumedASHA(ASHAScheduler):
+    """ASHA whose rungs begin with the trials that ended before the sweep was cut off."""
+
+    def __init__(self, stopping: EarlyStopping, state: SweepState) -> None:
+        super().__init__(
+            time_attr=PROGRESS,
+            metric=OBJECTIVE,
+            mode="max",
+            max_t=100,
+            grace_period=round(100 * stopping.after_fraction),
+            reduction_factor=stopping.keep_one_in,
+            stop_last_trials=False,
+        )
+        no_controller: Any = None
+        for trial in state.trials:
+            if trial.may_stop and trial.status in ("finished", "stopped"):
+                earlier: Any = SimpleNamespace(trial_id=f"earlier-{trial.number}")
+                self.on_trial_add(no_controller, earlier)
+                for progress, objective in trial.curve:
+                    if progress < 100:
+                        result = {PROGRESS: progress, OBJECTIVE: objective}
+                        self.on_trial_result(no_controller, earlier, result)
+
+    def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
+        decision = super().on_trial_result(tune_controller, trial, result)
+        return self.CONTINUE if result.get(REPLAYED) else decision
+
+    def on_trial_complete(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> None:
+        """Does nothing, since a trial's last report has no place on a rung."""
+
+
+class _QueueSearcher(Searcher):
+    """Hands Tune the queue's trials. Tune's own searchers cannot repeat only survivors' seeds."""
+
+    def __init__(self, queue: TrialQueue, sweep_log: SweepLog) -> None:
+        super().__init__()
+        self._queue, self._log = queue, sweep_log
+        self._trials: dict[str, Trial] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leaves all out of Tune's snapshots, since the sweep resumes from its own state."""
+        return {}
+
+    def save(self, checkpoint_path: str) -> None:
+        """Does nothing, for the same reason as `__getstate__`."""
+
+    def suggest(self, trial_id: str) -> Any:
+        if (trial := self._queue.start_next()) is None:
+            return Searcher.FINISHED if self._queue.is_idle else None
+        self._trials[trial_id] = trial
+        self._log.started(trial)
+        return {"trial": dataclasses.asdict(trial)}
+
+    def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
+        """Does nothing, since only a callback is told why a trial crashed."""
+
+    def note(self, trial_id: str, result: dict[str, Any]) -> None:
+        trial = self._trials[trial_id]
+        trial.error = result.get("problem")
+        if report := result.get("report"):
+            self._queue.note(trial, report)
+            self._log.reported(trial, report)
+
+    def end(self, trial_id: str, crash: str | None = None) -> None:
+        trial = self._trials.pop(trial_id)
+        self._queue.end(trial, trial.error or crash)
+        self._log.ended(trial)
+
+
+class _Outcomes(ray.tune.Callback):
+    def __init__(self, searcher: _QueueSearcher) -> None:
+        self._searcher = searcher
+        self._last_freed = time.monotonic()
+
+    def on_step_end(self, iteration: int, trials: Any, **info: Any) -> None:
+        if time.monotonic() - self._last_freed > _SECONDS_BETWEEN_FREEING:
+            free_abandoned_reservations()
+            self._last_freed = time.monotonic()
+
+    def on_trial_result(
+        self, iteration: int, trials: Any, trial: Any, result: dict[str, Any], **info: Any
+    ) -> None:
+        self._searcher.note(trial.trial_id, result)
+
+    def on_trial_complete(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
+        self._searcher.end(trial.trial_id)
+
+    def on_trial_error(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
+        lines = str(trial.get_error() or "its process died").strip().splitlines()
+        self._searcher.end(trial.trial_id, crash=f"{lines[-1][:500]} (see Ray's log)")

@@ -1,0 +1,1 @@
+"""A loaded model, from video to events."""

@@ -1,0 +1,82 @@
+"""SGR as a kind of model."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from dvcray.events import Event
+from dvcray.models.evaluator import Evaluator
+from dvcray.models.sgr.config import SGRConfig
+from dvcray.models.sgr.evaluator import GROUNDING_SCORES, StagesEvaluator
+from dvcray.models.sgr.limits import limits_reached
+from dvcray.models.spec import ModelConfig, ModelInputs, ModelSpec, TrainingSetup
+from dvcray.text.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from dvcray.models.interface import Grounder, Phase
+    from dvcray.models.sgr.model import SGR
+
+
+class SGRSpec(ModelSpec[SGRConfig]):
+    config_class = SGRConfig
+    takes_tuner = takes_warm_start = True
+    extra_scores = tuple(GROUNDING_SCORES)
+
+    def build(self, inputs: ModelInputs) -> SGR:
+        from dvcray.models.sgr.model import SGR
+
+        return SGR(self.config, inputs.features.width, inputs.nonempty_vocabulary, inputs.tuner)
+
+    def phases(self, model: SGR, setup: TrainingSetup) -> list[Phase[Any]]:
+        from dvcray.models.sgr.refine_phases import RefinePhase, ReinforcePhase
+        from dvcray.models.sgr.sketch_phase import SketchPhase
+
+        phases: list[Phase[Any]] = [SketchPhase(model, setup.num_epochs, setup.optimizer)]
+        if model.refiner:
+            phases.append(RefinePhase(model, model.refiner, setup.optimizer))
+            phases.append(ReinforcePhase(model, model.refiner, setup.optimizer, setup.reward))
+        return phases
+
+    def epochs(self, num_epochs: int) -> dict[str, int]:
+        return {"sketch": num_epochs} | self.config.later_epochs
+
+    def evaluator(self, captions: Evaluator, events: Mapping[str, tuple[Event, ...]]) -> Evaluator:
+        return StagesEvaluator(captions, events)
+
+    def limits(self, videos: Collection[Sequence[Event]], vocabulary: Vocabulary) -> Iterator[str]:
+        return limits_reached(self.config, videos)
+
+    def epoch_summary(self, metrics: Mapping[str, float]) -> list[str]:
+        if "greedy_reward" not in metrics:
+            return []
+        sampled, greedy = metrics["sampled_reward"], metrics["greedy_reward"]
+        return [f"reward {sampled:.4f} sampled, {greedy:.4f} greedy"]
+
+    def shared_phases(
+        self, other: ModelConfig, weights: Mapping[str, Tensor]
+    ) -> tuple[tuple[str, ...], Mapping[str, Tensor]]:
+        if not isinstance(other, SGRConfig):
+            raise ValueError("is not an SGR model")
+        sketches = (dataclasses.asdict(each.through("sketch")) for each in (other, self.config))
+        if difference := next(_differences("model", *sketches), None):
+            raise ValueError(f"has {difference}")
+        if other.reinforce.epochs or other.through("refine") != self.config.through("refine"):
+            return ("sketch",), {k: v for k, v in weights.items() if not k.startswith("refiner.")}
+        return ("sketch", "refine"), weights
+
+    def grounder(self, model: SGR) -> Grounder:
+        from dvcray.models.sgr.grounding import SGRGrounder
+
+        return SGRGrounder(model)
+
+
+def _differences(key: str, theirs: Any, ours: Any) -> Iterator[str]:
+    if isinstance(theirs, dict):
+        for name in theirs:
+            yield from _differences(f"{key}.{name}", theirs[name], ours[name])
+    elif theirs != ours:
+        yield f"{key}={theirs}, and this run has {ours}"

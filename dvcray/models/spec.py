@@ -1,0 +1,159 @@
+"""`ModelSpec`: all that the rest of dvcray knows of a kind of model. It imports no torch."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
+
+import numpy as np
+import numpy.typing as npt
+
+from dvcray.config.settings import Settings
+from dvcray.errors import InputError
+from dvcray.events import Event
+from dvcray.features.spec import FeatureSpec
+from dvcray.models.evaluator import Evaluator
+from dvcray.text.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    from torch import Tensor, nn
+
+    from dvcray.models.interface import Grounder, Phase
+    from dvcray.models.optimizer import OptimizerConfig
+    from dvcray.models.tuner.network import TunerNetwork
+
+Reward = Callable[[Sequence[str], Sequence[str]], npt.NDArray[np.float64]]
+"""Scores each text against the reference in the same place."""
+
+
+@dataclass(frozen=True)
+class ModelConfig(Settings):
+    """The `model` section of a config. A subclass gives `kind` its own name as the default."""
+
+    kind: str
+
+
+@dataclass(frozen=True)
+class ModelInputs:
+    """What a model is built for, both before training and when it is loaded."""
+
+    features: FeatureSpec
+    vocabulary: Vocabulary
+    """The words of the training sentences. A model is free to ignore them."""
+    tuner: TunerNetwork | None = None
+    """A trained tuner to keep, frozen, ahead of the model. Only a spec that `takes_tuner`."""
+
+    @property
+    def nonempty_vocabulary(self) -> Vocabulary:
+        if not self.vocabulary.words:
+            raise InputError("the vocabulary is empty: no training word is frequent enough")
+        return self.vocabulary
+
+
+@dataclass(frozen=True)
+class TrainingSetup:
+    """What a run hands to a model's phases."""
+
+    num_epochs: int
+    """The value of `trainer.epochs`."""
+    optimizer: OptimizerConfig
+    reward: Reward
+    """Sentence-level METEOR, for policy gradient."""
+    sentence_embeddings: Mapping[str, npt.NDArray[np.float16]]
+    """Every labelled sentence's vector, if the spec names a `text_encoder`."""
+
+
+C = TypeVar("C", bound=ModelConfig)
+
+
+class ModelSpec(ABC, Generic[C]):
+    """A kind of model, bound to one config.
+
+    A new kind sets `config_class` and writes `build` and `phases`. The other members have defaults
+    that suit a captioner with one phase of training.
+    """
+
+    config_class: ClassVar[type[ModelConfig]]
+    writes_captions: ClassVar[bool] = True
+    """False for a tuner, which turns features into features."""
+    takes_tuner: ClassVar[bool] = False
+    """Whether `build` puts `ModelInputs.tuner` ahead of the model."""
+    takes_warm_start: ClassVar[bool] = False
+    """Whether `start_from` applies, through `shared_phases`."""
+    needs_whole_batch: ClassVar[bool] = False
+    """Whether a step's videos interact, which rules out gradient accumulation."""
+    extra_scores: ClassVar[tuple[str, ...]] = ()
+    """The names that `evaluator` adds to the caption metrics."""
+    default_selection: ClassVar[str] = "meteor+soda_c"
+    """The sum of scores that picks a run's best checkpoint."""
+    default_ranking: ClassVar[str] = "meteor+soda_c"
+    """The sum of scores that ranks a sweep's trials."""
+
+    def __init__(self, config: C) -> None:
+        self.config = config
+
+    @abstractmethod
+    def build(self, inputs: ModelInputs) -> nn.Module:
+        """Makes the model with fresh weights: a `Captioner`, if it writes captions."""
+
+    @abstractmethod
+    def phases(self, model: Any, setup: TrainingSetup) -> list[Phase[Any]]:
+        """Makes the phases that train the result of `for_training`, named as in `epochs`."""
+
+    def epochs(self, num_epochs: int) -> dict[str, int]:
+        """Gives each phase's name and number of epochs, for this value of `trainer.epochs`."""
+        return {self.config.kind: num_epochs}
+
+    @property
+    def has_several_phases(self) -> bool:
+        """Whether logs tell phases apart by name."""
+        return list(self.epochs(1)) != [self.config.kind]
+
+    @property
+    def needs_segments(self) -> bool:
+        """Whether the model only describes given spans, and cannot find events."""
+        return False
+
+    @property
+    def text_encoder(self) -> str | None:
+        """Names the encoder whose sentence embeddings training needs, if any."""
+        return None
+
+    def for_training(self, model: Any, setup: TrainingSetup) -> nn.Module:
+        """Adds any parts that only training needs. Checkpoints hold the result's weights."""
+        whole: nn.Module = model
+        return whole
+
+    def stored_weights(self, weights: Mapping[str, Tensor]) -> Mapping[str, Tensor]:
+        """Picks, from a checkpoint's weights, those of the model that `build` makes."""
+        return weights
+
+    def evaluator(self, captions: Evaluator, events: Mapping[str, tuple[Event, ...]]) -> Evaluator:
+        """Makes what scores the results of `Phase.validate` on one held-out split.
+
+        `captions` gives the caption metrics of events, and `events` are the split's mended labels.
+        """
+        return captions
+
+    def limits(self, videos: Collection[Sequence[Event]], vocabulary: Vocabulary) -> Iterator[str]:
+        """Warns of each setting that keeps the model from learning all of these training labels."""
+        return iter(())
+
+    def epoch_summary(self, metrics: Mapping[str, float]) -> list[str]:
+        """Gives words to add to an epoch's line in the log."""
+        return []
+
+    def shared_phases(
+        self, other: ModelConfig, weights: Mapping[str, Tensor]
+    ) -> tuple[tuple[str, ...], Mapping[str, Tensor]]:
+        """Finds the phases that a trained model has in common with this one, and their weights.
+
+        Raises ValueError with the cause, worded to follow the other model's name.
+        """
+        raise ValueError("has no phases that this run can take over")
+
+    def grounder(self, model: Any) -> Grounder | None:
+        """Makes what finds a user's sentences in a video, if this kind can."""
+        return None

@@ -1,0 +1,1 @@
+"""Hardware, ranks, progress, the terminal and pretrained weights."""

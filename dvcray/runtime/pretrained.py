@@ -1,0 +1,86 @@
+"""Pretrained transformers models: which weights a name stands for, and loading them quietly."""
+
+import hashlib
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from safetensors import SafetensorError
+
+from dvcray.errors import InputError
+
+
+def absolute_name(name_or_folder: str) -> str:
+    """A folder's absolute path, which means the same in every process, or else the name."""
+    folder = Path(name_or_folder).expanduser()
+    return str(folder.resolve()) if name_or_folder and folder.is_dir() else name_or_folder
+
+
+def folder_revision(folder: Path) -> str:
+    """A digest of the weights, which stays the same when the folder moves."""
+    files = sorted(folder.glob("*.safetensors"))
+    if not files:
+        raise InputError(
+            f"{folder}: no .safetensors weights here, and pickled weights are never loaded; save "
+            "the model and its processor with `save_pretrained`"
+        )
+    digest = hashlib.sha256()
+    for file in files:
+        with file.open("rb") as stream:
+            digest.update(hashlib.file_digest(stream, "sha256").digest())
+    return f"sha256:{digest.hexdigest()[:16]}"
+
+
+def resolve_revision(name: str, pinned: str | None) -> str:
+    """A folder's digest, or a hub model's commit: the pinned one, or else the newest."""
+    if Path(name).is_dir():
+        return folder_revision(Path(name))
+    if name.startswith(("/", ".", "~")):
+        raise InputError(f"{name}: no such folder, so the model cannot be loaded")
+    if pinned:
+        return pinned
+    from transformers.utils.hub import cached_file
+
+    # The cache keeps a model's files in a folder named after their commit.
+    return Path(str(cached_file(name, "config.json"))).parent.name
+
+
+@contextmanager
+def loading(name: str, role: str) -> Iterator[None]:
+    """Turns the many ways in which transformers can fail into one message."""
+    try:
+        with quiet():
+            yield
+    except (
+        OSError,
+        ValueError,
+        KeyError,
+        TypeError,
+        AttributeError,
+        ImportError,
+        RuntimeError,
+        SafetensorError,
+    ) as error:
+        cause = str(error).strip().partition("\n")[0][:300]
+        raise InputError(f"{name}: cannot be used as {role}: {cause}") from error
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    """Silences transformers' report of the other tower's unused weights, and its bars."""
+    import transformers
+
+    loggers = [logging.getLogger(name) for name in ("transformers", "huggingface_hub")]
+    levels = [logger.level for logger in loggers]
+    had_bars = transformers.logging.is_progress_bar_enabled()
+    transformers.logging.disable_progress_bar()
+    for logger in loggers:
+        logger.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        for logger, level in zip(loggers, levels, strict=True):
+            logger.setLevel(level)
+        if had_bars:
+            transformers.logging.enable_progress_bar()

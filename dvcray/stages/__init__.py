@@ -1,1 +1,0 @@
-"""The parts that schedule work on Ray."""

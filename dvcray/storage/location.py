@@ -1,0 +1,188 @@
+"""A file or folder that may be local or on `s3://`."""
+
+import errno
+import io
+import os
+import re
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from tempfile import gettempdir
+from typing import Any, BinaryIO, Self
+
+from pyarrow import fs
+
+from dvcray.errors import InputError
+
+PathLike = str | os.PathLike[str]
+_S3 = "s3://"
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+def is_mlflow_uri(model: PathLike) -> bool:
+    return os.fspath(model).startswith(("models:/", "runs:/"))
+
+
+@cache
+def _s3() -> fs.FileSystem:
+    return fs.S3FileSystem(endpoint_override=os.environ.get("AWS_ENDPOINT_URL"))
+
+
+@dataclass(frozen=True, order=True)
+class Location:
+    """An absolute path or URI, so it means the same in every process. Make one with `of`."""
+
+    uri: str
+
+    @classmethod
+    def of(cls, where: PathLike) -> Self:
+        text = os.fspath(where)
+        if re.match(r"\w+://[^/]*(:.*@|@)", text):
+            raise InputError(
+                "a URI holds credentials, which would be logged and stored; take them out, and "
+                "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
+            )
+        if text.startswith(_S3):
+            return cls(text.rstrip("/"))
+        if "://" in text:
+            raise InputError(
+                f"{text.partition('?')[0]}: only local paths and s3:// URIs can be used"
+            )
+        return cls(os.path.abspath(os.path.expanduser(text)))
+
+    def __fspath__(self) -> str:
+        return self.uri
+
+    def __str__(self) -> str:
+        return self.uri
+
+    def __truediv__(self, name: str) -> "Location":
+        return Location(f"{self.uri.rstrip('/')}/{name}")
+
+    @property
+    def is_local(self) -> bool:
+        return not self.uri.startswith(_S3)
+
+    @property
+    def filesystem(self) -> fs.FileSystem:
+        return fs.LocalFileSystem() if self.is_local else _s3()
+
+    @property
+    def path(self) -> str:
+        """The path within `filesystem`."""
+        return self.uri.removeprefix(_S3)
+
+    @property
+    def name(self) -> str:
+        return self.uri.rpartition("/")[2]
+
+    def info(self) -> fs.FileInfo:
+        with self._explained("reached"):
+            return self.filesystem.get_file_info(self.path)
+
+    def is_file(self) -> bool:
+        return bool(self.info().type == fs.FileType.File)
+
+    def is_folder(self) -> bool:
+        return bool(self.info().type == fs.FileType.Directory)
+
+    def children(self, recursive: bool = False) -> list[tuple["Location", fs.FileInfo]]:
+        """What a folder holds, in order of path. A missing folder holds nothing."""
+        selector = fs.FileSelector(self.path, allow_not_found=True, recursive=recursive)
+        scheme = "" if self.is_local else _S3
+        with self._explained("listed"):
+            found = sorted(self.filesystem.get_file_info(selector), key=lambda info: info.path)
+        return [(Location(scheme + info.path), info) for info in found]
+
+    def read_bytes(self, max_bytes: int | None = None) -> bytes:
+        with self._explained("read"):
+            info = self.info()
+            if info.type == fs.FileType.NotFound:
+                raise InputError(f"{self}: no such file")
+            if info.type == fs.FileType.Directory:
+                raise InputError(f"{self}: this is a folder, and a file is needed")
+            if max_bytes is not None and info.size > max_bytes:
+                unit, name = (2**20, "MiB") if max_bytes >= 2**20 else (2**10, "KiB")
+                raise InputError(
+                    f"{self}: {info.size:,} bytes is over the limit of {max_bytes / unit:,g} {name}"
+                )
+            with self.filesystem.open_input_stream(self.path, compression=None) as stream:
+                return bytes(stream.read())
+
+    def write_bytes(self, content: bytes) -> None:
+        with self.replacing() as file:
+            file.write(content)
+
+    @contextmanager
+    def replacing(self) -> Iterator[BinaryIO]:
+        """A draft that takes this file's place if the block ends well. Readers never see a part."""
+        folder = Path(self.path).parent if self.is_local else Path(gettempdir())
+        draft = folder / f".{uuid.uuid4().hex}.tmp"
+        with self._explained("written"):
+            folder.mkdir(parents=True, exist_ok=True)
+            file = _Draft(draft, self)
+        try:
+            yield file
+            with self._explained("written"):
+                # Or a power cut could leave the new name on bytes that were never written.
+                file.flush()
+                os.fsync(file.fileno())
+                file.close()
+                if self.is_local:
+                    draft.replace(Path(self.path))
+                else:
+                    fs.copy_files(str(draft), self.path, destination_filesystem=self.filesystem)
+        except OSError as error:
+            # The block's errors are its own, except a write straight to the draft's descriptor.
+            if error.errno in _NO_ROOM and error.filename is None:
+                raise InputError(f"{self}: cannot be written: {error.strerror}") from None
+            raise
+        finally:
+            # An error here would hide the one that ended the block.
+            with suppress(InputError, OSError):
+                file.close()
+            with suppress(OSError):
+                draft.unlink()
+
+    def copy_folder_to(self, destination: "Location", last: str = "") -> None:
+        """Copies every file. The one named `last` goes after the rest, as a sign of completion."""
+        found = self.children(recursive=True)
+        for file, info in sorted(found, key=lambda each: each[0] == self / last):
+            if info.type == fs.FileType.File:
+                name = file.uri.removeprefix(f"{self.uri}/")
+                (destination / name).write_bytes(file.read_bytes())
+
+    def delete(self) -> None:
+        """Remove a file or a whole folder, if it is there."""
+        if self.is_folder():
+            self.filesystem.delete_dir(self.path)
+        elif self.is_file():
+            self.filesystem.delete_file(self.path)
+
+    @contextmanager
+    def _explained(self, verb: str) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise InputError(f"{self}: cannot be {verb}: {error.strerror or error}") from None
+        except UnicodeError:
+            raise InputError(f"{self}: a name here is not valid UTF-8; rename it") from None
+
+
+class _Draft(io.BufferedWriter):
+    """A file whose failed writes name the file that it is to replace."""
+
+    def __init__(self, path: Path, target: Location) -> None:
+        super().__init__(io.FileIO(path, "w"))
+        self._target = target
+
+    def write(self, content: Any) -> int:
+        with self._target._explained("written"):
+            return super().write(content)
+
+    def flush(self) -> None:
+        with self._target._explained("written"):
+            super().flush()

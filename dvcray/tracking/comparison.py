@@ -1,0 +1,160 @@
+"""Scores a challenger and the champion on the same videos."""
+
+import logging
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from dvcray.config.validation import validate
+from dvcray.errors import InputError
+from dvcray.events import Event, match_ids
+from dvcray.features.table import FeatureTable
+from dvcray.metrics.language import ANY_LANGUAGE, is_english
+from dvcray.metrics.scorer import Scorer
+from dvcray.metrics.statistics import require_scores
+from dvcray.models.folder import TrainedModel, load_model
+from dvcray.models.seen import SeenVideos
+from dvcray.storage.location import PathLike
+from dvcray.tracking.aliases import Alias
+from dvcray.tracking.decisions import Evidence
+from dvcray.tracking.model_source import model_folder
+from dvcray.training.config import DataConfig
+from dvcray.training.splits import Videos, ids_in, load_splits, with_features
+
+log = logging.getLogger(__name__)
+
+Predict = Callable[[TrainedModel, FeatureTable, Sequence[str]], Iterable[tuple[str, list[Event]]]]
+
+MIN_VIDEOS = 5
+"""Luck wins on all of four videos one time in 16, and that would pass any bootstrap."""
+
+
+@dataclass(frozen=True)
+class _Version:
+    version: int
+    model: TrainedModel
+    seen: SeenVideos
+    table: FeatureTable
+
+    @classmethod
+    def load(cls, alias: Alias, version: int, table: FeatureTable, is_champion: bool) -> Self:
+        uri = f"models:/{alias.model}/{version}"
+        with model_folder(uri) as folder:
+            model, seen = load_model(folder), SeenVideos.read(folder)
+        if model.card.spec.needs_segments:
+            raise InputError(f"{uri} only describes given segments")
+        try:
+            model.card.features.require_match(table.spec, f"{table.location}, for {uri}")
+        except InputError:
+            # When the challenger brings a new backbone, the champion reads its own features.
+            if not is_champion:
+                raise
+            table = FeatureTable.open(_data_of(alias, version).features or table.location)
+            model.card.features.require_match(table.spec, f"{table.location}, for {uri}")
+        return cls(version, model, seen, table)
+
+    def ids_for(self, ids: Sequence[str]) -> list[str]:
+        found = match_ids(ids, self.table.durations)
+        if len(found) < len(ids):
+            raise InputError(
+                f"version {self.version} needs the features in {self.table.location}, which lacks "
+                f"{len(ids) - len(found):,} of the {len(ids):,} videos; extract them into it"
+            )
+        return list(found.values())
+
+    def leaks(self, ids: Sequence[str]) -> Iterator[str]:
+        uses = {"was trained on": self.seen.trained_on, "was selected on": self.seen.selected_on}
+        for use, seen in uses.items():
+            if shared := match_ids(ids, seen):
+                yield (
+                    f"version {self.version} {use} {len(shared):,} of these {len(ids):,} videos, "
+                    "so its score is too high"
+                )
+
+
+@dataclass(frozen=True)
+class ModelComparison:
+    versions: Sequence[_Version]
+    """The challenger, then any champion."""
+    ids: Sequence[str]
+    scorer: Scorer
+    names: Sequence[str]
+    """The scores whose sum decides."""
+
+    @classmethod
+    def of(
+        cls,
+        alias: Alias,
+        version: int,
+        champion: int | None,
+        references: Sequence[PathLike],
+        features: PathLike | None,
+        names: Sequence[str],
+    ) -> Self:
+        videos: Sequence[Videos]
+        if references:
+            table = FeatureTable.open(features or _data_of(alias, version).features or "")
+            videos = [with_features(file, table) for file in references]
+        else:
+            data = _data_of(alias, version)
+            splits = load_splits(replace(data, features=str(features or data.features)))
+            table, videos = splits.table, splits.test or splits.val
+        ids = ids_in(videos)
+        versions = [_Version.load(alias, version, table, is_champion=False)]
+        if champion is not None:
+            versions.append(_Version.load(alias, champion, table, is_champion=True))
+            versions[-1].ids_for(ids)
+            if len(ids) < MIN_VIDEOS:
+                raise InputError(f"{len(ids)} videos cannot show a gain; it takes {MIN_VIDEOS}")
+        sentences = [e.sentence for each in videos for video in each.values() for e in video.events]
+        if not set(names) <= set(ANY_LANGUAGE) and not is_english(sentences):
+            raise InputError(
+                f"{'+'.join(names)} is for English, and these captions are not; use --metric f1"
+            )
+        return cls(versions, ids, Scorer(videos), names)
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return tuple(leak for each in self.versions for leak in each.leaks(self.ids))
+
+    def recall(self, decisions: Sequence[dict[str, Any]], champion: int | None) -> Evidence | None:
+        """Finds the evidence of an earlier decision, if it came from this very comparison."""
+        terms = self._terms()
+        for decision in reversed(decisions):
+            evidence = decision["evidence"] or {}
+            if decision["rival"] == champion and terms.items() <= evidence.items():
+                log.info("These versions have already been scored on these videos")
+                return validate(Evidence, evidence, "the recorded evidence")
+        return None
+
+    def run(self, predict: Predict) -> Evidence:
+        statistics = []
+        for each in self.versions:
+            log.info(f"Scoring version {each.version} on {len(self.ids):,} videos")
+            events = predict(each.model, each.table, each.ids_for(self.ids))
+            statistics.append(self.scorer.statistics(dict(events)))
+        results = [self.scorer.aggregate(each).scores for each in statistics]
+        for scores in results:
+            require_scores(scores, self.names)
+        score, *champion_score = (sum(scores[name] for name in self.names) for scores in results)
+        own, *others = statistics
+        return Evidence(
+            **self._terms(),
+            num_videos=len(self.ids),
+            score=score,
+            rival_score=champion_score[0] if others else None,
+            gain=self.scorer.compare_sum(others[0], own, self.names) if others else None,
+            warnings=self.warnings,
+        )
+
+    def _terms(self) -> dict[str, str]:
+        tables = (each.table.fingerprint(each.ids_for(self.ids)) for each in self.versions)
+        return {
+            "metric": "+".join(self.names),
+            "signature": str(self.scorer.signature),
+            "features_fingerprint": " ".join(tables),
+        }
+
+
+def _data_of(alias: Alias, version: int) -> DataConfig:
+    return validate(DataConfig, alias.data_of(version), f"the config of version {version}")

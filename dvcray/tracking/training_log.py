@@ -1,0 +1,103 @@
+"""Shows a run's reports to the user, and records its epochs in MLflow."""
+
+import logging
+from collections.abc import Sequence
+from contextlib import ExitStack
+
+import dvcray
+from dvcray.outputs.scores import headline
+from dvcray.runtime.progress import Progress
+from dvcray.tracking.backlog import Backlog
+from dvcray.tracking.run import TrackedRun
+from dvcray.training.config import RunConfig
+from dvcray.training.history import EpochProgress, EpochRecord, Report, RunState
+from dvcray.training.inputs import RunInputs
+from dvcray.training.runs import RunFolder
+
+log = logging.getLogger(__name__)
+
+
+def run_tags(inputs: RunInputs, folder: RunFolder) -> dict[str, str]:
+    return {
+        "dvcray.version": dvcray.__version__,
+        "dvcray.data_fingerprint": inputs.fingerprint,
+        "dvcray.features": str(inputs.splits.table.spec),
+        "dvcray.storage": str(folder.location),
+    }
+
+
+def record_epochs(
+    run: TrackedRun, config: RunConfig, history: Sequence[EpochRecord], prefix: str = ""
+) -> None:
+    """Records the epochs that MLflow lacks, those of a driver that was cut off included."""
+    num_recorded = run.last_step(f"{prefix}train/epoch")
+    for step, record in enumerate(history[num_recorded:], num_recorded + 1):
+        scores = record.evaluation.scores if record.evaluation else {}
+        sections = {"train": record.metrics | {"epoch": record.epoch}, "val": scores}
+        if config.spec.has_several_phases:
+            # MLflow groups its charts by prefix, so each phase gets a section of its own.
+            sections[record.phase] = sections["train"] | scores
+        run.log_metrics(
+            {f"{prefix}{name}/{k}": v for name, each in sections.items() for k, v in each.items()},
+            step,
+        )
+
+
+def record_outcome(run: TrackedRun, config: RunConfig, state: RunState) -> None:
+    record_epochs(run, config, state.history)
+    best, evaluation = state.best()
+    summary = {f"best/{name}": score for name, score in evaluation.scores.items()}
+    if state.test:
+        summary |= {f"test/{name}": score for name, score in state.test.scores.items()}
+    run.log_metrics(summary | {"best/epoch": best.epoch}, len(state.history))
+    run.set_tag("dvcray.score_signature", evaluation.signature)
+
+
+class TrainingLog:
+    def __init__(
+        self, run: TrackedRun, config: RunConfig, state: RunState, backlog: Backlog
+    ) -> None:
+        self._run, self._config, self._backlog = run, config, backlog
+        self.state = state
+        """The latest that the workers have reported."""
+        self._open = ExitStack()
+        self._progress: Progress | None = None
+        self._num_videos_done = 0
+
+    def show(self, report: Report) -> None:
+        if isinstance(report, EpochProgress):
+            self._advance(report)
+            return
+        new, self.state = report.history[len(self.state.history) :], report
+        for record in new:
+            log.info(_summary(record, self._config))
+            if record.epoch == record.num_epochs:
+                self.close()
+        self._backlog.put("epochs", lambda: record_epochs(self._run, self._config, report.history))
+
+    def close(self) -> None:
+        self._open.close()
+        self._progress = None
+
+    def _advance(self, report: EpochProgress) -> None:
+        """Moves one bar for the whole phase, so that the time left is more than an epoch's."""
+        done = (report.epoch - 1) * report.num_videos + report.num_videos_done
+        if self._progress is None:
+            total = report.num_epochs * report.num_videos
+            self._progress = self._open.enter_context(Progress("Training", total, done=done))
+        else:
+            self._progress.advance(done - self._num_videos_done)
+        self._num_videos_done = done
+
+
+def _summary(record: EpochRecord, config: RunConfig) -> str:
+    title = f"{record.phase.title()} epoch" if config.spec.has_several_phases else "Epoch"
+    parts = [
+        f"{title} {record.epoch:>{len(str(record.num_epochs))}}/{record.num_epochs}",
+        f"loss {record.metrics['loss_total']:6.3f}",
+        f"{record.metrics['videos_per_second']:5.1f} videos/s",
+    ]
+    parts += config.spec.epoch_summary(record.metrics)
+    if record.evaluation:
+        parts.append(headline(record.evaluation.scores))
+    return "  ".join(parts + ["best"] * record.is_best)

@@ -1,0 +1,41 @@
+"""Turns a finished run's best checkpoint into a model folder."""
+
+from pathlib import Path
+
+import dvcray
+from dvcray.models.card import ModelCard, WindowSizes
+from dvcray.models.folder import BACKBONE_FOLDER, checksum_backbone, save_model
+from dvcray.storage.location import Location
+from dvcray.training.checkpoints import Checkpoints
+from dvcray.training.history import RunState
+from dvcray.training.inputs import RunInputs
+
+
+def write_model(
+    inputs: RunInputs, checkpoints: Checkpoints, state: RunState, folder: Location
+) -> ModelCard:
+    config, splits = inputs.config, inputs.splits
+    best, evaluation = state.best()
+    card = ModelCard(
+        name=config.name,
+        dvcray_version=dvcray.__version__,
+        model=config.model,
+        features=splits.table.spec,
+        scores=evaluation.scores,
+        score_signature=evaluation.signature,
+        data_fingerprint=inputs.fingerprint,
+        num_training_videos=len(splits.train),
+        vocabulary=splits.vocabulary.words if config.spec.writes_captions else (),
+        tuner=inputs.tuner.network.config if inputs.tuner else None,
+        windows=WindowSizes.fitting([splits.table.durations[key] for key in splits.train]),
+    )
+    save_model(folder, card, config.spec.stored_weights(checkpoints.weights(best)), inputs.seen)
+    return card
+
+
+def add_backbone(card: ModelCard, folder: Path) -> None:
+    """Bundles the model's image backbone, so that captioning downloads nothing."""
+    from dvcray.video.featurizer import bundle_backbone
+
+    bundle_backbone(card.features, folder / BACKBONE_FOLDER)
+    checksum_backbone(Location.of(folder))

@@ -1,0 +1,1 @@
+"""Two kinds of model for dvcray, which use its public API alone."""

@@ -1,0 +1,105 @@
+import json
+
+import pytest
+
+import dvcray
+from dvcray import InputError
+from dvcray.metrics.results import Difference
+from dvcray.tracking.aliases import Alias
+from dvcray.tracking.decisions import Evidence, weigh
+from dvcray.tracking.store import connect
+from tests.in_process import without_ray
+from tests.toy_set import NO_DROPOUT, ToySet
+
+POOR, GOOD = 1, 2
+
+
+@pytest.fixture(scope="module")
+def toy(tmp_path_factory):
+    """Registers a poor and a good version of `judged`."""
+    toy = ToySet.make(tmp_path_factory.mktemp("toy"), train=24, test=12)
+    for epochs in (1, 25):
+        changes = {"name": "judged", "data.test": toy.folder / "test.json"}
+        changes |= {"trainer.epochs": epochs, "trainer.validate_every": epochs}
+        with without_ray():
+            dvcray.train("small/pdvc", toy.overrides(NO_DROPOUT | changes))
+    return toy
+
+
+def holder(alias):
+    return connect().get_registered_model("judged").aliases.get(alias)
+
+
+def test_the_better_version_is_promoted_and_the_worse_refused(toy, no_ray, run_cli):
+    first = dvcray.promote("judged", POOR)
+    assert (first.outcome, first.rival, first.evidence.num_videos) == ("promoted", None, 12)
+    assert not first.evidence.warnings
+
+    assert dvcray.promote("judged", GOOD, minimum=999).outcome == "refused"
+    assert dvcray.promote("judged", GOOD, dry_run=True).outcome == "promoted"
+    assert holder("champion") == POOR
+    better = dvcray.promote("judged", GOOD)
+    assert better.evidence.rival_score == pytest.approx(first.evidence.score)
+    assert better.evidence.gain.difference == pytest.approx(
+        better.evidence.score - first.evidence.score
+    )
+    assert dvcray.promote("judged", GOOD).outcome == "unchanged"
+    recorded = Alias("judged", "champion").decisions(GOOD)
+    assert [decision["outcome"] for decision in recorded] == ["refused", "promoted"]
+    assert recorded[-1] == json.loads(json.dumps(better.to_json()))
+
+    worse = dvcray.promote("judged", POOR, references=toy.folder / "val.json", metric="cider")
+    assert (worse.outcome, holder("champion")) == ("refused", GOOD)
+    assert "version 1 was selected on 5 of these 5 videos" in worse.evidence.warnings[0]
+    options = ["--version", POOR, "--references", toy.folder / "val.json", "--metric", "cider"]
+    done = run_cli("promote", "judged", *options)
+    assert (done.returncode, done.stdout) == (3, f"{worse}\n")
+    assert run_cli("promote", "judged", *options, "--force").returncode == 0
+    assert holder("champion") == POOR
+
+
+def test_rollback_walks_back_through_the_holders(toy):
+    connect().set_registered_model_alias("judged", "staging", POOR)
+    for version in (GOOD, POOR):
+        forced = dvcray.promote("judged", version, alias="staging", features="absent", force=True)
+        assert (forced.forced, forced.evidence) == (True, None)
+    assert dvcray.rollback("judged", alias="staging", dry_run=True).version == GOOD
+    assert holder("staging") == POOR
+    for version in (GOOD, POOR):
+        assert dvcray.rollback("judged", alias="staging").version == holder("staging") == version
+    with pytest.raises(InputError, match="no earlier holder"):
+        dvcray.rollback("judged", alias="staging")
+    again = dvcray.promote("judged", GOOD, alias="staging")
+    assert (again.outcome, holder("staging")) == ("refused", POOR)
+    assert "it was rolled back" in again.reason
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"name": "nobody"}, "the model 'nobody'"),
+        ({"version": 9}, "version 9 of 'judged'"),
+        ({"alias": "latest"}, "is reserved"),
+        ({"alias": "a b"}, "Invalid alias"),
+        ({"metric": "beauty"}, "'beauty' is not one of"),
+        ({"minimum": float("nan")}, "must be a number"),
+    ],
+)
+def test_bad_requests_are_refused_before_any_scoring(toy, changes, cause):
+    with pytest.raises(InputError, match=cause):
+        dvcray.promote(**{"name": "judged", "version": GOOD, "alias": "new"} | changes)
+
+
+def test_an_alias_that_moved_during_the_scoring_is_left_alone(toy):
+    connect().set_registered_model_alias("judged", "raced", POOR)
+    with pytest.raises(InputError, match="moved in the meantime"):
+        Alias("judged", "raced").move([], [GOOD])
+
+
+@pytest.mark.parametrize(
+    ("low", "minimum", "earned"),
+    [(0.1, None, True), (0, None, False), (0.1, 12, True), (0.1, 13, False)],
+)
+def test_a_gain_must_be_beyond_chance_and_reach_the_minimum(low, minimum, earned):
+    evidence = Evidence("meteor", "", "", 50, 12.0, 10.0, Difference(2.0, low, 4.0, 0.04))
+    assert weigh(evidence, 1, minimum)[0] == earned

@@ -1,0 +1,92 @@
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+import ray
+from ray._raylet import GCS_AUTOSCALER_CLUSTER_CONFIG_KEY, GCS_AUTOSCALER_STATE_NAMESPACE
+from ray.core.generated.autoscaler_pb2 import ClusterConfig
+from ray.experimental import internal_kv
+
+from dvcray import InputError
+from dvcray.distributed.nodes import require_shared
+from dvcray.distributed.planning import plan_workers
+from dvcray.storage.location import Location
+
+
+def test_an_embedded_ray_is_private_and_leaves_the_process_as_it_was(ray_cluster):
+    assert [node["NodeManagerAddress"] for node in ray.nodes()] == ["127.0.0.1"]
+    assert ray.get(ray.remote(lambda: os.environ["HOME"]).remote()) == str(Path.home())
+    assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+    # Only this file keeps the head from asking the clouds' metadata addresses where it is.
+    [head] = [child for child in psutil.Process().children() if child.name() == "gcs_server"]
+    assert (Path(head.environ()["HOME"]) / "ray_bootstrap_config.yaml").read_text() == "{}"
+    assert head.environ()["RAY_USAGE_STATS_ENABLED"] == "0"
+
+
+TWO_SESSIONS = """
+import os, time, ray
+from pathlib import Path
+from dvcray.distributed.session import ray_session
+from ray._raylet import AuthenticationTokenLoader
+
+def settings():
+    return {name: value for name, value in os.environ.items() if "RAY_" in name or name == "HOME"}
+
+def warn_driver():
+    '''As a raylet does, of too many processes for instance. Then it waits for the log.'''
+    worker = ray._private.worker.global_worker
+    ray._private.utils.publish_error_to_driver("any", "from Ray", worker.gcs_client)
+    newest = max(Path(os.environ["DVCRAY_WORKSPACE"]).glob(f"logs/*-{os.getpid()}.log"))
+    deadline = time.monotonic() + 30
+    while "from Ray" not in newest.read_text():
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+
+before = settings()
+for _ in range(2):
+    with ray_session():
+        assert ray.get(ray.remote(lambda: 1).remote()) == 1
+        warn_driver()
+    assert settings() == before, settings()
+assert ray._private.ray_constants.ENABLE_RAY_CLUSTER
+os.environ["RAY_AUTH_TOKEN"] = "of-my-cluster"
+assert AuthenticationTokenLoader.instance().get_raw_token() == "of-my-cluster"
+"""
+
+
+@pytest.mark.ray
+def test_an_embedded_ray_prints_no_warning_among_results_and_takes_its_token_with_it():
+    clean = {name: value for name, value in os.environ.items() if not name.startswith("RAY_")}
+    done = subprocess.run([sys.executable, "-c", TWO_SESSIONS], env=clean, capture_output=True)
+    assert (done.returncode, done.stdout) == (0, b""), done.stderr.decode()
+
+
+def test_workers_always_leave_ray_data_a_cpu(ray_cluster):
+    for count in (None, 1, 2):
+        plan = plan_workers("cpu", count)
+        assert plan.num_workers * plan.cpus_per_worker <= ray.cluster_resources()["CPU"] - 1
+
+
+@pytest.fixture
+def gpus_at_zero(ray_cluster):
+    """Tells Ray what an autoscaler would: a head, and up to three nodes of four GPUs."""
+    config = ClusterConfig()
+    config.node_group_configs.add(name="head", max_count=1)
+    config.node_group_configs.add(name="gpu", max_count=3, resources={"CPU": 32, "GPU": 4})
+    key, space = GCS_AUTOSCALER_CLUSTER_CONFIG_KEY, GCS_AUTOSCALER_STATE_NAMESPACE
+    internal_kv._internal_kv_put(key, config.SerializeToString(), namespace=space)
+    yield
+    internal_kv._internal_kv_del(key, namespace=space)
+
+
+def test_an_autoscaling_cluster_is_judged_by_its_maximum(gpus_at_zero):
+    plan = plan_workers("auto", None)
+    assert (plan.device, plan.num_workers) == ("cuda", 12)
+    with pytest.raises(InputError, match="the GPUs hold 12"):
+        plan_workers("cuda", 13)
+    with pytest.raises(InputError, match="the cluster will add others"):
+        require_shared({"data.features": [Location.of("/")]}, {})
