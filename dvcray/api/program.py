@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from tqdm.contrib.logging import logging_redirect_tqdm
 
 from dvcray.errors import DvcrayError
-from dvcray.runtime.interrupts import catch_interrupts, raise_if_interrupted
+from dvcray.runtime.interrupts import INTERRUPTED_STATUS, catch_interrupts, raise_if_interrupted
 from dvcray.runtime.terminal import reserve_stderr
 
 
@@ -44,4 +44,4 @@ def program() -> Iterator[None]:
         log.error(error)
         sys.exit(2)
     except KeyboardInterrupt:
-        sys.exit(130)
+        sys.exit(INTERRUPTED_STATUS)

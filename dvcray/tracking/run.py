@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from mlflow import MlflowClient
-from mlflow.entities import Metric, Param
+from mlflow.entities import Metric, Param, Run
 from mlflow.exceptions import MlflowException
 
 from dvcray.storage.lock import LockLostError
@@ -45,9 +45,13 @@ class TrackedRun:
         tags: Mapping[str, str],
         as_params: bool = True,
     ) -> Self:
+        """Makes a run. A child that a killed driver made, and never noted, is taken up instead."""
         client = connect(create=True)
         with explained(f"experiment {experiment!r}"):
-            run = client.create_run(_experiment_id(client, experiment), None, dict(tags), name)
+            experiment_id = _experiment_id(client, experiment)
+            run = _child_with(client, experiment_id, tags) or client.create_run(
+                experiment_id, None, dict(tags), name
+            )
             client.log_dict(run.info.run_id, json.loads(json.dumps(config)), "config.yaml")
         tracked = cls(client, run.info.run_id)
         if as_params:
@@ -97,6 +101,14 @@ class TrackedRun:
 
     def log_folder(self, folder: Path) -> None:
         self.client.log_artifacts(self.id, str(folder))
+
+
+def _child_with(client: MlflowClient, experiment_id: str, tags: Mapping[str, str]) -> Run | None:
+    if not (parent := tags.get("mlflow.parentRunId")):
+        return None
+    query = f"tags.mlflow.parentRunId = '{parent}' and attributes.status = 'RUNNING'"
+    children = client.search_runs([experiment_id], query)
+    return next((run for run in children if tags.items() <= run.data.tags.items()), None)
 
 
 def _experiment_id(client: MlflowClient, name: str) -> str:
