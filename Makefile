@@ -2,7 +2,7 @@ PYTHON ?= python3
 CONDA ?= micromamba
 BIN := .venv/bin
 PARALLEL ?= --numprocesses 2 --dist loadfile
-WEED := .venv/seaweedfs/bin/weed
+WEED := .venv/programs/bin/weed
 
 .PHONY: install demo test test-quick test-cluster cluster lint benchmarks pins
 
@@ -30,8 +30,8 @@ cluster: install $(WEED)
 	$(BIN)/python infra/local_cluster.py dvcray-cluster
 
 $(WEED): | .venv/installed
-	@command -v $(CONDA) >/dev/null || { echo "SeaweedFS comes from conda-forge: install micromamba, or pass CONDA=conda"; exit 1; }
-	$(CONDA) create --quiet --yes --prefix $(CURDIR)/.venv/seaweedfs --override-channels --channel conda-forge seaweedfs=4.18
+	@command -v $(CONDA) >/dev/null || { echo "SeaweedFS and Compose come from conda-forge: install micromamba, or pass CONDA=conda"; exit 1; }
+	$(CONDA) create --quiet --yes --prefix $(CURDIR)/.venv/programs --override-channels --channel conda-forge seaweedfs=4.18 docker-compose
 
 lint: install
 	$(BIN)/ruff check .

@@ -26,6 +26,7 @@ __all__ = [
     "caption",
     "compare",
     "demo",
+    "doctor",
     "evaluate",
     "extract",
     "ground",
@@ -47,6 +48,7 @@ _HOMES = {
     "caption": "api.caption",
     "compare": "api.compare",
     "demo": "api.demo",
+    "doctor": "api.doctor",
     "evaluate": "api.evaluate",
     "extract": "api.extract",
     "ground": "api.ground",
@@ -79,6 +81,7 @@ if TYPE_CHECKING:
     from dvcray.api.caption import caption
     from dvcray.api.compare import compare
     from dvcray.api.demo import demo
+    from dvcray.api.doctor import doctor
     from dvcray.api.evaluate import evaluate
     from dvcray.api.extract import extract
     from dvcray.api.ground import ground

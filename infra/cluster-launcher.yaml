@@ -1,29 +1,53 @@
-# For `ray up` on AWS. Fill in REGISTRY, PROFILE (an instance profile that may use the bucket) and
-# MLFLOW_HOST. Reach the cluster through `ray dashboard`, which tunnels over SSH.
+# For `ray up` on AWS. Reach the cluster through `ray dashboard`, which tunnels over SSH. Fill in:
+#   REGISTRY        an ECR registry, such as ACCOUNT.dkr.ecr.us-east-1.amazonaws.com
+#   IMAGE_ID        an image with Docker, NVIDIA's container toolkit and a driver of 580 or newer, such
+#                   as the Deep Learning Base AMI. Ray's own choice predates CUDA 13
+#   WORKER_PROFILE  an instance profile that may use the bucket and pull from the registry
+#   HEAD_PROFILE    the same, which may also manage EC2 instances, with iam:PassRole for the workers' role
+#   MLFLOW_HOST
 cluster_name: dvcray
-max_workers: 8
+max_workers: 6
 idle_timeout_minutes: 5
 provider: {type: aws, region: us-east-1, cache_stopped_nodes: false}
 auth: {ssh_user: ubuntu}
 docker:
   image: REGISTRY/dvcray:0.1.0
   container_name: dvcray
-  run_options: ["--env MLFLOW_TRACKING_URI=http://MLFLOW_HOST:5000", "--ulimit nofile=65536:65536"]
+  run_options:
+    - --env MLFLOW_TRACKING_URI=http://MLFLOW_HOST:5000
+    # Keep it in step with the node types below.
+    - '--env DVCRAY_CLUSTER="[{nodes: 2, cpus: 48, gpus: 4}, {nodes: 4, cpus: 16}]"'
+    - --ulimit nofile=65536:65536
 head_node_type: head
 available_node_types:
   head:
     resources: {CPU: 0}
-    node_config: {InstanceType: m6i.xlarge}
+    node_config:
+      InstanceType: m6i.xlarge
+      IamInstanceProfile: {Name: HEAD_PROFILE}
+      ImageId: IMAGE_ID
+      BlockDeviceMappings: &disk [{DeviceName: /dev/sda1, Ebs: {VolumeSize: 200, VolumeType: gp3}}]
   gpu:
-    resources: {CPU: 16, GPU: 1}
+    resources: {CPU: 48, GPU: 4}
     min_workers: 0
-    max_workers: 4
-    node_config: {InstanceType: g6.4xlarge, IamInstanceProfile: {Name: PROFILE}}
+    max_workers: 2
+    node_config:
+      InstanceType: g6.12xlarge
+      IamInstanceProfile: {Name: WORKER_PROFILE}
+      ImageId: IMAGE_ID
+      BlockDeviceMappings: *disk
   cpu:
     resources: {CPU: 16}
     min_workers: 0
     max_workers: 4
-    node_config: {InstanceType: c6i.4xlarge, IamInstanceProfile: {Name: PROFILE}}
+    node_config:
+      InstanceType: c6i.4xlarge
+      IamInstanceProfile: {Name: WORKER_PROFILE}
+      ImageId: IMAGE_ID
+      BlockDeviceMappings: *disk
+# These run on the host, before the image is pulled.
+initialization_commands:
+  - aws ecr get-login-password --region us-east-1 | docker login --username AWS --password-stdin REGISTRY
 # The image has everything.
 setup_commands: []
 head_setup_commands: []

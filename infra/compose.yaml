@@ -1,7 +1,8 @@
 # MLflow, with PostgreSQL for its records and SeaweedFS for its artifacts:
 #   docker compose --file infra/compose.yaml up --detach
 # MLflow has no login, so it listens on 127.0.0.1 unless LISTEN names an address on a private
-# network. Then ALLOWED_HOSTS must list the names under which clients reach it.
+# network. Then ALLOWED_HOSTS must list the names under which clients reach it, and
+# ALLOWED_ORIGINS the addresses at which browsers open its pages, such as http://mlflow.example:5000.
 x-s3: &s3
   AWS_ACCESS_KEY_ID: ${AWS_ACCESS_KEY_ID:?}
   AWS_SECRET_ACCESS_KEY: ${AWS_SECRET_ACCESS_KEY:?}
@@ -42,6 +43,7 @@ services:
       --backend-store-uri postgresql+psycopg2://mlflow@postgres/mlflow
       --artifacts-destination s3://dvcray/mlflow
       --allowed-hosts ${ALLOWED_HOSTS:-localhost:5000,127.0.0.1:5000}
+      --cors-allowed-origins ${ALLOWED_ORIGINS:-http://localhost:5000}
     environment:
       <<: *s3
       AWS_ENDPOINT_URL: http://s3:8333

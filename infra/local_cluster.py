@@ -1,10 +1,10 @@
-"""A small real cluster on this machine: two Ray nodes, an MLflow server and an S3 server.
+"""A small real cluster on this machine: Ray under its own autoscaler, MLflow and an S3 server.
 
     make cluster
 
-It runs until Ctrl-C, and keeps its data in the folder that it is given. Linux only, since the
-nodes take the addresses 127.0.0.2 and 127.0.0.3. Some of Ray's ports listen on every interface
-when it has several nodes, so a fresh token guards them.
+The head has no CPUs, and worker nodes are processes that come when a job asks for them. One group
+claims a GPU that it may not have. It runs until Ctrl-C, listens on loopback alone, and keeps its
+data in the folder that it is given.
 """
 
 import argparse
@@ -29,24 +29,27 @@ import botocore.config
 import psutil
 
 BUCKET = "dvcray"
-HEAD, WORKER = "127.0.0.2", "127.0.0.3"
+GROUPS = {"cpu": {"nodes": 2, "cpus": 2}, "gpu": {"nodes": 1, "cpus": 1, "gpus": 1}}
+_HEAD_ID = "f" * 51 + "00000"
+_PROVIDER = "ray.autoscaler._private.fake_multi_node.node_provider.FakeMultiNodeProvider"
 _BIN = Path(sys.executable).parent
-_WEED = _BIN.parent / "seaweedfs" / "bin" / "weed"
+_WEED = _BIN.parent / "programs" / "bin" / "weed"
 _START_SECONDS = 180
 
 
 class LocalCluster:
-    def __init__(self, folder: Path, cpus_per_node: int = 2) -> None:
-        self.folder, self._cpus = folder.absolute(), cpus_per_node
+    def __init__(self, folder: Path, keeps_data: bool = True) -> None:
+        self.folder, self._keeps_data = folder.absolute(), keeps_data
         self.processes: dict[str, psutil.Popen] = {}
         self._ports = _free_ports(
-            *("gcs", "jobs", "client", "mlflow", "s3", "s3.grpc"),
+            *("gcs", "jobs", "agent", "client", "mlflow", "s3", "s3.grpc"),
             *("master", "master.grpc", "volume", "volume.grpc", "filer", "filer.grpc"),
         )
         # Ray's sockets need short paths.
         self._scratch = tempfile.TemporaryDirectory(prefix="ray-", ignore_cleanup_errors=True)
         self.environment = {
-            "RAY_API_SERVER_ADDRESS": f"http://{HEAD}:{self._ports['jobs']}",
+            "RAY_API_SERVER_ADDRESS": f"http://127.0.0.1:{self._ports['jobs']}",
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
             "RAY_AUTH_MODE": "token",
             "RAY_AUTH_TOKEN": secrets.token_hex(32),
             "MLFLOW_TRACKING_URI": f"http://127.0.0.1:{self._ports['mlflow']}",
@@ -65,8 +68,7 @@ class LocalCluster:
             self.start_s3()
             self.start_mlflow()
             self.start_head()
-            self.start_worker()
-            self._wait_for("s3", lambda: self.s3().list_buckets())
+            self.wait_for_s3()
             if BUCKET not in [bucket["Name"] for bucket in self.s3().list_buckets()["Buckets"]]:
                 self.s3().create_bucket(Bucket=BUCKET)
             self.wait_for_mlflow()
@@ -77,7 +79,7 @@ class LocalCluster:
 
     def __exit__(self, *_: object) -> None:
         for name in reversed(list(self.processes)):
-            self.end(name, grace_seconds=15 if name in ("s3", "mlflow") else 0)
+            self.end(name, grace_seconds=15 if self._keeps_data and name != "head" else 0)
         self._scratch.cleanup()
 
     def s3(self):  # type: ignore[no-untyped-def]
@@ -117,6 +119,9 @@ class LocalCluster:
         options += ["-master.volumeSizeLimitMB=256", "-master.raftHashicorp=false"]
         self._start("s3", [str(_WEED), "server", *options])
 
+    def wait_for_s3(self) -> None:
+        self._wait_for("s3", lambda: self.s3().list_buckets())
+
     def start_mlflow(self) -> None:
         options = ["--backend-store-uri", f"sqlite:///{self.folder}/mlflow.db", "--workers", "1"]
         options += ["--artifacts-destination", f"s3://{BUCKET}/mlflow"]
@@ -128,18 +133,64 @@ class LocalCluster:
         health = f"{self.environment['MLFLOW_TRACKING_URI']}/health"
         self._wait_for("mlflow", lambda: urllib.request.urlopen(health, timeout=5).close())
 
-    def start_head(self) -> None:
-        options = ["--head", f"--port={self._ports['gcs']}", f"--dashboard-host={HEAD}"]
-        options += [f"--dashboard-port={self._ports['jobs']}", "--disable-usage-stats"]
-        self._start_node(
-            "head", HEAD, [*options, f"--ray-client-server-port={self._ports['client']}"]
-        )
+    def start_what_is_down(self) -> None:
+        for name, start in {"s3": self.start_s3, "mlflow": self.start_mlflow}.items():
+            if name not in self.processes:
+                start()
+        self.wait_for_s3()
+        self.wait_for_mlflow()
 
-    def start_worker(self) -> None:
-        self._start_node("worker", WORKER, [f"--address={HEAD}:{self._ports['gcs']}"])
+    def start_head(self) -> None:
+        home, ports = Path(self._scratch.name), self._ports
+        # Without this file in its home, a Ray head queries the clouds' metadata addresses.
+        (home / "ray_bootstrap_config.yaml").write_text("{}")
+        (home / "cluster.json").write_text(json.dumps(_autoscaling_config(self.address)))
+        environment = {
+            "HOME": str(home),
+            "XDG_CACHE_HOME": os.environ.get("XDG_CACHE_HOME") or str(Path.home() / ".cache"),
+            "DVCRAY_WORKSPACE": str(self.folder / "workspace"),
+            "RAY_USAGE_STATS_ENABLED": "0",
+            "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
+            "RAY_worker_niceness": "0",
+            "RAY_FAKE_CLUSTER": "1",
+            "RAY_enable_autoscaler_v2": "1",
+            "RAY_CLOUD_INSTANCE_ID": _HEAD_ID,
+            "RAY_OVERRIDE_NODE_ID_FOR_TESTING": _HEAD_ID,
+            "AUTOSCALER_UPDATE_INTERVAL_S": "1",
+            # A lost node is noticed in seconds, and one that is only busy is not taken for lost.
+            "RAY_health_check_period_ms": "1000",
+            "RAY_health_check_failure_threshold": "3",
+        }
+        options = ["--head", "--num-cpus=0", "--num-gpus=0", f"--port={ports['gcs']}"]
+        options += [f"--dashboard-port={ports['jobs']}", "--disable-usage-stats"]
+        options += [f"--dashboard-agent-listen-port={ports['agent']}", f"--temp-dir={home}/ray"]
+        options += [f"--ray-client-server-port={ports['client']}", f"--object-store-memory={2**29}"]
+        options += [f"--autoscaling-config={home}/cluster.json"]
+        self._start("head", [str(_BIN / "ray"), "start", "--block", *options], environment)
+        log = self.folder / "head.log"
+        self._wait_for("head", lambda: log.read_text().index("Ray runtime started"))
+
+    @property
+    def address(self) -> str:
+        return f"127.0.0.1:{self._ports['gcs']}"
+
+    def worker_nodes(self) -> list[psutil.Process]:
+        """Lists the raylets that the autoscaler has started. Each is its node's root process."""
+        head, nodes = self.processes["head"], []
+        for process in head.children(recursive=True):
+            with suppress(psutil.NoSuchProcess):
+                is_alive = process.name() == "raylet" and process.status() != psutil.STATUS_ZOMBIE
+                nodes += [process] * (is_alive and process.ppid() != head.pid)
+        return nodes
+
+    def take_away(self, node: psutil.Process) -> None:
+        """Ends a worker node without warning, as a cloud does."""
+        for process in [node, *node.children(recursive=True)]:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
 
     def end(self, name: str, grace_seconds: float = 0) -> None:
-        """Ends a part with all that it started. With no grace, this is how a node dies."""
+        """Ends a part with all that it started."""
         process = self.processes.pop(name)
         family = [process]
         with suppress(psutil.NoSuchProcess):
@@ -151,31 +202,6 @@ class LocalCluster:
             with suppress(psutil.NoSuchProcess):
                 member.kill()
         process.wait()
-
-    def _start_node(self, name: str, address: str, options: list[str]) -> None:
-        home = Path(tempfile.mkdtemp(dir=self._scratch.name))
-        # Without this file in its home, a Ray head queries the clouds' metadata addresses.
-        (home / "ray_bootstrap_config.yaml").write_text("{}")
-        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-        environment = {
-            "HOME": str(home),
-            "XDG_CACHE_HOME": str(cache),
-            "RAY_USAGE_STATS_ENABLED": "0",
-            "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
-            "RAY_worker_niceness": "0",
-            "DVCRAY_WORKSPACE": str(self.folder / name),
-        }
-        first, agent = 20_000 + 1000 * (name == "worker"), _free_ports("agent")["agent"]
-        options += [
-            f"--node-ip-address={address}",
-            f"--num-cpus={self._cpus}",
-            f"--temp-dir={home}",
-        ]
-        options += [f"--min-worker-port={first}", f"--max-worker-port={first + 999}"]
-        options += [f"--dashboard-agent-listen-port={agent}", f"--object-store-memory={2**30}"]
-        self._start(name, [str(_BIN / "ray"), "start", "--block", *options], environment)
-        log = self.folder / f"{name}.log"
-        self._wait_for(name, lambda: log.read_text().index("Ray runtime started"))
 
     def _start(self, name: str, command: list[str], extra: dict[str, str] | None = None) -> None:
         inherited = {key: value for key, value in os.environ.items() if not key.startswith("RAY_")}
@@ -199,6 +225,35 @@ class LocalCluster:
                 return
             time.sleep(0.5)
         raise RuntimeError(f"{name} did not start; see {self.folder / name}.log")
+
+
+def _autoscaling_config(address: str) -> dict[str, object]:
+    types: dict[str, object] = {
+        name: {
+            "resources": {"CPU": group["cpus"], "object_store_memory": 2**29}
+            | ({"GPU": group["gpus"]} if "gpus" in group else {}),
+            "node_config": {},
+            "min_workers": 0,
+            "max_workers": group["nodes"],
+        }
+        for name, group in GROUPS.items()
+    }
+    types["ray.head.default"] = {"resources": {"CPU": 0}, "node_config": {}, "max_workers": 0}
+    provider = {"type": "external", "module": _PROVIDER, "gcs_address": address}
+    switches = "launch_multiple use_node_id_as_ip disable_node_updaters disable_launch_config_check"
+    commands = ["initialization", "setup", "head_setup", "worker_setup"]
+    commands += ["head_start_ray", "worker_start_ray"]
+    return {f"{name}_commands": [] for name in commands} | {
+        "cluster_name": "local",
+        "max_workers": sum(group["nodes"] for group in GROUPS.values()),
+        "idle_timeout_minutes": 5,
+        "provider": provider | {"head_node_id": _HEAD_ID} | dict.fromkeys(switches.split(), True),
+        "head_node_type": "ray.head.default",
+        "available_node_types": types,
+        "auth": {},
+        "file_mounts": {},
+        "cluster_synced_files": [],
+    }
 
 
 def _free_ports(*names: str) -> dict[str, int]:

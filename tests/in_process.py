@@ -34,7 +34,7 @@ def loop_of(inputs, checkpoints, report=lambda report: None):
     return assemble_loop(inputs, inputs.splits.table.read, checkpoints, hardware, report)
 
 
-def _train(inputs, folder):
+def _train(inputs, folder, run_id=None):
     reports = []
     loop_of(inputs, folder.checkpoints, reports.append).run()
     yield from reports

@@ -1,17 +1,20 @@
 import json
 import os
 import re
-import shutil
+import shlex
 import subprocess
+import sys
 from importlib.resources import files
 from pathlib import Path
 
 import jsonschema
+import kubernetes_validate
 import pytest
 import yaml
 from ray.runtime_env import RuntimeEnv
 
 import dvcray
+from dvcray.distributed.capacity import declared_groups
 
 ROOT = Path(__file__).parents[1]
 INFRA = ROOT / "infra"
@@ -36,15 +39,42 @@ def test_the_launcher_file_and_the_runtime_environment_fit_rays_schemas():
     assert RuntimeEnv(**read("runtime-env.yaml")).working_dir() == "."
 
 
+def test_each_manifest_declares_the_shape_that_it_has(monkeypatch):
+    def declared(text):
+        monkeypatch.setenv("DVCRAY_CLUSTER", text)
+        return [(group.nodes, group.cpus, group.gpus) for group in declared_groups()]
+
+    launcher = read("cluster-launcher.yaml")
+    words = shlex.split(" ".join(launcher["docker"]["run_options"]))
+    [text] = (word.partition("=")[2] for word in words if word.startswith("DVCRAY_CLUSTER="))
+    _, *types = launcher["available_node_types"].values()
+    assert declared(text) == [
+        (each["max_workers"], each["resources"]["CPU"], each["resources"].get("GPU", 0))
+        for each in types
+    ]
+    assert launcher["max_workers"] == sum(each["max_workers"] for each in types)
+
+    spec, groups = read("kuberay/cluster.yaml")["spec"], []
+    for group in spec["workerGroupSpecs"]:
+        limits = group["template"]["spec"]["containers"][0]["resources"]["limits"]
+        groups += [(group["maxReplicas"], int(limits["cpu"]), int(limits.get("nvidia.com/gpu", 0)))]
+    [variable] = spec["headGroupSpec"]["template"]["spec"]["containers"][0]["env"]
+    assert (variable["name"], declared(variable["value"])) == ("DVCRAY_CLUSTER", groups)
+
+
+def test_the_pods_fit_the_schema_of_kubernetes():
+    spec = read("kuberay/cluster.yaml")["spec"]
+    for group in (spec["headGroupSpec"], *spec["workerGroupSpecs"]):
+        pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "pod"}} | group["template"]
+        kubernetes_validate.validate(pod, "1.34", strict=True)
+    pod["spec"]["restartPolicies"] = "Never"
+    with pytest.raises(kubernetes_validate.ValidationError):
+        kubernetes_validate.validate(pod, "1.34", strict=True)
+
+
+@pytest.mark.cluster
 def test_compose_accepts_its_file():
-    command = ["docker-compose"] if shutil.which("docker-compose") else ["docker", "compose"]
-    if (
-        not shutil.which(command[0])
-        or subprocess.run([*command, "version"], check=False).returncode
-    ):
-        pytest.skip("Docker Compose is not installed")
-    secrets = dict.fromkeys(
-        ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "POSTGRES_PASSWORD"), "x"
-    )
-    options = ["--file", INFRA / "compose.yaml", "config", "--quiet"]
-    subprocess.run([*command, *options], env=os.environ | secrets, check=True)
+    [compose, *_] = Path(sys.prefix).glob("programs/**/docker-compose")
+    secrets = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "POSTGRES_PASSWORD")
+    command = [compose, "--file", INFRA / "compose.yaml", "config", "--quiet"]
+    subprocess.run(command, env=os.environ | dict.fromkeys(secrets, "x"), check=True)

@@ -79,9 +79,9 @@ def extract(
 
         failed = []
         with ray_session(), user_errors_unwrapped():
+            plan = plan_backbones(device, workers, gpus_per_worker)
             folders = [Location.of(name)] if Path(name).is_dir() else []
             require_shared({"the videos": due.values(), "the backbone": folders}, {})
-            plan = plan_backbones(device, workers, gpus_per_worker)
             log.info(f"Extracting {len(due):,} videos: {stream}")
             started, num_frames = time.monotonic(), 0
             outcomes = extracted_videos(due, stream, framing, plan, precision, deadline_seconds)

@@ -22,12 +22,14 @@ from dvcray.sweeps.folder import SweepFolder
 from dvcray.sweeps.ranking import Ranked, rank_settings, ranking_table
 from dvcray.sweeps.space import Space
 from dvcray.sweeps.state import SweepState, Trial
+from dvcray.tracking.datasets import record_datasets
 from dvcray.tracking.model_source import model_folder
 from dvcray.tracking.publish import publish
 from dvcray.tracking.registry import registered_version
 from dvcray.tracking.run import TrackedRun
+from dvcray.tracking.store import explained
 from dvcray.tracking.sweep_log import SweepLog
-from dvcray.tracking.training_log import record_outcome
+from dvcray.tracking.training_log import record_blind_scores, record_outcome
 from dvcray.training.blind_check import check_against_blind
 from dvcray.training.config import DataConfig, RunConfig
 from dvcray.training.inputs import RunInputs
@@ -91,6 +93,9 @@ def _sweep_in(
         if state.finished:
             log.info("This sweep has already finished; --fresh would run it again")
         else:
+            for each in {each.config.data: each for each in inputs.values()}.values():
+                with explained(f"run {parent.id}"):
+                    record_datasets(parent, each)
             _search(space, folder, state, sweep_log, inputs)
         ranking = rank_settings(state, space.rank_by)
         finished = [trial for trial in ranking[0].trials if trial.status == "finished"]
@@ -115,6 +120,8 @@ def _sweep_in(
             if config.spec.writes_captions
             else None,
         )
+        for run in (parent, sweep_log.run_of(winner)):
+            record_blind_scores(run, result.blind_scores)
         _write_outputs(space, folder, winner, result, parent)
         state.finished = True
         folder.write_state(state)
@@ -182,6 +189,7 @@ def _register(inputs: RunInputs, folder: RunFolder, run: TrackedRun) -> int:
         return version
     state = folder.checkpoints.state()
     record_outcome(run, inputs.config, state)
+    record_datasets(run, inputs)
     with tempfile.TemporaryDirectory(prefix="dvcray-") as scratch:
         version = publish(inputs, folder.checkpoints, state, run, Path(scratch) / "model")
     run.set_status("FINISHED")

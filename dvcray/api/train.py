@@ -16,11 +16,12 @@ from dvcray.models.card import ModelCard
 from dvcray.models.folder import copy_model
 from dvcray.storage.location import Location, PathLike
 from dvcray.tracking.backlog import Backlog
+from dvcray.tracking.datasets import record_datasets
 from dvcray.tracking.model_source import model_folder
 from dvcray.tracking.publish import publish
 from dvcray.tracking.registry import registered_version
 from dvcray.tracking.run import TrackedRun
-from dvcray.tracking.training_log import TrainingLog, record_outcome, run_tags
+from dvcray.tracking.training_log import TrainingLog, record_blind_scores, record_outcome, run_tags
 from dvcray.training.blind_check import check_against_blind
 from dvcray.training.config import RunConfig
 from dvcray.training.history import RunState
@@ -91,6 +92,7 @@ def train(
     scores = state.best()[1].scores
     test_scores = state.test.scores if state.test else None
     blind_scores = check_against_blind(inputs, scores) if settings.spec.writes_captions else None
+    record_blind_scores(run, blind_scores)
     return TrainResult(run.id, uri, version, scores, test_scores, blind_scores)
 
 
@@ -105,6 +107,7 @@ def _train_and_publish(
     inputs: RunInputs, folder: RunFolder, run: TrackedRun, model: Path
 ) -> RunState:
     backlog, state = Backlog(), folder.checkpoints.last_sound_state()
+    backlog.put("datasets", lambda: record_datasets(run, inputs))
     if not state.finished:
         if history := state.history:
             last = history[-1]
@@ -115,7 +118,7 @@ def _train_and_publish(
         with closing(TrainingLog(run, inputs.config, state, backlog)) as training_log:
             from dvcray.distributed import train_job
 
-            with closing(train_job.train_on_ray(inputs, folder)) as reports:
+            with closing(train_job.train_on_ray(inputs, folder, run.id)) as reports:
                 for report in reports:
                     training_log.show(report)
         state = training_log.state

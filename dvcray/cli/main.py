@@ -6,7 +6,7 @@ import typer
 from typer.core import TyperCommand
 
 from dvcray.api.program import program
-from dvcray.cli import features, inference, inspection, registry, scoring, training
+from dvcray.cli import doctor, features, inference, inspection, registry, scoring, training
 
 
 class _SeveralFilesCommand(TyperCommand):
@@ -50,6 +50,7 @@ app.command(cls=_SeveralFilesCommand)(scoring.report)
 app.command(cls=_SeveralFilesCommand)(registry.promote)
 app.command()(registry.rollback)
 app.command()(training.ui)
+app.command()(doctor.doctor)
 
 
 def main() -> None:

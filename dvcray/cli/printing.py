@@ -8,7 +8,7 @@ import typer
 
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 DeviceOption = Annotated[str, typer.Option(help="auto, cpu or cuda.")]
-PrecisionOption = Annotated[str, typer.Option(help="auto, float32 or bfloat16.")]
+PrecisionOption = Annotated[str, typer.Option(help="auto, float32, bfloat16 or float16.")]
 WorkersOption = Annotated[
     int | None, typer.Option(min=1, help="Model workers.", show_default="fit the cluster")
 ]

@@ -7,15 +7,17 @@ backbones, and no process holds more than a few blocks of pixels.
 import logging
 import math
 from collections.abc import Generator, Iterable, Iterator, Mapping
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 import ray.data
 
+from dvcray.distributed.capacity import cluster_capacity
 from dvcray.distributed.decoding import decode_videos
-from dvcray.distributed.planning import WorkerPlan, plan_workers
+from dvcray.distributed.planning import WorkerPlan, explain_a_blind_plan, plan_workers
+from dvcray.distributed.waiting import wait_for_a_pool
 from dvcray.features.record import VideoFeatures
 from dvcray.features.result import Failure, UnusableFile
 from dvcray.features.spec import StreamSpec
@@ -34,10 +36,15 @@ _DECODERS_PER_GPU = 32
 
 
 def plan_backbones(device: str, num_workers: int | None, gpus_per_worker: float) -> WorkerPlan:
-    """A lone CPU worker is split up, since its threads all wait whenever a decoder stalls one."""
-    plan = plan_workers(device, num_workers, gpus_per_worker)
+    """Plans the pool of backbones, and waits for its first node."""
+    capacity = cluster_capacity()
+    plan = plan_workers(capacity, device, num_workers, gpus_per_worker)
+    # A lone CPU worker is split up, since its threads all wait whenever a decoder stalls one.
     if num_workers is None and plan.device == "cpu" and plan.num_workers == 1:
-        return plan_workers("cpu", max(n for n in (1, 2, 3, 4) if plan.num_threads % n == 0))
+        count = max(n for n in (1, 2, 3, 4) if plan.num_threads % n == 0)
+        plan = plan_workers(capacity, "cpu", count)
+    explain_a_blind_plan(capacity, device, plan)
+    wait_for_a_pool(plan)
     return plan
 
 
@@ -95,9 +102,17 @@ def extracted_videos(
 class _Embedder:
     def __init__(self, stream: StreamSpec, plan: WorkerPlan, precision: str) -> None:
         claim_cores(plan.num_threads)
-        self._hardware = Hardware.choose(plan.device, precision)
-        name = str(stream.backbone)
-        self._backbone = Backbone(name, self._hardware, stream.revision, stream.image_size)
+        self._stream, self._choices = stream, (plan.device, precision)
+
+    @cached_property
+    def _hardware(self) -> Hardware:
+        return Hardware.choose(*self._choices)
+
+    @cached_property
+    def _backbone(self) -> Backbone:
+        """Loads in a task, whose error reaches the user whole, unlike a constructor's."""
+        stream = self._stream
+        return Backbone(str(stream.backbone), self._hardware, stream.revision, stream.image_size)
 
     def __call__(self, rows: pa.Table) -> pa.Table:
         """The rows with `features` in place of `pixels`. A failure's row has zeros."""
@@ -111,7 +126,7 @@ class _Embedder:
         return (
             rows.drop_columns("pixels")
             .append_column("features", pa.FixedSizeListArray.from_arrays(features.ravel(), width))
-            .append_column("hardware", pa.repeat(str(self._hardware), len(rows)))
+            .append_column("hardware", pa.repeat(str(self._hardware.for_pretrained), len(rows)))
         )
 
 

@@ -5,15 +5,18 @@ import json
 import logging
 import math
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 import pyarrow as pa
 import ray
 import ray.data
 
+from dvcray.distributed.capacity import cluster_capacity
 from dvcray.distributed.nodes import require_shared
-from dvcray.distributed.planning import WorkerPlan, plan_workers
+from dvcray.distributed.planning import WorkerPlan, explain_a_blind_plan, plan_workers
 from dvcray.distributed.reading import read_table
 from dvcray.distributed.session import user_errors_unwrapped
+from dvcray.distributed.waiting import wait_for_a_pool
 from dvcray.events import Event
 from dvcray.features.table import FeatureTable, videos_in
 from dvcray.inference.batches import Segments, predict_batch
@@ -36,8 +39,11 @@ def predicted_events(
     batch_size: int = 16,
 ) -> Iterator[tuple[str, list[Event]]]:
     """Yields each video's id and events as they come. Needs a running Ray."""
+    capacity = cluster_capacity()
+    plan = plan_workers(capacity, device, workers, most=math.ceil(len(ids) / batch_size))
+    explain_a_blind_plan(capacity, device, plan)
+    wait_for_a_pool(plan)
     require_shared({"the table": [table.location]}, {})
-    plan = plan_workers(device, workers, most=math.ceil(len(ids) / batch_size))
     dataset = read_table(table, ids, batch_size, plan.num_workers).map_batches(
         _Predictor,
         fn_constructor_args=(ray.put((trained, spans)), plan, precision, batch_size),
@@ -72,9 +78,15 @@ class _Predictor:
     ) -> None:
         claim_cores(plan.num_threads)
         trained, self._segments = ray.get(shared)
-        self._hardware = Hardware.choose(plan.device, precision)
-        trained.captioner.to(self._hardware.device)
         self._model, self._batch_size = trained, batch_size
+        self._choices = plan.device, precision
+
+    @cached_property
+    def _hardware(self) -> Hardware:
+        """Takes the device in a task, whose error reaches the user, unlike a constructor's."""
+        hardware = Hardware.choose(*self._choices)
+        self._model.captioner.to(hardware.device)
+        return hardware
 
     def __call__(self, rows: pa.Table) -> pa.Table:
         found = []

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from unittest.mock import patch
 
 import ray
-from ray._private import ray_constants, utils, worker
+from ray._private import ray_constants, services, utils, worker
 from ray._private.state import state
 from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 from ray.core.generated.gcs_pb2 import PlacementGroupTableData  # type: ignore[attr-defined]
@@ -71,8 +71,9 @@ def container_cpus() -> int:
     return int(utils.get_num_cpus())
 
 
-def cluster_config() -> Any:
-    return state.get_cluster_config()
+def head_address(address: str) -> str:
+    """Resolves `auto` and host names to the HOST:PORT that `ray.init` would connect to."""
+    return str(services.canonicalize_bootstrap_address(address))
 
 
 class Reservation(NamedTuple):

@@ -1,14 +1,17 @@
 """Joins the user's Ray cluster, or starts an embedded one that talks to this machine alone."""
 
 import logging
+import math
 import os
 import secrets
+import socket
 import sys
 import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import ray
 import ray.data
@@ -18,7 +21,8 @@ from dvcray.errors import DvcrayError, InputError
 from dvcray.runtime.environment import environment
 from dvcray.runtime.interrupts import raise_if_interrupted
 from dvcray.runtime.terminal import native_stderr_in
-from dvcray.storage.workspace import make_workspace
+from dvcray.runtime.waits import FOR_NODES, FOR_STORAGE, FOR_THE_HEAD
+from dvcray.storage.workspace import log_folder
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +47,7 @@ def ray_session() -> Iterator[None]:
             else:
                 _join(os.environ["RAY_ADDRESS"])
             raise_if_interrupted()
-            _quieten_ray_data()
+            _configure_ray_data()
             yield
         finally:
             _embedded = False
@@ -76,9 +80,32 @@ def embedded_cores() -> int | None:
 
 def _join(address: str) -> None:
     try:
-        ray.init(address, log_to_driver=False, configure_logging=False)
-    except ConnectionError as error:
-        raise InputError(f"RAY_ADDRESS is {address}, but no cluster answers: {error}") from None
+        if "://" not in address:
+            _wait_for_head(ray_internals.head_address(address))
+        ray.init(address, log_to_driver=False)
+    except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
+        raise InputError(f"RAY_ADDRESS is {address}, which cannot be joined: {error}") from None
+
+
+def _wait_for_head(address: str) -> None:
+    """Gives up within our limit, where `ray.init` would try for a quarter of an hour."""
+    where, limit, is_first = urlsplit(f"//{address}"), FOR_THE_HEAD.seconds, True
+    if not where.port:
+        raise ValueError("give HOST:PORT, ray://HOST:PORT or auto")
+    deadline = time.monotonic() + limit
+    while True:
+        try:
+            return socket.create_connection((where.hostname, where.port), timeout=5).close()
+        except OSError as error:
+            if time.monotonic() >= deadline:
+                raise ConnectionError(
+                    f"nothing has answered at {address} for {limit:g} s ({error}). Start the "
+                    f"cluster, unset RAY_ADDRESS to run here, or raise {FOR_THE_HEAD.variable}"
+                ) from None
+        if is_first:
+            log.info(f"Waiting up to {limit:g} s for Ray's head at {address}")
+        is_first = False
+        time.sleep(0.5)
 
 
 @contextmanager
@@ -109,7 +136,6 @@ def _start_embedded(private_home: Path) -> None:
             num_cpus=_usable_cores() + SPARE_CPUS,
             include_dashboard=False,
             log_to_driver=False,
-            configure_logging=False,
             runtime_env={"env_vars": {"HOME": real_home}},
         )
 
@@ -120,18 +146,22 @@ def _usable_cores() -> int:
     return min(cores, len(os.sched_getaffinity(0))) if sys.platform == "linux" else cores
 
 
-def _quieten_ray_data() -> None:
+def _configure_ray_data() -> None:
     context = ray.data.DataContext.get_current()
     context.enable_progress_bars = False
     context.print_on_execution_start = False
+    # Its own limit would cut short a wait for nodes or for storage.
+    if (longest := max(FOR_NODES.seconds, FOR_STORAGE.seconds)) == math.inf:
+        context.execution_no_progress_timeout_s = -1
+    elif context.execution_no_progress_timeout_s > 0:
+        context.execution_no_progress_timeout_s += int(longest)
 
 
 @contextmanager
 def _ray_logs_in_a_file() -> Iterator[None]:
-    file = make_workspace() / "logs" / f"ray-{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}.log"
+    file = log_folder() / f"ray-{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}.log"
     handler = logging.FileHandler(file, encoding="utf-8")
     handler.setLevel(logging.INFO)
-    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))
     loggers = map(logging.getLogger, ("ray", "ray.data", "ray.train", "ray.tune", "py.warnings"))
     originals = {logger: logger.handlers for logger in loggers}
     for logger in originals:

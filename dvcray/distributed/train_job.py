@@ -2,27 +2,30 @@
 
 import contextlib
 import logging
-import threading
+import tempfile
 import time
-import uuid
 from collections.abc import Generator
-from concurrent.futures import Future, wait
+from concurrent.futures import wait
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import ray
 import ray.train
-from ray.train.torch import TorchConfig, TorchTrainer
 from ray.util.queue import Empty, Queue
 
+from dvcray.distributed.capacity import cluster_capacity
 from dvcray.distributed.embed_job import embed_sentences
 from dvcray.distributed.failures import cause_of
 from dvcray.distributed.nodes import on_this_node, require_shared
-from dvcray.distributed.planning import WorkerPlan, plan_workers, replan
+from dvcray.distributed.planning import (
+    WorkerPlan,
+    explain_a_blind_plan,
+    idle_gpus_advice,
+    plan_workers,
+)
 from dvcray.distributed.ray_internals import (
     ControllerError,
-    FailureConfig,
     PreemptionError,
     TrainingFailedError,
     WorkerGroupError,
@@ -31,13 +34,17 @@ from dvcray.distributed.ray_internals import (
 )
 from dvcray.distributed.reading import video_source
 from dvcray.distributed.session import ray_session, will_be_embedded
+from dvcray.distributed.trainer import fit_in_a_thread, make_trainer
+from dvcray.distributed.waiting import wait_for_room
 from dvcray.errors import DvcrayError
 from dvcray.metrics import scorer
 from dvcray.runtime import ranks
 from dvcray.runtime.hardware import Hardware, claim_cores
 from dvcray.storage.location import Location
+from dvcray.tracking.system_metrics import SystemMetrics
 from dvcray.training.assembly import assemble_loop, require_model_fits
 from dvcray.training.batches import ReadVideos
+from dvcray.training.config import TrainerConfig
 from dvcray.training.history import Report, RunState
 from dvcray.training.inputs import RunInputs
 from dvcray.training.memory import is_out_of_memory, out_of_memory
@@ -56,10 +63,10 @@ class _Job:
     folder: RunFolder
     plan: WorkerPlan
     read: ReadVideos
-    messages: Queue
+    system_metrics: SystemMetrics | None
 
 
-def train_on_ray(inputs: RunInputs, folder: RunFolder) -> Generator[Report]:
+def train_on_ray(inputs: RunInputs, folder: RunFolder, run_id: str) -> Generator[Report]:
     """Starts or joins Ray, plans the workers, and trains to the end."""
     config = inputs.config
     if will_be_embedded():
@@ -67,13 +74,21 @@ def train_on_ray(inputs: RunInputs, folder: RunFolder) -> Generator[Report]:
     if config.spec.writes_captions:
         scorer.prepare()
     with ray_session():
+        plan = wait_for_room(_plan(config.trainer))
         require_shared_inputs(inputs, folder.location)
-        trainer = config.trainer
-        plan = plan_workers(trainer.device, trainer.workers, most=trainer.batch_size)
         if inputs.sentence_table:
             embed_sentences(inputs.sentence_table, inputs.sentences_by_split(), plan)
         read = video_source(inputs.splits.table, inputs.splits.ids, config.data.cache_gib)
-        yield from run_workers(inputs, folder, plan, read)
+        yield from run_workers(inputs, folder, plan, read, SystemMetrics.of(run_id))
+
+
+def _plan(trainer: TrainerConfig) -> WorkerPlan:
+    capacity = cluster_capacity()
+    plan = plan_workers(capacity, trainer.device, trainer.workers, most=trainer.batch_size)
+    explain_a_blind_plan(capacity, trainer.device, plan)
+    if advice := idle_gpus_advice(capacity, plan, trainer.workers):
+        log.warning(advice)
+    return plan
 
 
 def require_shared_inputs(inputs: RunInputs, folder: Location) -> None:
@@ -85,7 +100,11 @@ def require_shared_inputs(inputs: RunInputs, folder: Location) -> None:
 
 
 def run_workers(
-    inputs: RunInputs, folder: RunFolder, plan: WorkerPlan, read: ReadVideos
+    inputs: RunInputs,
+    folder: RunFolder,
+    plan: WorkerPlan,
+    read: ReadVideos,
+    system_metrics: SystemMetrics | None,
 ) -> Generator[Report]:
     """Trains to the end, yielding reports as they come. Needs a running Ray."""
     splits = replace(inputs.splits, table=inputs.splits.table.subset(inputs.splits.ids))
@@ -93,20 +112,18 @@ def run_workers(
     # Ray Train could restart them too, but in silence, and only as many as there were.
     while True:
         try:
-            yield from _attempt(inputs, folder, plan, read)
+            yield from _attempt(_Job(inputs, folder, plan, read, system_metrics))
             return
         except ControllerError as error:
-            if isinstance(error.controller_failure, WorkerGroupStartupTimeoutError):
-                log.info(f"Waiting for the cluster to find room for {plan} on {plan.device}")
-            elif isinstance(error.controller_failure, WorkerGroupStartupFailedError):
+            if isinstance(error.controller_failure, WorkerGroupStartupFailedError):
                 num_deaths = _count_death(error, num_deaths, inputs)
-            else:
+            elif not isinstance(error.controller_failure, WorkerGroupStartupTimeoutError):
                 raise
         except PreemptionError:
             log.warning("a node was taken back; going on from the last checkpoint")
         except WorkerGroupError as error:
             num_deaths = _count_death(error, num_deaths, inputs)
-        plan = replan(plan)
+        plan = wait_for_room(plan, may_shrink=True)
 
 
 def _count_death(error: TrainingFailedError, num_before: int, inputs: RunInputs) -> int:
@@ -124,11 +141,10 @@ def _count_death(error: TrainingFailedError, num_before: int, inputs: RunInputs)
     return num_before + 1
 
 
-def _attempt(
-    inputs: RunInputs, folder: RunFolder, plan: WorkerPlan, read: ReadVideos
-) -> Generator[Report]:
+def _attempt(job: _Job) -> Generator[Report]:
     messages = Queue(actor_options={"num_cpus": 0, "scheduling_strategy": on_this_node()})
-    outcome = _fit_in_a_thread(_trainer(_Job(inputs, folder, plan, read, messages)))
+    scratch = tempfile.TemporaryDirectory(prefix="dvcray-", ignore_cleanup_errors=True)
+    outcome = fit_in_a_thread(make_trainer(lambda: _work(job, messages), job.plan, scratch.name))
     patience_seconds = _SECONDS_TO_TIDY_UP
     try:
         while not (outcome.done() and messages.empty()):
@@ -138,8 +154,8 @@ def _attempt(
                 continue
             if isinstance(message, DvcrayError):
                 raise message
-            if isinstance(message, str):
-                log.info(message)
+            if isinstance(message, tuple):
+                log.log(*message)
                 continue
             yield message
             if isinstance(message, RunState) and message.finished:
@@ -155,48 +171,22 @@ def _attempt(
         with contextlib.suppress(ray.exceptions.RayError):
             messages.shutdown(force=True)
         wait([outcome], patience_seconds)
+        scratch.cleanup()
 
 
-def _trainer(job: _Job) -> TorchTrainer:
-    plan = job.plan
-    resources = {"CPU": plan.cpus_per_worker, "GPU": plan.gpus_per_worker}
-    return TorchTrainer(
-        lambda: _work(job),
-        torch_config=TorchConfig(backend="nccl" if plan.device == "cuda" else "gloo"),
-        scaling_config=ray.train.ScalingConfig(
-            num_workers=plan.num_workers,
-            use_gpu=plan.device == "cuda",
-            # GPUs talk fastest within a node, while CPU workers compete for a node's memory.
-            placement_strategy="PACK" if plan.device == "cuda" else "SPREAD",
-            resources_per_worker={name: amount for name, amount in resources.items() if amount},
-        ),
-        run_config=ray.train.RunConfig(
-            # Our checkpoints decide what resumes. Under an old name, Ray would decide too.
-            name=uuid.uuid4().hex[:12],
-            storage_path=(job.folder.location / "ray").path,
-            storage_filesystem=job.folder.location.filesystem,
-            failure_config=FailureConfig(
-                max_failures=0, controller_failure_limit=0, max_preemption_failures=0
-            ),
-        ),
-    )
+def _relay_storage_log(messages: Queue) -> None:
+    """Lets the user see why a run pauses when S3 fails under a worker."""
+
+    class Relay(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            messages.put((record.levelno, record.getMessage()))
+
+    logger = logging.getLogger("dvcray.storage")
+    logger.handlers = [Relay()]
+    logger.setLevel(logging.INFO)
 
 
-def _fit_in_a_thread(trainer: TorchTrainer) -> Future[Any]:
-    """Starts `fit` in a thread. On the main one it would turn Ctrl-C into exit status 0."""
-    outcome: Future[Any] = Future()
-
-    def fit() -> None:
-        try:
-            outcome.set_result(trainer.fit())
-        except BaseException as error:
-            outcome.set_exception(error)
-
-    threading.Thread(target=fit, name="ray-train", daemon=True).start()
-    return outcome
-
-
-def _work(job: _Job) -> None:
+def _work(job: _Job, messages: Queue) -> None:
     """What each worker runs."""
     claim_cores(job.plan.num_threads)
     last_sent = 0.0
@@ -206,23 +196,26 @@ def _work(job: _Job) -> None:
         now = time.monotonic()
         if isinstance(report, RunState) or now - last_sent >= _SECONDS_BETWEEN_PROGRESS:
             last_sent = now
-            job.messages.put(report)
+            messages.put(report)
 
     try:
         hardware = Hardware.choose(job.plan.device, job.inputs.config.trainer.precision)
         nodes = set(ranks.gather(ray.get_runtime_context().get_node_id()))
         if ranks.rank() == 0:
             spread = f" on {len(nodes)} nodes" if len(nodes) > 1 else ""
-            job.messages.put(f"Device: {hardware}; {job.plan}{spread}")
-        checkpoints = job.folder.checkpoints
-        assemble_loop(job.inputs, job.read, checkpoints, hardware, report).run()
+            messages.put((logging.INFO, f"Device: {hardware}; {job.plan}{spread}"))
+            _relay_storage_log(messages)
+        context, monitor = ray.train.get_context(), job.system_metrics
+        is_watched = monitor and context.get_local_rank() == 0
+        with monitor.sampling(context.get_node_rank()) if monitor and is_watched else nullcontext():
+            assemble_loop(job.inputs, job.read, job.folder.checkpoints, hardware, report).run()
     except DvcrayError as error:
         # A restart cannot mend this, so the driver hears of it and ends the run.
-        job.messages.put(error)
+        messages.put(error)
         # All ranks meet a non-finite loss together. Otherwise the rest are waiting for this one.
         if not isinstance(error, NonFiniteLossError):
             raise
     except Exception as error:
         if is_out_of_memory(error):
-            job.messages.put(out_of_memory(error))
+            messages.put(out_of_memory(error))
         raise

@@ -1,11 +1,12 @@
 """Runs a sweep's trials on Ray Tune, with ASHA. Each trial drives Ray Train workers of its own."""
 
-import dataclasses
 import logging
+import tempfile
 import time
 import uuid
 from collections.abc import Generator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
+from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -13,13 +14,15 @@ import ray.tune
 from ray.tune.schedulers import ASHAScheduler
 from ray.tune.search import Searcher
 
+from dvcray.distributed.capacity import cluster_capacity
 from dvcray.distributed.embed_job import embed_sentences
 from dvcray.distributed.nodes import free_abandoned_reservations
-from dvcray.distributed.planning import WorkerPlan, plan_trials, plan_workers
+from dvcray.distributed.planning import WorkerPlan, explain_a_blind_plan, plan_trials, plan_workers
 from dvcray.distributed.ray_internals import actors_reservations
 from dvcray.distributed.reading import video_source, video_sources
 from dvcray.distributed.session import ray_session
 from dvcray.distributed.train_job import require_shared_inputs, run_workers
+from dvcray.distributed.waiting import wait_for_room
 from dvcray.errors import DvcrayError
 from dvcray.runtime.environment import environment
 from dvcray.sweeps.config import EarlyStopping
@@ -30,6 +33,7 @@ from dvcray.sweeps.trial import trial_reports
 from dvcray.sweeps.trial_queue import TrialQueue
 from dvcray.tracking.model_source import model_folder
 from dvcray.tracking.sweep_log import SweepLog
+from dvcray.tracking.system_metrics import SystemMetrics
 from dvcray.training.batches import ReadVideos
 from dvcray.training.config import DataConfig, RunConfig
 from dvcray.training.history import Report
@@ -66,18 +70,23 @@ def search_on_ray(
     """Starts or joins Ray, prepares what the trials share, and runs them until none is left."""
     first = space.probes[0].model
     with ray_session():
-        for each in inputs.values():
-            require_shared_inputs(each, folder.location)
+        capacity, device = cluster_capacity(), first.trainer.device
         concurrency, plan = plan_trials(
-            first.trainer.device,
+            capacity,
+            device,
             max(run.trainer.workers or 1 for chain in space.probes for run in chain.runs),
             space.config.trials_per_gpu,
-            most=min(space.most_trials, space.config.concurrency or space.most_trials),
+            most=space.most_trials,
+            asked=space.config.concurrency,
         )
+        explain_a_blind_plan(capacity, device, plan)
         log.info(f"Device: {plan.device}; trials run {concurrency} at a time, each with {plan}")
+        wait_for_room(plan, copies=concurrency)
+        for each in inputs.values():
+            require_shared_inputs(each, folder.location)
         for each in inputs.values():
             if each.sentence_table:
-                everything = plan_workers(first.trainer.device, None)
+                everything = plan_workers(capacity, plan.device, None)
                 embed_sentences(each.sentence_table, each.sentences_by_split(), everything)
         splits = {config.data: each.splits for config, each in inputs.items()}
         readers = video_sources(list(splits.values()), first.data.cache_gib)
@@ -99,13 +108,15 @@ class _Shared:
         splits = self.splits.get(config.data) or load_splits(config.data)
         return load_inputs(config, splits, model_folder)
 
-    def train(self, inputs: RunInputs, folder: RunFolder) -> Generator[Report]:
+    def train(
+        self, system_metrics: SystemMetrics | None, inputs: RunInputs, folder: RunFolder
+    ) -> Generator[Report]:
         data, splits = inputs.config.data, inputs.splits
         read = self.readers.get(data) or video_source(splits.table, splits.ids, data.cache_gib)
         if inputs.sentence_table:
             embed_sentences(inputs.sentence_table, inputs.sentences_by_split(), self.plan)
         plan = replace(self.plan, num_workers=inputs.config.trainer.workers or 1)
-        yield from run_workers(inputs, folder, plan, read)
+        yield from run_workers(inputs, folder, plan, read, system_metrics)
 
 
 class _Trainable(ray.tune.Trainable):
@@ -113,7 +124,9 @@ class _Trainable(ray.tune.Trainable):
 
     def setup(self, config: dict[str, Any], shared: _Shared) -> None:  # type: ignore[override]
         self._trial = trial = Trial(**config["trial"])
-        self._reports = trial_reports(trial, shared.space, shared.folder, shared.load, shared.train)
+        monitor = config["system_metrics"]
+        train = partial(shared.train, SystemMetrics(**monitor) if monitor else None)
+        self._reports = trial_reports(trial, shared.space, shared.folder, shared.load, train)
 
     def step(self) -> dict[str, Any]:
         try:
@@ -132,7 +145,8 @@ class _Trainable(ray.tune.Trainable):
 
 
 def _run_trials(shared: _Shared, state: SweepState, searcher: "_QueueSearcher") -> None:
-    storage, stopping = shared.folder.location / "ray", shared.space.config.early_stopping
+    stopping = shared.space.config.early_stopping
+    scratch = tempfile.TemporaryDirectory(prefix="dvcray-", ignore_cleanup_errors=True)
     trainable = ray.tune.with_parameters(_Trainable, shared=shared)
     tuner = ray.tune.Tuner(
         ray.tune.with_resources(trainable, {"cpu": _CPUS_OF_A_TRIAL}),
@@ -145,8 +159,7 @@ def _run_trials(shared: _Shared, state: SweepState, searcher: "_QueueSearcher") 
         run_config=ray.tune.RunConfig(
             # The sweep's own state decides what resumes, so Tune always begins a new experiment.
             name=uuid.uuid4().hex[:12],
-            storage_path=storage.path,
-            storage_filesystem=storage.filesystem,
+            storage_path=scratch.name,
             checkpoint_config=ray.tune.CheckpointConfig(checkpoint_at_end=False),
             # For a trial whose own node is lost. It goes on from its checkpoints.
             failure_config=ray.tune.FailureConfig(max_failures=1),
@@ -155,7 +168,7 @@ def _run_trials(shared: _Shared, state: SweepState, searcher: "_QueueSearcher") 
         ),
     )
     others = actors_reservations().keys()
-    with environment(_SWITCHES):
+    with scratch, environment(_SWITCHES):
         tuner.fit()
     # Tune gives its last trials only seconds to clean up.
     deadline = time.monotonic() + _SECONDS_TO_TIDY_UP
@@ -215,7 +228,8 @@ class _QueueSearcher(Searcher):
             return Searcher.FINISHED if self._queue.is_idle else None
         self._trials[trial_id] = trial
         self._log.started(trial)
-        return {"trial": dataclasses.asdict(trial)}
+        monitor = SystemMetrics.of(trial.run_id)
+        return {"trial": asdict(trial), "system_metrics": asdict(monitor) if monitor else None}
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
         """Does nothing, since only a callback is told why a trial crashed."""

@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 from tokenize import TokenError
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
 import h5py
 import numpy as np
@@ -24,6 +24,7 @@ MAX_VALUES = 2**29
 TIMESTAMPS, FRAME_RATE = "timestamps_ms", "fps"
 """The names of the side arrays that the video_features program saves."""
 
+T = TypeVar("T")
 _MAX_HEADER_BYTES = 2**14
 _BYTES_PER_READ = 2**24
 _Check = Callable[[tuple[int, ...]], None]
@@ -61,7 +62,10 @@ class ArrayReader(ExitStack):
         if _suffix(file) == ".npy":
             return [StoredArray(stem, file, None, stamp)]
         with _explained(str(file)):
-            keys = [PurePosixPath(key) for key in _keys_of(self._open(file))]
+            keys = [
+                PurePosixPath(key)
+                for key in self._retrying(file, lambda: _keys_of(self._open(file)))
+            ]
         if not keys:
             raise UnusableFile(str(file), "it holds no arrays")
         # Beside a video's `features`, other arrays are its times, labels and the like.
@@ -80,12 +84,24 @@ class ArrayReader(ExitStack):
     def load(self, array: StoredArray) -> npt.NDArray[np.float16]:
         """(rows, width)"""
         with _explained(str(array)):
-            return _as_half(self._read(array, _require_rows))
+            return _as_half(self._retrying(array.file, lambda: self._read(array, _require_rows)))
 
     def load_numbers(self, array: StoredArray) -> npt.NDArray[np.float64]:
         """Loads one number or a list of them, as a flat array."""
         with _explained(str(array)):
-            return np.array(self._read(array, _require_list), np.float64).ravel()
+            numbers = self._retrying(array.file, lambda: self._read(array, _require_list))
+            return np.array(numbers, np.float64).ravel()
+
+    def _retrying(self, file: Location, read: Callable[[], T]) -> T:
+        def attempt() -> T:
+            try:
+                return read()
+            except OSError:
+                # An archive that failed half way through a read cannot be trusted.
+                self._file = None
+                raise
+
+        return file.retrying(attempt)
 
     def _read(self, array: StoredArray, require_shape: _Check) -> npt.NDArray[Any]:
         opened = self._open(array.file)

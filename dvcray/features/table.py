@@ -53,10 +53,10 @@ class FeatureTable:
         """A handle on these videos alone, light enough to send to a task."""
         return type(self)(self.location, self.spec, {key: self._entry(key) for key in ids})
 
-    def fingerprint(self, ids: Iterable[str]) -> str:
-        """Changes when these videos' features or durations do, and with nothing else."""
+    def fingerprint(self, ids: Iterable[str] | None = None) -> str:
+        """Hashes the features and durations of these videos, or of all, and nothing else."""
         digest = hashlib.sha256()
-        for video_id in sorted(set(ids)):
+        for video_id in sorted(set(self._entries if ids is None else ids)):
             digest.update(f"{video_id}\0{self._entry(video_id).digest}\0".encode())
         return digest.hexdigest()[:16]
 
@@ -92,11 +92,15 @@ class FeatureTable:
     def _rows_in_part(self, part: str, ids: set[str]) -> dict[str, pa.RecordBatch]:
         file = self.location / part
         row_groups = sorted({self._entries[video_id].row_group for video_id in ids})
-        try:
+
+        def read() -> pa.Table:
             with pq.ParquetFile(
                 file.path, filesystem=file.filesystem, page_checksum_verification=True
             ) as parquet:
-                table = read_row_groups(parquet, row_groups, self.spec)
+                return read_row_groups(parquet, row_groups, self.spec)
+
+        try:
+            table = file.retrying(read)
         except FileNotFoundError:
             raise InputError(
                 f"{file}: this part of the table is gone. If a job has updated the table since it "

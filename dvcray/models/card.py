@@ -18,7 +18,7 @@ from dvcray.storage.formats import StoredFormat
 from dvcray.storage.location import Location
 
 CARD_FILE = "model.json"
-_FORMAT = StoredFormat("dvcray model", 1)
+_FORMAT = StoredFormat("dvcray model", 2)
 _FAR_LONGER = 1.5
 
 
@@ -52,6 +52,9 @@ class ModelCard(Settings):
     """The config of the frozen tuner whose weights are among a captioner's."""
     windows: WindowSizes | None = None
     """How it captions a video that is far longer than its training videos."""
+    table: str | None = None
+    """Where its feature table was. Format version 1 has neither this nor what follows."""
+    table_fingerprint: str | None = None
 
     @property
     def spec(self) -> ModelSpec[Any]:

@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from dvcray.events import Event
-from dvcray.storage.location import Location
+
+if TYPE_CHECKING:
+    from dvcray.storage.location import Location
 
 
 @dataclass(frozen=True)
@@ -27,5 +29,5 @@ class Evaluator(Protocol):
     def aggregate(self, statistics: Mapping[str, Any]) -> SplitScores:
         """Turns the statistics of all ranks into scores."""
 
-    def save(self, results: Mapping[str, Any], file: Location) -> None:
+    def save(self, results: Mapping[str, Any], file: "Location") -> None:
         """Writes the results of all ranks to a file."""

@@ -21,6 +21,8 @@ _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 class Hardware:
     device: torch.device
     dtype: torch.dtype
+    pretrained_dtype: torch.dtype | None = None
+    """Set where frozen pretrained networks run in float16, which is too narrow to train in."""
 
     @classmethod
     def choose(cls, device: str = "auto", precision: str = "auto") -> Self:
@@ -30,12 +32,24 @@ class Hardware:
         if device == "cuda" and not torch.cuda.is_available():
             raise InputError("device 'cuda' was asked for, but torch sees no GPU here")
         if precision == "auto":
-            precision = "bfloat16" if _has_bfloat16_instructions(device) else "float32"
-        name = f"cuda:{torch.cuda.current_device()}" if device == "cuda" else device
+            fallback = "float16" if device == "cuda" else "float32"
+            precision = "bfloat16" if _has_bfloat16_instructions(device) else fallback
+        name = device
+        if device == "cuda":
+            name = f"cuda:{torch.cuda.current_device()}"
+            # cuDNN's attention plans anew for each shape, and decoding has hundreds of them.
+            torch.backends.cuda.enable_cudnn_sdp(False)
+        if precision == "float16":
+            return cls(torch.device(name), torch.float32, torch.float16)
         return cls(torch.device(name), getattr(torch, precision))
 
     def __str__(self) -> str:
         return f"{self.device.type}, {str(self.dtype).removeprefix('torch.')}"
+
+    @property
+    def for_pretrained(self) -> Self:
+        """The device and precision of a frozen pretrained network, such as a backbone."""
+        return type(self)(self.device, self.pretrained_dtype or self.dtype)
 
     @property
     def memory_bytes(self) -> int:
@@ -49,7 +63,7 @@ class Hardware:
 
 def require_choices(device: str, precision: str) -> None:
     require_choice("device", device, get_args(DeviceChoice))
-    require_choice("precision", precision, get_args(PrecisionChoice))
+    require_choice("precision", precision, (*get_args(PrecisionChoice), "float16"))
 
 
 def require_choice(name: str, value: str, choices: tuple[str, ...]) -> None:

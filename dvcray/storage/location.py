@@ -4,31 +4,29 @@ import errno
 import io
 import os
 import re
+import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from tempfile import gettempdir
-from typing import Any, BinaryIO, Self
+from typing import Any, BinaryIO, Self, TypeVar
 
 from pyarrow import fs
 
 from dvcray.errors import InputError
+from dvcray.storage import s3
 
 PathLike = str | os.PathLike[str]
+T = TypeVar("T")
 _S3 = "s3://"
+_BYTES_PER_COPY = 2**23
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def is_mlflow_uri(model: PathLike) -> bool:
     return os.fspath(model).startswith(("models:/", "runs:/"))
-
-
-@cache
-def _s3() -> fs.FileSystem:
-    return fs.S3FileSystem(endpoint_override=os.environ.get("AWS_ENDPOINT_URL"))
 
 
 @dataclass(frozen=True, order=True)
@@ -68,7 +66,7 @@ class Location:
 
     @property
     def filesystem(self) -> fs.FileSystem:
-        return fs.LocalFileSystem() if self.is_local else _s3()
+        return fs.LocalFileSystem() if self.is_local else s3.filesystem_of(self.path.split("/")[0])
 
     @property
     def path(self) -> str:
@@ -79,9 +77,13 @@ class Location:
     def name(self) -> str:
         return self.uri.rpartition("/")[2]
 
+    def retrying(self, action: Callable[[], T]) -> T:
+        """Runs something that uses `filesystem`, and runs it again after an outage of S3."""
+        return action() if self.is_local else s3.outlasting_outages(self.uri, action)
+
     def info(self) -> fs.FileInfo:
         with self._explained("reached"):
-            return self.filesystem.get_file_info(self.path)
+            return self.retrying(lambda: self.filesystem.get_file_info(self.path))
 
     def is_file(self) -> bool:
         return bool(self.info().type == fs.FileType.File)
@@ -94,7 +96,8 @@ class Location:
         selector = fs.FileSelector(self.path, allow_not_found=True, recursive=recursive)
         scheme = "" if self.is_local else _S3
         with self._explained("listed"):
-            found = sorted(self.filesystem.get_file_info(selector), key=lambda info: info.path)
+            found = self.retrying(lambda: self.filesystem.get_file_info(selector))
+        found.sort(key=lambda info: info.path)
         return [(Location(scheme + info.path), info) for info in found]
 
     def read_bytes(self, max_bytes: int | None = None) -> bytes:
@@ -109,8 +112,26 @@ class Location:
                 raise InputError(
                     f"{self}: {info.size:,} bytes is over the limit of {max_bytes / unit:,g} {name}"
                 )
-            with self.filesystem.open_input_stream(self.path, compression=None) as stream:
-                return bytes(stream.read())
+            return self.retrying(self._read)
+
+    def _read(self) -> bytes:
+        with self.filesystem.open_input_stream(self.path, compression=None) as stream:
+            return bytes(stream.read())
+
+    def download_to(self, local: Path) -> None:
+        """Copies a file a piece at a time, so that a long video needs no memory."""
+
+        def download() -> None:
+            with (
+                self.filesystem.open_input_stream(self.path, compression=None) as stream,
+                local.open("wb") as file,
+            ):
+                shutil.copyfileobj(stream, file, _BYTES_PER_COPY)
+
+        self.retrying(download)
+
+    def _upload(self, local: Path) -> None:
+        fs.copy_files(str(local), self.path, destination_filesystem=self.filesystem)
 
     def write_bytes(self, content: bytes) -> None:
         with self.replacing() as file:
@@ -134,7 +155,7 @@ class Location:
                 if self.is_local:
                     draft.replace(Path(self.path))
                 else:
-                    fs.copy_files(str(draft), self.path, destination_filesystem=self.filesystem)
+                    self.retrying(lambda: self._upload(draft))
         except OSError as error:
             # The block's errors are its own, except a write straight to the draft's descriptor.
             if error.errno in _NO_ROOM and error.filename is None:
@@ -157,6 +178,9 @@ class Location:
 
     def delete(self) -> None:
         """Remove a file or a whole folder, if it is there."""
+        self.retrying(self._delete)
+
+    def _delete(self) -> None:
         if self.is_folder():
             self.filesystem.delete_dir(self.path)
         elif self.is_file():

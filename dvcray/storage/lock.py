@@ -15,7 +15,7 @@ import uuid
 from contextlib import suppress
 from dataclasses import dataclass
 
-from dvcray.errors import InputError
+from dvcray.errors import DvcrayError, InputError
 from dvcray.storage.location import Location
 
 log = logging.getLogger(__name__)
@@ -67,7 +67,7 @@ class WriterLock:
         self._released.set()
         self._renewer.join()
         # A lock that stays behind expires, and an error here would hide the one that ended the job.
-        with suppress(InputError, OSError):
+        with suppress(DvcrayError, OSError):
             self._remove(self._file)
 
     def _heartbeat_of(self, lock: Location) -> Location:
@@ -80,7 +80,7 @@ class WriterLock:
     def _keep_renewing(self) -> None:
         while not self._released.wait(EXPIRY_SECONDS / _RENEWALS_PER_EXPIRY):
             # One missed renewal does no harm, and the next commit reports lasting trouble.
-            with suppress(InputError, OSError):
+            with suppress(DvcrayError, OSError):
                 self.claim.require_held()
                 _sign(self._heartbeat_of(self._file))
 

@@ -16,6 +16,13 @@ def is_thrown_away() -> bool:
     return "working_dir_files" in workspace().parts
 
 
+def log_folder() -> Path:
+    """Gives the workspace's `logs`, or Ray's own on this node if the workspace will be deleted."""
+    sessions = (each.parent for each in workspace().parents if each.name == "runtime_resources")
+    session = next(sessions, None) if is_thrown_away() else None
+    return (session or make_workspace()) / "logs"
+
+
 def make_workspace() -> Path:
     try:
         (workspace() / "logs").mkdir(parents=True, exist_ok=True)

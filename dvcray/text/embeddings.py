@@ -65,7 +65,7 @@ class SentenceTable:
         for file, _ in self.location.children():
             if file.name.endswith(".parquet"):
                 try:
-                    yield pq.read_table(file.path, columns=columns, filesystem=file.filesystem)
+                    yield pq.ParquetFile(pa.BufferReader(file.read_bytes())).read(columns)
                 except (OSError, pa.ArrowException) as error:
                     raise InputError(
                         f"{file}: this cache file is damaged ({error}); delete it"

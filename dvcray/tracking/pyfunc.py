@@ -1,43 +1,54 @@
 """Lets `mlflow.pyfunc.load_model` caption with a registered model, or run a registered tuner."""
 
 import json
+import threading
 from pathlib import PurePath
 from typing import Any
 
 import numpy as np
+import pandas
 import torch
 from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, Schema, TensorSpec
 
+from dvcray.errors import InputError
 from dvcray.inference.raw_video import VideoCaptioner
 from dvcray.models.card import ModelCard
 from dvcray.models.folder import load_model, load_tuner
 from dvcray.outputs.predictions import as_records
 from dvcray.runtime.hardware import Hardware
 from dvcray.storage.location import Location
+from dvcray.tracking.served_roots import ServedRoots
 
 
 def signature_of(card: ModelCard) -> ModelSignature:
     if shape := card.tuned_shape:
         features = Schema([TensorSpec(np.dtype(np.float32), (-1, *shape))])
         return ModelSignature(features, features)
-    return ModelSignature(
-        Schema([ColSpec("string", "video")]), Schema([ColSpec("string", "events")])
-    )
+    answers = [ColSpec("string", name, required=False) for name in ("events", "error")]
+    return ModelSignature(Schema([ColSpec("string", "video")]), Schema([*answers]))
 
 
 class _Captioner:
     def __init__(self, folder: str) -> None:
+        self._roots = ServedRoots.from_environment()
         self._captioner = VideoCaptioner(load_model(folder), Hardware.choose())
+        # MLflow's server runs requests in threads, and there is one decoder and one model.
+        self._turn = threading.Lock()
 
     def predict(self, model_input: Any, params: Any = None) -> Any:
-        """A table of video paths in, and each video's events as JSON out."""
-        found = (
-            self._captioner.caption(PurePath(path).stem, Location.of(path))
-            for path in model_input["video"]
-        )
-        texts = [json.dumps(as_records(events), ensure_ascii=False) for events in found]
-        return model_input.assign(events=texts)[["events"]]
+        """Takes a table of video paths, and gives each row its events as JSON, or its error."""
+        rows = [self._answer(path) for path in model_input["video"]]
+        return pandas.DataFrame(rows, model_input.index, ["events", "error"], dtype=object)
+
+    def _answer(self, path: object) -> tuple[str | None, str | None]:
+        try:
+            file = self._roots.admit(path)
+            with self._turn:
+                events = self._captioner.caption(PurePath(file.name).stem, file)
+        except InputError as error:
+            return None, str(error)
+        return json.dumps(as_records(events), ensure_ascii=False), None
 
 
 class _Tuner:

@@ -46,8 +46,10 @@ def register_model(run: TrackedRun, folder: Path, card: ModelCard) -> int:
         f"Validation scores: {scores}\n\nSignature: {card.score_signature}"
     )
     source = f"{client.get_run(run.id).info.artifact_uri}/model"
+    tags = {"dvcray.table": card.table, "dvcray.table_fingerprint": card.table_fingerprint}
+    tags = {name: value for name, value in tags.items() if value}
     return int(
-        client.create_model_version(card.name, source, run.id, description=description).version
+        client.create_model_version(card.name, source, run.id, tags, None, description).version
     )
 
 

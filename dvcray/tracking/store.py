@@ -56,10 +56,13 @@ def connect(create: bool = False) -> "MlflowClient":
 
 @contextmanager
 def explained(subject: str) -> Iterator[None]:
+    from botocore.exceptions import ConnectionError, HTTPClientError
     from mlflow.exceptions import MlflowException
 
     try:
         yield
+    except (ConnectionError, HTTPClientError) as error:
+        raise StoreDownError(f"{subject}: its artifacts' S3 does not answer: {error}") from None
     except MlflowException as error:
         is_down = error.error_code in ("INTERNAL_ERROR", "TEMPORARILY_UNAVAILABLE")
         cause = error.message.replace(tracking_uri(), shown_uri())

@@ -52,7 +52,7 @@ class SweepLog:
             params = {}
         else:
             params = dataclasses.asdict(self._folder.last_of(chain))
-        name = f"{first.name}-{trial.number:03}"
+        name = f"{first.name}-{trial.number:03} {_describe(trial)}"[:250]
         run = TrackedRun.create(first.experiment, name, params, tags)
         run.log_params({"sweep": trial.setting})
         trial.run_id = run.id
@@ -74,9 +74,7 @@ class SweepLog:
         self._running.add(trial.number)
         self._reports[trial.number] = TrialReport((), RunState())
         self.changed(trial)
-        names = short_names(list(trial.setting))
-        values = [f"{n}={shown(v)}" for n, v in zip(names, trial.setting.values(), strict=True)]
-        self._say(f"Trial {trial.number} starts: {' '.join([*values, f'seed={trial.seed}'])}")
+        self._say(f"Trial {trial.number} starts: {_describe(trial)}")
 
     def changed(self, trial: Trial) -> None:
         self._backlog.put(trial.number, lambda: self._record(trial))
@@ -147,3 +145,9 @@ class SweepLog:
     def _say(self, line: str) -> None:
         self._last_line = time.monotonic()
         log.info(line)
+
+
+def _describe(trial: Trial) -> str:
+    names = short_names(list(trial.setting))
+    values = [f"{n}={shown(v)}" for n, v in zip(names, trial.setting.values(), strict=True)]
+    return " ".join([*values, f"seed={trial.seed}"])

@@ -1,7 +1,7 @@
 """Shows a run's reports to the user, and records its epochs in MLflow."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 
 import dvcray
@@ -9,6 +9,7 @@ from dvcray.outputs.scores import headline
 from dvcray.runtime.progress import Progress
 from dvcray.tracking.backlog import Backlog
 from dvcray.tracking.run import TrackedRun
+from dvcray.tracking.store import explained
 from dvcray.training.config import RunConfig
 from dvcray.training.history import EpochProgress, EpochRecord, Report, RunState
 from dvcray.training.inputs import RunInputs
@@ -51,6 +52,13 @@ def record_outcome(run: TrackedRun, config: RunConfig, state: RunState) -> None:
         summary |= {f"test/{name}": score for name, score in state.test.scores.items()}
     run.log_metrics(summary | {"best/epoch": best.epoch}, len(state.history))
     run.set_tag("dvcray.score_signature", evaluation.signature)
+
+
+def record_blind_scores(run: TrackedRun, scores: Mapping[str, float] | None) -> None:
+    """Puts the blind baseline's validation scores beside a finished run's own, once."""
+    with explained(f"run {run.id}"):
+        if scores and not run.client.get_metric_history(run.id, "blind/f1"):
+            run.log_metrics({f"blind/{name}": score for name, score in scores.items()}, step=0)
 
 
 class TrainingLog:

@@ -28,6 +28,8 @@ def write_model(
         vocabulary=splits.vocabulary.words if config.spec.writes_captions else (),
         tuner=inputs.tuner.network.config if inputs.tuner else None,
         windows=WindowSizes.fitting([splits.table.durations[key] for key in splits.train]),
+        table=str(splits.table.location),
+        table_fingerprint=splits.table.fingerprint(),
     )
     save_model(folder, card, config.spec.stored_weights(checkpoints.weights(best)), inputs.seen)
     return card

@@ -29,6 +29,7 @@ class Backbone:
         image_size: int | None = None,
     ) -> None:
         """`name` is a hub name or a folder. `revision` pins a hub model to a commit."""
+        hardware = hardware.for_pretrained
         self.name, self._hardware = name, hardware
         with loading(name, "an image backbone"):
             self.revision = resolve_revision(name, revision)

@@ -15,7 +15,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pyarrow import fs
 
 from dvcray.features.result import UnusableFile
 from dvcray.storage.location import Location
@@ -139,9 +138,8 @@ def _local_copy(file: Location) -> Iterator[str]:
         yield file.path
         return
     with tempfile.TemporaryDirectory(prefix="dvcray-") as folder:
-        path = str(Path(folder) / file.name)
         try:
-            fs.copy_files(file.path, path, source_filesystem=file.filesystem)
+            file.download_to(path := Path(folder) / file.name)
         except OSError as error:
             raise UnusableFile(str(file), f"cannot be read: {error}") from None
-        yield path
+        yield str(path)

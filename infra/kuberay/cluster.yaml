@@ -1,3 +1,4 @@
+# Needs KubeRay 1.5.1 or newer, for a RayJob on a cluster with a token.
 # The secret `dvcray` holds MLFLOW_TRACKING_URI and the AWS_* variables. See docs/cluster.md.
 apiVersion: ray.io/v1
 kind: RayCluster
@@ -7,7 +8,6 @@ spec:
   rayVersion: "2.61.0"
   authOptions: {mode: token}
   enableInTreeAutoscaling: true
-  # Only version 2 tells Ray the cluster's maximum, from which dvcray plans.
   autoscalerOptions: {version: v2, idleTimeoutSeconds: 300}
   headGroupSpec:
     # Drivers run here, and nothing that could take the head down with it.
@@ -19,14 +19,19 @@ spec:
           - name: head
             image: REGISTRY/dvcray:0.1.0
             envFrom: [{secretRef: {name: dvcray}}]
+            env:
+              # What dvcray plans from. Keep it in step with the groups below.
+              - name: DVCRAY_CLUSTER
+                value: "[{nodes: 2, cpus: 44, gpus: 4}, {nodes: 4, cpus: 16}]"
             resources:
               requests: {cpu: "4", memory: 16Gi}
               limits: {cpu: "4", memory: 16Gi}
   workerGroupSpecs:
+    # A pod takes all of its node's GPUs, since NCCL between pods goes over TCP.
     - groupName: gpu
       replicas: 0
       minReplicas: 0
-      maxReplicas: 4
+      maxReplicas: 2
       rayStartParams: {}
       template:
         spec:
@@ -37,8 +42,8 @@ spec:
               image: REGISTRY/dvcray:0.1.0
               envFrom: [{secretRef: {name: dvcray}}]
               resources:
-                requests: {cpu: "14", memory: 56Gi, nvidia.com/gpu: "1"}
-                limits: {cpu: "14", memory: 56Gi, nvidia.com/gpu: "1"}
+                requests: {cpu: "44", memory: 170Gi, nvidia.com/gpu: "4"}
+                limits: {cpu: "44", memory: 170Gi, nvidia.com/gpu: "4"}
     - groupName: cpu
       replicas: 0
       minReplicas: 0

@@ -1,4 +1,5 @@
-# Runs the end-to-end workflow on the cluster of cluster.yaml. Applied afresh, it resumes.
+# Runs the end-to-end workflow on the cluster of cluster.yaml.
+# A finished RayJob does not run again: delete it, and apply it afresh to resume.
 apiVersion: ray.io/v1
 kind: RayJob
 metadata:

@@ -43,6 +43,7 @@ def test_chains_share_a_tuner_survive_a_failure_and_register_only_the_winner(toy
     assert len(list((toy.folder / "runs").glob("*/1/tuners/*"))) == 1
     children = children_of(result.run_id)
     assert [run.info.status for run in children] == ["FINISHED", "FAILED", "FINISHED"]
+    assert children[2].info.run_name == "chained-003 learning_rate=0.01 seed=777"
     assert {"tuner/val/video_recall_at_1", "val/soda_c"} <= children[0].data.metrics.keys()
     [version] = connect().search_model_versions("name = 'chained'")
     assert version.run_id == result.ranking[0].trials[0].run_id

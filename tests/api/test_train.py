@@ -1,6 +1,7 @@
 import json
 from pathlib import Path
 
+import mlflow.data
 import pyarrow.parquet
 import pytest
 import safetensors.torch
@@ -84,9 +85,26 @@ def test_one_mlflow_run_holds_everything(toy, trained):
         assert [point.step for point in client.get_metric_history(trained.run_id, name)] == [1, 2]
     assert run.data.metrics["test/f1"] == trained.test_scores["f1"]
     names = {item.path for item in client.list_artifacts(trained.run_id)}
-    assert names == {"checkpoints", "config.yaml", "model", "predictions", "report.html"}
+    assert names == {"checkpoints", "config.yaml", "labels", "model", "predictions", "report.html"}
     assert client.get_model_version("toy", trained.version).run_id == trained.run_id
     assert not list(artifact(trained, "model").rglob("*.pkl"))
+
+
+def test_a_version_leads_to_its_table_its_labels_and_the_blind_baseline(toy, trained):
+    tags, table = connect().get_model_version("toy", 1).tags, dvcray.inspect(toy.table)
+    assert tags == {
+        "dvcray.table": str(toy.table),
+        "dvcray.table_fingerprint": table["fingerprint"],
+    }
+    assert dvcray.inspect(trained.model_uri)["table_fingerprint"] == table["fingerprint"]
+    run = connect().get_run(trained.run_id)
+    inputs = {each.tags[0].value: each.dataset for each in run.inputs.dataset_inputs}
+    assert inputs.keys() == {"features", "training", "validation", "test"}
+    assert inputs["features"].digest == table["fingerprint"]
+    assert mlflow.data.get_source(inputs["validation"]).load() == str(toy.folder / "val.json")
+    kept = artifact(trained, "labels/val/1/val.json")
+    assert kept.read_bytes() == (toy.folder / "val.json").read_bytes()
+    assert run.data.metrics["blind/cider"] == trained.blind_scores["cider"]
 
 
 def test_a_finished_run_is_not_trained_again(toy, trained, tmp_path):
@@ -163,7 +181,7 @@ def test_a_worker_that_runs_out_of_memory_is_not_restarted(toy, ray_cluster, cap
     }
     with pytest.raises(InputError, match=r"ran out of memory .* Raise trainer\.accumulation"):
         dvcray.train("small/pdvc", settings(toy, changes))
-    assert "restart" not in caplog.text
+    assert "a worker died" not in caplog.text
 
 
 def test_workers_that_cannot_fit_are_refused_at_once(toy, ray_cluster):

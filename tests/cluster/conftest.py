@@ -1,5 +1,6 @@
 """Real jobs on the local cluster. `make test-cluster` installs its S3 server and runs these."""
 
+import json
 import os
 import re
 import subprocess
@@ -17,16 +18,17 @@ from infra.local_cluster import BUCKET, LocalCluster
 from tests.toy_set import ToySet
 
 BIN = Path(sys.executable).parent
-PATIENCE_SECONDS = 900
+PATIENCE_SECONDS = 400
 
 
 class Job:
     """Submitted by Ray's own command, and watched through the Jobs API."""
 
-    def __init__(self, cluster, *command, folder=None):
+    def __init__(self, cluster, *command, folder=None, variables=None):
         self.cluster, self.id = cluster, uuid.uuid4().hex
         options = ["--submission-id", self.id, "--no-wait"]
         options += ["--working-dir", folder] if folder else []
+        options += ["--runtime-env-json", json.dumps({"env_vars": variables or {}})]
         self._ray("submit", *options, "--", *map(str, command))
 
     def _ray(self, *arguments):
@@ -72,12 +74,24 @@ class Job:
 
 @pytest.fixture(scope="session")
 def cluster(tmp_path_factory, private_workspace):
-    with LocalCluster(tmp_path_factory.mktemp("cluster")) as started:
+    with LocalCluster(tmp_path_factory.mktemp("cluster"), keeps_data=False) as started:
         yield started
+
+
+def scale_to_zero(cluster):
+    """Ends the worker nodes as the autoscaler does when they have been idle."""
+    for node in cluster.worker_nodes():
+        node.terminate()
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while cluster.worker_nodes():
+        assert time.monotonic() < deadline
+        time.sleep(0.2)
 
 
 @pytest.fixture
 def submit(cluster):
+    """Each test begins with the head alone."""
+    scale_to_zero(cluster)
     return lambda *command, **options: Job(cluster, *command, **options)
 
 
@@ -106,4 +120,5 @@ def toy_arguments(tmp_path_factory, upload):
         local = toy.arguments({"storage": f"{uri}/runs", "trainer.workers": 2} | changes)
         return [argument.replace(str(toy.folder), uri) for argument in local]
 
+    arguments.toy, arguments.uri = toy, uri
     return arguments

@@ -3,41 +3,51 @@ import os
 import re
 import shutil
 import socket
-import subprocess
 import sys
 import time
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
 import pytest
 import requests
-import yaml
+import torch
 
+import dvcray
 from dvcray.annotations.activitynet import as_activitynet
-from dvcray.config.files import apply_overrides
 from dvcray.video.shapes import render_shapes_video
-from tests.toy_set import TINY_MODEL, TINY_SGR, TINY_TUNER
+from tests.in_process import without_ray
+from tests.toy_set import RECIPE_COUNT, TINY_MODEL
+from tests.video.backbones import save_tiny_backbone
 
 pytestmark = pytest.mark.cluster
 
 
-def serve_and_ask(cluster, model, video):
+@contextmanager
+def serving(cluster, model, roots):
+    """Yields a function that asks MLflow's server about some videos."""
     with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+        address = f"http://127.0.0.1:{(port := free.getsockname()[1])}"
     command = ["mlflow", "models", "serve", "-m", model, "--env-manager", "local"]
     path = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-    environment = os.environ | cluster.environment | path
+    environment = os.environ | cluster.environment | path | {"DVCRAY_SERVE_FROM": roots}
     server = psutil.Popen([*command, "--host", "127.0.0.1", "--port", str(port)], env=environment)
+
+    def ask(*videos):
+        question = {"dataframe_records": [{"video": video} for video in videos]}
+        answer = requests.post(f"{address}/invocations", json=question, timeout=120)
+        assert answer.status_code == 200, answer.text
+        return answer.json()["predictions"]
+
     try:
-        while server.poll() is None:
+        while True:
+            assert server.poll() is None
             with suppress(requests.ConnectionError):
-                question = {"dataframe_records": [{"video": video}]}
-                return requests.post(
-                    f"http://127.0.0.1:{port}/invocations", json=question, timeout=300
-                )
-            time.sleep(1)
-        raise subprocess.CalledProcessError(server.returncode, command)
+                requests.get(f"{address}/ping", timeout=120)
+                break
+            time.sleep(0.5)
+        yield ask
     finally:
         with suppress(psutil.NoSuchProcess):
             for process in [*server.children(recursive=True), server]:
@@ -45,7 +55,7 @@ def serve_and_ask(cluster, model, video):
         server.wait()
 
 
-def test_videos_in_s3_become_a_promoted_model_that_is_served(
+def test_from_zero_nodes_videos_in_s3_become_a_promoted_model_that_four_clients_query(
     cluster, submit, upload, mlflow, tmp_path
 ):
     data, job_folder = tmp_path / "shapes", tmp_path / "job"
@@ -53,42 +63,44 @@ def test_videos_in_s3_become_a_promoted_model_that_is_served(
         videos = [render_shapes_video(data / "videos" / f"{split}{n}.mp4") for n in range(count)]
         (data / f"{split}.json").write_text(json.dumps(as_activitynet(videos)))
     uri = upload(data)
+    save_tiny_backbone(tmp_path / "backbone")
     shutil.copytree(Path(__file__).parents[2] / "workflows", job_folder)
     command = ["python", "end_to_end.py", "shapes", "--videos", f"{uri}/videos", "--out", uri]
-    for name, tiny in {"tuner": TINY_TUNER, "pdvc": TINY_MODEL, "sgr": TINY_SGR}.items():
-        config = apply_overrides({"extends": f"small/{name}"}, tiny)
-        (job_folder / f"{name}.yaml").write_text(yaml.safe_dump(config))
-        command += [f"--{name}", f"{name}.yaml"]
     command += [f"--{split}={uri}/{split}.json" for split in ("train", "val", "test")]
-    command += ["--backbone", "facebook/dinov2-small", "--image-size", "28", "trainer.workers=2"]
+    command += ["--backbone", tmp_path / "backbone", "trainer.workers=2"]
+    command += [f"{key}={value}" for key, value in (TINY_MODEL | RECIPE_COUNT).items()]
+    # As in the manifests, so that Ray deletes it with the job.
+    options = {"folder": job_folder, "variables": {"DVCRAY_WORKSPACE": "dvcray-runs"}}
 
-    first = submit(*command, folder=job_folder)
+    first = submit(*command, **options)
     assert first.exit_status() == 0
-    assert "16 written" in first.log
-    assert first.log.count("2 workers of 1 thread on 2 nodes") == 3
+    assert re.search("No worker node is up.*DVCRAY_CLUSTER.*Waiting up to.*16 wr", first.log, re.S)
+    assert "2 workers of 1 thread" in first.log
     assert not {"\r", "\x1b"} & set(first.log)
-    champion = mlflow.get_model_version_by_alias("shapes", "champion")
-    assert f"version {champion.version} promoted" in first.log
-    recorded = str([run.to_dictionary() for run in mlflow.search_runs(["1"])])
+    ray_log = Path(re.search("its log is (.*)", first.log)[1])
+    assert ray_log.is_file()
+    assert "working_dir_files" not in ray_log.parts
+    assert mlflow.get_model_version_by_alias("shapes", "champion").version == "1"
+    assert "version 1 promoted" in first.log
+    experiment = mlflow.get_experiment_by_name("dvcray").experiment_id
+    recorded = str([run.to_dictionary() for run in mlflow.search_runs([experiment])])
     assert uri in recorded
     assert cluster.environment["AWS_SECRET_ACCESS_KEY"] not in first.log + recorded
 
-    again = submit(*command, folder=job_folder)
+    again = submit(*command, **options)
     assert again.exit_status() == 0
     assert "Starting Ray" not in again.log
     assert "already holds the alias" in again.log
-    assert len(mlflow.search_model_versions("name = 'shapes'")) == 2
 
-    loser = 3 - int(champion.version)
-    assert (
-        submit("dvcray", "promote", "shapes", "--version", loser, "--min", 999).exit_status() == 3
-    )
-
-    answer = serve_and_ask(cluster, "models:/shapes/1", f"{uri}/videos/test0.mp4")
-    assert answer.status_code == 200, answer.text
-    events = json.loads(answer.json()["predictions"][0]["events"])
-    assert events
-    assert all(event["timestamp"][0] <= event["timestamp"][1] for event in events)
+    videos = [f"{uri}/videos/test{number}.mp4" for number in range(5)]
+    with serving(cluster, "models:/shapes@champion", f"{uri}/videos") as ask:
+        *alone, absent, outside = ask(*videos, f"{uri}/videos/absent.mp4", f"{uri}/val.json")
+        with ThreadPoolExecutor(4) as clients:
+            assert list(clients.map(ask, videos * 20)) == [[row] for row in alone] * 20
+    assert len({row["events"] for row in alone}) == len(videos)
+    assert all(json.loads(row["events"]) for row in alone)
+    assert "no such file" in absent["error"]
+    assert "outside what the server may read" in outside["error"]
 
 
 IMPATIENT_DVCRAY = """
@@ -100,21 +112,20 @@ main()
 """
 
 
-def test_a_sweep_outlasts_mlflow_and_the_same_command_records_it(
+def test_a_sweep_from_zero_nodes_outlasts_mlflow_and_the_same_command_records_it(
     cluster, submit, toy_arguments, mlflow, tmp_path
 ):
     search = {"name": "swept", "sweep.space.optimizer.learning_rate": "{grid: [1e-2, 1e-9]}"}
-    search |= {"trainer.workers": 1, "sweep.early_stopping": "null"}
+    search |= {"trainer.workers": 1, "sweep.early_stopping": "null", "sweep.concurrency": 2}
     arguments = ["sweep", "small/pdvc", *toy_arguments(search)]
     (tmp_path / "impatient.py").write_text(IMPATIENT_DVCRAY)
     job = submit("python", "impatient.py", *arguments, folder=tmp_path)
-    job.wait_for("trials run 2 at a time.*Trial 1 starts")
+    job.wait_for("trials run 2 at a time.*Waiting up to.*Trial 1 starts")
     cluster.end("mlflow")
     try:
         assert job.exit_status() == 2
     finally:
-        cluster.start_mlflow()
-        cluster.wait_for_mlflow()
+        cluster.start_what_is_down()
     assert len(re.findall(r"Trial \d finished", job.log)) == 2
     assert "the same command records them" in job.log
 
@@ -131,10 +142,56 @@ def test_a_sweep_outlasts_mlflow_and_the_same_command_records_it(
         assert [point.step for point in mlflow.get_metric_history(trial.run_id, "val/f1")] == [1, 2]
 
 
-def test_a_folder_that_only_the_driver_sees_is_refused(submit, toy_arguments, tmp_path):
+PREDICTIONS = """
+import os, sys, dvcray
+from dvcray.distributed.session import ray_session
+
+model, table, out = sys.argv[1:]
+
+def attempt(*arguments, **options):
+    try:
+        print("RESULT", dvcray.predict(model, *arguments, **options).num_videos, flush=True)
+    except dvcray.DvcrayError as error:
+        print("RESULT", error, flush=True)
+
+with dvcray.program(), ray_session():
+    attempt(table, out)
+    os.chdir(os.path.dirname(model))
+    attempt("/proc/self/cwd/table", out)
+    attempt(table, out, device="cuda")
+    os.environ["DVCRAY_NODE_WAIT_SECONDS"] = "2"
+    os.environ["DVCRAY_CLUSTER"] = "[{nodes: 1, cpus: 1, gpus: 1}]"
+    attempt(table, out, device="cuda", workers=2, batch_size=1)
+    os.environ["DVCRAY_CLUSTER"] = "[{nodes: 1, cpus: 9}]"
+    attempt(table, out, device="cpu", workers=1)
+"""
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="the GPU group's node would have its GPU")
+def test_predict_brings_up_the_nodes_that_it_asks_for_and_says_what_it_cannot_have(
+    submit, toy_arguments, tmp_path
+):
+    toy, uri = toy_arguments.toy, toy_arguments.uri
+    with without_ray():
+        dvcray.train("small/pdvc", toy.overrides(), out=toy.folder / "model")
+    (script := tmp_path / "predictions.py").write_text(PREDICTIONS)
+    job = submit("python", script, toy.folder / "model", f"{uri}/table", f"{uri}/out.json")
+    assert job.exit_status() == 0
+    from_zero, private, gpu, too_many, never = re.findall("RESULT (.*)", job.log)
+    assert from_zero == "17"
     # The nodes share this machine's disk, but each process has its own working directory.
-    (tmp_path / "empty").touch()
-    private = toy_arguments({"name": "private", "storage": "/proc/self/cwd/runs"})
-    job = submit("dvcray", "train", "small/pdvc", *private, folder=tmp_path)
-    assert job.exit_status() == 2
-    assert "127.0.0.3 cannot see it. Use an s3:// URI" in job.log
+    assert "cannot see it. Use an s3:// URI" in private
+    # The GPU group came up, and its worker found out that the GPU is only claimed.
+    assert re.search("Waiting up to .* 1 GPU; free now: .* 0 of 0 GPUs", job.log)
+    assert gpu == "device 'cuda' was asked for, but torch sees no GPU here"
+    assert too_many == "2 workers cannot fit: the GPUs hold 1"
+    assert never.startswith("after 2 s the cluster has no room for 1 worker with 8 CPU")
+
+
+def test_doctor_checks_the_nodes_that_it_brings_up(submit, toy_arguments):
+    job = submit("dvcray", "doctor", "--storage", f"{toy_arguments.uri}/runs")
+    assert job.exit_status() == 0
+    passed = set(re.findall(r"^ok +(\w+)[^:]*: ([\w-]+):", job.log, re.MULTILINE))
+    on_nodes = ("versions", "storage", "PDVC", "PDVC-plus", "SGR", "tuner")
+    others = {("driver", "storage"), ("driver", "MLflow"), ("workers", "collective")}
+    assert passed == others | {("node", name) for name in on_nodes}

@@ -7,14 +7,9 @@ from pathlib import Path
 import psutil
 import pytest
 import ray
-from ray._raylet import GCS_AUTOSCALER_CLUSTER_CONFIG_KEY, GCS_AUTOSCALER_STATE_NAMESPACE
-from ray.core.generated.autoscaler_pb2 import ClusterConfig
-from ray.experimental import internal_kv
 
-from dvcray import InputError
-from dvcray.distributed.nodes import require_shared
+from dvcray.distributed.capacity import cluster_capacity
 from dvcray.distributed.planning import plan_workers
-from dvcray.storage.location import Location
 
 
 def test_an_embedded_ray_is_private_and_leaves_the_process_as_it_was(ray_cluster):
@@ -67,26 +62,5 @@ def test_an_embedded_ray_prints_no_warning_among_results_and_takes_its_token_wit
 
 def test_workers_always_leave_ray_data_a_cpu(ray_cluster):
     for count in (None, 1, 2):
-        plan = plan_workers("cpu", count)
+        plan = plan_workers(cluster_capacity(), "cpu", count)
         assert plan.num_workers * plan.cpus_per_worker <= ray.cluster_resources()["CPU"] - 1
-
-
-@pytest.fixture
-def gpus_at_zero(ray_cluster):
-    """Tells Ray what an autoscaler would: a head, and up to three nodes of four GPUs."""
-    config = ClusterConfig()
-    config.node_group_configs.add(name="head", max_count=1)
-    config.node_group_configs.add(name="gpu", max_count=3, resources={"CPU": 32, "GPU": 4})
-    key, space = GCS_AUTOSCALER_CLUSTER_CONFIG_KEY, GCS_AUTOSCALER_STATE_NAMESPACE
-    internal_kv._internal_kv_put(key, config.SerializeToString(), namespace=space)
-    yield
-    internal_kv._internal_kv_del(key, namespace=space)
-
-
-def test_an_autoscaling_cluster_is_judged_by_its_maximum(gpus_at_zero):
-    plan = plan_workers("auto", None)
-    assert (plan.device, plan.num_workers) == ("cuda", 12)
-    with pytest.raises(InputError, match="the GPUs hold 12"):
-        plan_workers("cuda", 13)
-    with pytest.raises(InputError, match="the cluster will add others"):
-        require_shared({"data.features": [Location.of("/")]}, {})

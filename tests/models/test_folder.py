@@ -37,7 +37,7 @@ def test_a_reloaded_model_predicts_the_same(saved):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format_version": 2}, "has format version 2, and this dvcray reads up to 1"),
+        ({"format_version": 3}, "has format version 3, and this dvcray reads up to 2"),
         ({"format": "other"}, "this is not a dvcray model"),
         ({"vocabulary": ["one"]}, "weights do not fit the model's config: size mismatch"),
     ],

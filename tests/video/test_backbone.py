@@ -127,3 +127,13 @@ def test_a_gpu_computes_what_the_cpu_does(tmp_path):
     pixels = np.random.default_rng(0).integers(0, 256, (4, 32, 32, 3), np.uint8)
     on_gpu = Backbone(str(tmp_path), Hardware.choose("cuda", "float32")).embed(pixels)
     assert relative_error(on_gpu, Backbone(str(tmp_path), CPU).embed(pixels)) < 0.01
+
+
+def test_float16_is_for_the_backbone_alone_and_keeps_its_features(tmp_path):
+    save_tiny_backbone(tmp_path)
+    half, full = (Hardware.choose("cpu", name) for name in ("float16", "float32"))
+    assert (str(half), str(half.for_pretrained)) == ("cpu, float32", "cpu, float16")
+    pixels = np.random.default_rng(0).integers(256, size=(2, 32, 32, 3), dtype=np.uint8)
+    ours, exact = (Backbone(str(tmp_path), each).embed(pixels) for each in (half, full))
+    assert (ours != exact).any()
+    np.testing.assert_allclose(ours, exact, atol=0.02)

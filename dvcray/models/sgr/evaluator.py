@@ -3,12 +3,14 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dvcray.events import Event, spans_of
 from dvcray.models.evaluator import Evaluator, SplitScores
 from dvcray.models.sgr.recall import grounding_recall
-from dvcray.storage.location import Location
+
+if TYPE_CHECKING:
+    from dvcray.storage.location import Location
 
 GROUNDING_SCORES = {f"grounding_at_{iou}": iou / 100 for iou in (30, 50, 70)}
 """The IoU at which each score counts a true sentence as found."""
@@ -59,5 +61,5 @@ class StagesEvaluator:
             scores |= {f"{name}_after_{stop}": earlier.scores[name] for name in _MAIN_SCORES}
         return SplitScores(scores, final.signature)
 
-    def save(self, results: Mapping[str, StagedEvents], file: Location) -> None:
+    def save(self, results: Mapping[str, StagedEvents], file: "Location") -> None:
         self._captions.save({key: staged.events for key, staged in results.items()}, file)

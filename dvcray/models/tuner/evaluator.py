@@ -1,8 +1,9 @@
 """Scores a tuner by video-to-text retrieval."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import numpy.typing as npt
@@ -11,8 +12,9 @@ from dvcray.events import Event
 from dvcray.models.evaluator import SplitScores
 from dvcray.models.tuner.config import Level, TunerConfig
 from dvcray.models.tuner.retrieval import RECALL_RANKS, retrieval_recall
-from dvcray.storage.json_files import write_json
-from dvcray.storage.location import Location
+
+if TYPE_CHECKING:
+    from dvcray.storage.location import Location
 
 RETRIEVAL_SCORES = (
     "loss",
@@ -54,9 +56,9 @@ class RetrievalEvaluator:
         signature = f"retrieval|videos:{len(statistics)}|text:{self._config.text_encoder}"
         return SplitScores(scores, signature)
 
-    def save(self, results: Mapping[str, Mapping[Level, Aligned]], file: Location) -> None:
+    def save(self, results: Mapping[str, Mapping[Level, Aligned]], file: "Location") -> None:
         losses = {
             video_id: {level: aligned.losses.tolist() for level, aligned in levels.items()}
             for video_id, levels in sorted(results.items())
         }
-        write_json(file, {"losses": losses})
+        file.write_bytes(json.dumps({"losses": losses}, ensure_ascii=False).encode() + b"\n")

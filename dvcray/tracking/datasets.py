@@ -1,0 +1,44 @@
+"""Records what a run learnt from: its data sets as MLflow inputs, and its label files."""
+
+import hashlib
+import json
+import tempfile
+from pathlib import Path
+
+from mlflow.entities import Dataset, DatasetInput, InputTag
+
+from dvcray.annotations.activitynet import as_activitynet
+from dvcray.annotations.files import read_annotations
+from dvcray.storage.location import Location
+from dvcray.tracking.run import TrackedRun
+from dvcray.training.inputs import RunInputs
+
+_CONTEXTS = {"train": "training", "val": "validation", "test": "test"}
+
+
+def record_datasets(run: TrackedRun, inputs: RunInputs) -> None:
+    table = inputs.splits.table
+    datasets = [_dataset(table.location, table.fingerprint(), "features")]
+    with tempfile.TemporaryDirectory(prefix="dvcray-") as scratch:
+        for split, context in _CONTEXTS.items():
+            for number, source in enumerate(getattr(inputs.config.data, split), 1):
+                name, content = _label_file(Location.of(source), split)
+                (Location.of(scratch) / f"labels/{split}/{number}/{name}").write_bytes(content)
+                digest = hashlib.sha256(content).hexdigest()[:16]
+                datasets.append(_dataset(Location.of(source), digest, context))
+        run.log_folder(Path(scratch))
+    run.client.log_inputs(run.id, datasets)
+
+
+def _label_file(source: Location, split: str) -> tuple[str, bytes]:
+    """Gives a file as it is. A folder, or one subset of a file, becomes ActivityNet's JSON."""
+    if source.is_file():
+        return source.name, source.read_bytes()
+    labels = as_activitynet(read_annotations(source, split).values())
+    return "labels.json", json.dumps(labels, ensure_ascii=False).encode()
+
+
+def _dataset(source: Location, digest: str, context: str) -> DatasetInput:
+    kind = "local" if source.is_local else "s3"
+    dataset = Dataset(source.name[:200], digest, kind, json.dumps({"uri": source.uri}))
+    return DatasetInput(dataset, [InputTag("mlflow.data.context", context)])

@@ -1,0 +1,54 @@
+import subprocess
+import sys
+
+import pytest
+import torch
+
+from dvcray.models.device_check import check_models
+from dvcray.models.pdvc import criterion
+from dvcray.runtime import gpu
+from dvcray.runtime.checks import run_check
+from dvcray.runtime.hardware import Hardware
+
+ON_A_BARE_MACHINE = """
+import runpy, sys
+
+absent = "av decord mlflow pyarrow pydantic ray safetensors tqdm transformers typer yaml"
+for name in absent.split():
+    sys.modules[name] = None
+runpy.run_module("dvcray.models.device_check", run_name="__main__")
+"""
+
+
+def test_the_script_needs_only_torch_numpy_and_scipy():
+    done = subprocess.run([sys.executable, "-c", ON_A_BARE_MACHINE], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert [line[:2] for line in done.stdout.splitlines()] == ["ok"] * 4
+
+
+def test_a_device_that_computes_wrongly_fails_the_models_that_use_the_operation(monkeypatch):
+    right = criterion.focal_loss
+    monkeypatch.setattr(
+        criterion,
+        "focal_loss",
+        lambda *x: right(*x) * (9 if torch.is_autocast_enabled("cpu") else 1),
+    )
+    checks = check_models(Hardware.choose("cpu", "bfloat16"), "here")
+    [failed] = (check for check in checks if not check.passed)
+    assert failed.name == "PDVC"
+    assert "in torch.bfloat16 the loss is" in failed.detail
+    assert failed.remedy in str(failed)
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")
+def test_a_node_without_its_gpu_is_given_a_remedy():
+    check = run_check("here", "GPU", gpu.describe_gpu, gpu.REMEDY)
+    assert not check.passed
+    assert "NVIDIA_VISIBLE_DEVICES" in check.remedy
+
+
+@pytest.mark.gpu
+def test_every_model_steps_on_the_gpu_as_on_the_cpu():
+    assert "driver" in gpu.describe_gpu()
+    assert [str(c) for c in check_models(Hardware.choose("cuda"), "here") if not c.passed] == []
+    assert not torch.backends.cuda.cudnn_sdp_enabled()
