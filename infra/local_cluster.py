@@ -31,7 +31,7 @@ import psutil
 BUCKET = "dvcray"
 GROUPS = {"cpu": {"nodes": 2, "cpus": 2}, "gpu": {"nodes": 1, "cpus": 1, "gpus": 1}}
 _HEAD_ID = "f" * 51 + "00000"
-_PROVIDER = "ray.autoscaler._private.fake_multi_node.node_provider.FakeMultiNodeProvider"
+_PROVIDER = "local_nodes.LocalNodes"
 _BIN = Path(sys.executable).parent
 _WEED = _BIN.parent / "programs" / "bin" / "weed"
 _START_SECONDS = 180
@@ -152,6 +152,7 @@ class LocalCluster:
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
             "RAY_worker_niceness": "0",
+            "PYTHONPATH": str(Path(__file__).parent),
             "RAY_FAKE_CLUSTER": "1",
             "RAY_enable_autoscaler_v2": "1",
             "RAY_CLOUD_INSTANCE_ID": _HEAD_ID,

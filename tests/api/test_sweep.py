@@ -1,4 +1,5 @@
 import json
+import logging
 import subprocess
 import sys
 import time
@@ -63,21 +64,6 @@ def test_trials_that_cannot_fit_are_refused_before_any_starts(toy, ray_cluster):
     assert not connect().search_runs([experiment], "run_name LIKE 'crowded-%'")
 
 
-def test_asha_stops_a_trial_which_gives_its_cpus_back_and_a_failure_ends_no_other(toy, ray_cluster):
-    search = {"name": "stopping", "trainer.epochs": 40, "trainer.validate_every": 10}
-    search |= {"sweep.concurrency": 1}
-    search["sweep.space.optimizer.learning_rate"] = {"grid": [1e-2, 1e30, 1e-9]}
-    result = dvcray.sweep("small/pdvc", toy.overrides(search))
-    assert [row.outcome for row in result.ranking] == ["finished", "stopped at 25%", "failed"]
-    assert "not finite" in result.ranking[-1].trials[0].error
-    steps = [run.data.metrics.get("train/epoch") for run in children_of(result.run_id)]
-    assert steps == [40, None, 10]
-    groups = ray.util.placement_group_table().values()
-    assert not [
-        g for g in groups if g["state"] != "REMOVED" and g["bundles"][0].get("CPU", 0) >= 0.5
-    ]
-
-
 def test_what_a_dead_actor_reserved_is_freed_and_nothing_else(ray_cluster):
     @ray.remote(num_cpus=0)
     class Trainer:
@@ -124,14 +110,17 @@ def trials_in(storage):
     return json.loads(state_files[0].read_text())["state"]["trials"] if state_files else []
 
 
-@pytest.mark.ray
-def test_a_killed_sweep_repeats_no_finished_trial_and_asha_remembers_it(toy, run_cli):
+def test_a_killed_sweep_goes_on_where_asha_stops_one_trial_and_another_fails(
+    toy, ray_cluster, caplog
+):
     storage = toy.folder / "runs"
     search = {"name": "killed", "storage": storage, "trainer.epochs": 20}
-    search |= {"trainer.validate_every": 10, "sweep.concurrency": 1}
-    search["sweep.space.optimizer.learning_rate"] = "{grid: [1e-2, 1e-9]}"
-    arguments = ["sweep", "small/pdvc", "--json", *toy.arguments(search)]
-    with subprocess.Popen([sys.executable, "-m", "dvcray", *arguments]) as job:
+    search |= {"trainer.validate_every": 5, "sweep.concurrency": 1}
+    search["sweep.space.optimizer.learning_rate"] = "{grid: [1e-2, 1e30, 1e-9]}"
+    arguments = toy.arguments(search)
+    with subprocess.Popen(
+        [sys.executable, "-m", "dvcray", "sweep", "small/pdvc", *arguments]
+    ) as job:
         while not (first := trials_in(storage)[:1]) or first[0]["status"] == "unfinished":
             assert job.poll() is None
             time.sleep(0.2)
@@ -140,12 +129,18 @@ def test_a_killed_sweep_repeats_no_finished_trial_and_asha_remembers_it(toy, run
                 process.kill()
     files = {file: file.stat().st_mtime_ns for file in storage.glob("*/1/trials/001/**/*")}
 
-    done = run_cli(*arguments)
-    assert done.returncode == 0, done.stderr
-    assert "Trial 1 starts" not in done.stderr
+    caplog.set_level(logging.INFO, "dvcray")
+    result = dvcray.sweep("small/pdvc", arguments)
+    assert "Trial 1 starts" not in caplog.text
     assert {file: file.stat().st_mtime_ns for file in files} == files != {}
     assert trials_in(storage)[0] == first[0]
-    assert [trial["status"] for trial in trials_in(storage)] == ["finished", "stopped"]
-    assert [run.info.status for run in children_of(json.loads(done.stdout)["run_id"])] == [
-        "FINISHED"
-    ] * 2
+    # Only what ASHA remembers of the first trial can have stopped the last.
+    assert [row.outcome for row in result.ranking] == ["finished", "stopped at 25%", "failed"]
+    assert "not finite" in result.ranking[-1].trials[0].error
+    children = children_of(result.run_id)
+    assert [run.info.status for run in children] == ["FINISHED", "FAILED", "FINISHED"]
+    assert [run.data.metrics.get("train/epoch") for run in children] == [20, None, 5]
+    groups = ray.util.placement_group_table().values()
+    assert not [
+        g for g in groups if g["state"] != "REMOVED" and g["bundles"][0].get("CPU", 0) >= 0.5
+    ]
