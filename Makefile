@@ -3,6 +3,8 @@ CONDA ?= micromamba
 BIN := .venv/bin
 PARALLEL ?= --numprocesses 2 --dist loadfile
 WEED := .venv/programs/bin/weed
+# The tests start many processes, and each would otherwise compile the package again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: install demo test test-quick test-cluster cluster lint benchmarks pins
 

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import product
 
 import numpy as np
@@ -20,12 +20,15 @@ _LEADING_ZEROS = re.compile(r"^((?:v_)*)0++(?=\d*$)")
 
 @dataclass(frozen=True, slots=True)
 class Event:
-    """A sentence about a span of a video. Only predicted events have a confidence."""
+    """A sentence about a span of a video. Only predicted events have confidences."""
 
     start_seconds: float
     end_seconds: float
     sentence: str
     confidence: float | None = None
+    """That the span is an event."""
+    sentence_confidence: float | None = None
+    """That the sentence is true of it. Only models with a vision-language model give one."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +37,8 @@ class AnnotatedVideo:
     duration_seconds: float | None
     """Subtitles and most tables do not give one."""
     events: tuple[Event, ...]
+    is_model_labelled: bool = field(default=False, compare=False)
+    """Whether it was read from a file of predictions."""
 
 
 def spans_of(events: Iterable[Event]) -> npt.NDArray[np.float64]:

@@ -1,22 +1,21 @@
 """Runs the jobs in the test's own process, for tests of everything but Ray."""
 
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from unittest.mock import patch
 
+import dvcray
 from dvcray.errors import DvcrayError
+from dvcray.features.result import UnusableFile
 from dvcray.features.spec import FeatureSpec
-from dvcray.features.writer import TableWriter
-from dvcray.inference.batches import predict_batch
-from dvcray.runtime.groups import in_groups
+from dvcray.inference.batches import caption_stream
 from dvcray.runtime.hardware import Hardware
-from dvcray.storage.location import Location
 from dvcray.sweeps.trial import trial_reports
 from dvcray.sweeps.trial_queue import TrialQueue
 from dvcray.tracking.model_source import model_folder
 from dvcray.training import loading
 from dvcray.training.assembly import assemble_loop
 from dvcray.training.splits import load_splits
-from dvcray.video.discovery import find_videos
 
 
 def load_inputs(config):
@@ -55,37 +54,42 @@ def _search(space, folder, state, sweep_log, inputs):
         sweep_log.ended(trial)
 
 
-def _predict(model, table, ids, spans=None, device="auto", workers=None, precision="auto", size=16):
-    hardware = Hardware.choose(device, precision)
-    model.captioner.to(hardware.device)
-    for group in in_groups(ids, size):
-        events = predict_batch(model, list(table.read(group)), hardware, spans)
-        yield from zip(group, events, strict=True)
+def _predict(job):
+    hardware, files = Hardware.choose(job.device, job.precision), job.files or {}
+    job.model.captioner.place_on(hardware)
+    videos = [replace(v, source=str(files.get(v.id, v.source))) for v in job.table.read(job.ids)]
+    return caption_stream(job.model, videos, hardware, job.segments, job.batch_size)
+
+
+def _extract(extraction, writer, videos, stream, framing):
+    from dvcray.video.featurizer import Featurizer
+
+    hardware, failed = Hardware.choose("cpu", "float32"), []
+    featurizer = Featurizer(FeatureSpec((stream,)), hardware, extraction.bundled)
+    for video_id, (file, stamp) in videos.items():
+        try:
+            writer.add(featurizer.features_of(video_id, file), stamp)
+        except UnusableFile as error:
+            failed.append(error.failure)
+    return tuple(failed)
 
 
 def extract_in_process(videos, table, backbone, image_size=None):
-    from dvcray.video.backbone import Backbone
-    from dvcray.video.featurizer import Featurizer
-
-    hardware = Hardware.choose("cpu", "float32")
-    spec = FeatureSpec((Backbone(str(backbone), hardware, None, image_size).stream_spec(1.0),))
-    featurizer = Featurizer(spec, hardware)
-    with TableWriter(Location.of(table)) as writer:
-        writer.use_spec(spec)
-        for video_id, file in find_videos(videos).items():
-            writer.add(featurizer.features_of(video_id, file))
+    with without_ray():
+        dvcray.extract(videos, table, backbone=backbone, image_size=image_size)
 
 
 @contextmanager
 def without_ray():
-    """`train`, `sweep`, `predict` and `promote` do all else as ever. No trial is stopped early."""
+    """The commands do all else as ever. No trial is stopped early."""
     # Imported first, so that they bind the real session.
-    from dvcray.distributed import predict_job, session, train_job, tune_job
+    from dvcray.distributed import filling, predict_job, session, train_job, tune_job
 
     with (
         patch.object(train_job, "train_on_ray", _train),
         patch.object(tune_job, "search_on_ray", _search),
-        patch.object(predict_job, "predicted_events", _predict),
+        patch.object(predict_job, "captioned_videos", _predict),
+        patch.object(filling.Extraction, "add", _extract),
         patch.object(session, "ray_session", nullcontext),
     ):
         yield

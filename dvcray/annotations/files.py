@@ -92,7 +92,7 @@ def _read(location: Location) -> Subsets:
     if _is_json(content, location):
         return _parse_json(parse_json(content, str(location)), location)
     if (predictions := _parse_prediction_table(content, location)) is not None:
-        return _as_labels(predictions, location)
+        return _as_labels(predictions, location, is_ours=False)
     return _parse_text(content, location)
 
 
@@ -139,13 +139,25 @@ def _parse_json(document: Any, file: Location) -> Subsets:
     if isinstance(document, dict) and document.keys() >= {"project", "attribute", "metadata"}:
         raise InputError(f"{file}: this is a VIA project; export its temporal segments as CSV")
     if is_submission(document):
-        return _as_labels(parse_submission(document, file), file)
+        return _as_labels(
+            parse_submission(document, file), file, document.get("model_labelled") is True
+        )
     return {"": parse_activitynet(document, source)}
 
 
-def _as_labels(predictions: dict[str, list[Event]], file: Location) -> Subsets:
+def _as_labels(predictions: dict[str, list[Event]], file: Location, is_ours: bool) -> Subsets:
+    """A person's labels may be in these layouts too, but have no header of ours or confidences."""
     gatherer = Gatherer()
+    every = (event for events in predictions.values() for event in events)
+    is_model_labelled = is_ours or any(
+        (event.confidence, event.sentence_confidence) != (None, None) for event in every
+    )
     for video_id, events in predictions.items():
-        labels = [replace(event, confidence=None) for event in events]
+        labels = [Event(e.start_seconds, e.end_seconds, e.sentence) for e in events]
         gatherer.add(f"{file}: video {video_id!r}", video_id, labels)
-    return gatherer.subsets()
+    return {
+        name: {
+            key: replace(video, is_model_labelled=is_model_labelled) for key, video in each.items()
+        }
+        for name, each in gatherer.subsets().items()
+    }

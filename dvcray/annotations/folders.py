@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Callable, Collection, Iterable
+from dataclasses import replace
 from pathlib import PurePosixPath
 
 from dvcray.annotations.languages import without_language
@@ -88,7 +89,7 @@ def _only_video(video_id: str, file: Location, subsets: Subsets) -> AnnotatedVid
             f"{file}: in a folder, each file holds only the video that it is named after; name an "
             "annotation file, and not its folder"
         )
-    return AnnotatedVideo(video_id, videos[0].duration_seconds, videos[0].events)
+    return replace(videos[0], id=video_id)
 
 
 def _visible_files(folder: Location) -> list[Location]:

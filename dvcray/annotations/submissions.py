@@ -11,6 +11,7 @@ from dvcray.storage.formats import StoredFormat
 from dvcray.storage.location import Location
 
 FORMAT = StoredFormat("dvcray predictions file", 1)
+CONFIDENCES = ("confidence", "sentence_confidence")
 _SHAPE = '{"results": {"ID": [{"timestamp": [START, END], "sentence": "..."}, ...]}}'
 
 
@@ -54,7 +55,8 @@ def parse_event(entry: Any, place: str) -> Event:
     if not isinstance(entry["sentence"], str):
         raise InputError(f"{place}: a sentence is text, not {entry['sentence']!r:.40}")
     start, end = parse_span(entry["timestamp"], place)
-    return Event(start, end, entry["sentence"], _parse_confidence(entry.get("confidence"), place))
+    confidences = (_parse_confidence(entry.get(name), place) for name in CONFIDENCES)
+    return Event(start, end, entry["sentence"], *confidences)
 
 
 def _parse_confidence(value: Any, place: str) -> float | None:

@@ -1,18 +1,20 @@
 """`caption`: raw video to timed sentences, in this process."""
 
 import logging
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from dvcray.config.files import Overrides
 from dvcray.errors import InputError
-from dvcray.events import Event
+from dvcray.events import VIDEO_SUFFIXES, Event
+from dvcray.features.sources import Sources, as_locations
 from dvcray.inference.raw_video import VideoCaptioner
-from dvcray.models.folder import load_model
 from dvcray.outputs.captions import SUBTITLE_FORMATS, captions_file, require_format, write_captions
 from dvcray.runtime.hardware import Hardware
 from dvcray.runtime.progress import Progress
 from dvcray.storage.location import Location, PathLike
-from dvcray.tracking.model_source import model_folder
+from dvcray.tracking.opening import DEFAULT_MODEL, is_config, is_stored_model, open_captioner
 from dvcray.video.discovery import find_videos
 
 log = logging.getLogger(__name__)
@@ -29,9 +31,10 @@ class CaptionResult:
 
 
 def caption(
-    model: PathLike,
-    videos: PathLike | Sequence[PathLike],
+    model: PathLike | Sequence[PathLike] = DEFAULT_MODEL,
+    videos: PathLike | Sequence[PathLike] = (),
     *,
+    overrides: Overrides = (),
     format: str = "text",
     out: PathLike | None = None,
     overwrite: bool = False,
@@ -40,33 +43,56 @@ def caption(
 ) -> CaptionResult:
     """Caption video files, or folders of them. With `out`, also write a file for each there.
 
-    A file beside its own video may be somebody's subtitles, so only `overwrite` replaces it.
-    A video that cannot be read is listed in the result, unless none can: that is an error.
+    The model may be left out, as in `caption("talk.mp4")`. It is then `pretrained`, whose config
+    `overrides` change. A file beside its own video may be somebody's subtitles, so only `overwrite`
+    replaces it. A video that cannot be read is listed in the result, unless none can.
     """
     require_format(format)
     hardware = Hardware.choose(device, precision)
-    with model_folder(model) as folder:
-        trained = load_model(folder)
-        files = find_videos(videos)
-        _check_destination(files, format, out, overwrite)
+    name, sources = _model_and_videos(model, videos)
+    files = find_videos(sources)
+    _check_destination(files, format, out, overwrite)
+    events, failed, written = {}, {}, {}
+    with open_captioner(name, overrides) as trained:
         captioner = VideoCaptioner(trained, hardware)
-    log.info(f"Device: {hardware}")
+        log.info(f"Device: {hardware}")
+        with Progress("Captioning", len(files)) as progress:
+            for video in captioner.caption(files):
+                key = video.video_id
+                if video.failure:
+                    failed[str(files[key])] = video.failure.reason
+                else:
+                    events[key] = list(video.events)
+                    if out is not None:
+                        written[key] = str(
+                            write_captions(Location.of(out), key, events[key], format)
+                        )
+                progress.advance()
+    if not events:
+        raise InputError("\n".join(f"{path}: {reason}" for path, reason in failed.items()))
+    in_order = {key: events[key] for key in files if key in events}
+    return CaptionResult(in_order, failed, [written[key] for key in files if key in written])
 
-    result = CaptionResult({}, {}, [])
-    with Progress("Captioning", len(files)) as progress:
-        for video_id, file in files.items():
-            try:
-                events = result.events[video_id] = captioner.caption(video_id, file)
-            except InputError as error:
-                result.failed[str(file)] = str(error).removeprefix(f"{file}: ")
-            else:
-                if out is not None:
-                    written = write_captions(Location.of(out), video_id, events, format)
-                    result.files.append(str(written))
-            progress.advance()
-    if not result.events:
-        raise InputError("\n".join(f"{path}: {reason}" for path, reason in result.failed.items()))
-    return result
+
+def _model_and_videos(
+    first: PathLike | Sequence[PathLike], videos: Sources
+) -> tuple[PathLike, list[Location]]:
+    """Tells a model in the first place from a video. What is neither is refused as a model."""
+    rest = as_locations(videos)
+    if not isinstance(first, str | os.PathLike):
+        return DEFAULT_MODEL, [*as_locations(first), *rest]
+    if is_stored_model(first) or is_config(first):
+        if not rest:
+            raise InputError(f"{first}: this is a model; name the videos after it")
+        return first, rest
+    if not rest or _holds_videos(Location.of(first)):
+        return DEFAULT_MODEL, [Location.of(first), *rest]
+    return first, rest
+
+
+def _holds_videos(place: Location) -> bool:
+    files = (file for file, _ in place.children(recursive=True)) if place.is_folder() else [place]
+    return any(file.name.lower().endswith(VIDEO_SUFFIXES) for file in files)
 
 
 def _check_destination(

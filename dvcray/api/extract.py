@@ -1,19 +1,16 @@
 """Turns videos into a feature table, doing only what is new or changed."""
 
 import logging
-import time
-from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import get_args
 
 from dvcray.errors import InputError
-from dvcray.features.result import Failure, TableUpdate
+from dvcray.features.result import TableUpdate
 from dvcray.features.sources import Sources
 from dvcray.features.spec import DEFAULT_BACKBONE, FeatureSpec, require_fps
 from dvcray.features.writer import TableWriter
 from dvcray.runtime.pretrained import absolute_name, folder_revision
-from dvcray.runtime.progress import Progress
 from dvcray.storage.location import Location, PathLike
 from dvcray.video.decoder import DEADLINE_SECONDS
 from dvcray.video.discovery import find_stamped_videos
@@ -73,31 +70,11 @@ def extract(
         if not due:
             return TableUpdate(0, skipped, (), max_failed)
 
-        from dvcray.distributed.extract_job import extracted_videos, plan_backbones
-        from dvcray.distributed.nodes import require_shared
-        from dvcray.distributed.session import ray_session, user_errors_unwrapped
+        from dvcray.distributed.filling import Extraction
 
-        failed = []
-        with ray_session(), user_errors_unwrapped():
-            plan = plan_backbones(device, workers, gpus_per_worker)
-            folders = [Location.of(name)] if Path(name).is_dir() else []
-            require_shared({"the videos": due.values(), "the backbone": folders}, {})
-            log.info(f"Extracting {len(due):,} videos: {stream}")
-            started, num_frames = time.monotonic(), 0
-            outcomes = extracted_videos(due, stream, framing, plan, precision, deadline_seconds)
-            with closing(outcomes), Progress("Extracting", len(due)) as progress:
-                for outcome in outcomes:
-                    if isinstance(outcome, Failure):
-                        failed.append(outcome)
-                    else:
-                        writer.add(outcome, stamp=videos[outcome.id][1])
-                        num_frames += len(outcome.streams[stream.name].features)
-                    progress.advance()
-            seconds = time.monotonic() - started
-            log.info(
-                f"{num_frames:,} frames in {seconds:,.0f} s, {num_frames / seconds:,.1f} a second"
-            )
-    return TableUpdate(len(due) - len(failed), skipped, tuple(sorted(failed)), max_failed)
+        extraction = Extraction(device, workers, precision, gpus_per_worker, deadline_seconds)
+        failed = extraction.add(writer, {key: videos[key] for key in due}, stream, framing)
+    return TableUpdate(len(due) - len(failed), skipped, failed, max_failed)
 
 
 def _require_sound_options(

@@ -45,6 +45,6 @@ def ground(
         featurizer = Featurizer(trained.card.features, hardware, trained.bundled_backbone)
     log.info(f"Device: {hardware}")
     features = featurizer.features_of(*files.popitem())
-    trained.captioner.to(hardware.device)
+    trained.captioner.place_on(hardware)
     with hardware.autocast():
         return grounder.ground(features, sentences, paragraph)

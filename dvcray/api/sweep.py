@@ -71,6 +71,13 @@ def sweep(config: PathLike, overrides: Overrides = (), *, fresh: bool = False) -
     The arguments mean what they mean to `train`. Only the winner is registered.
     """
     space = Space.of(read_config(config, overrides), os.fspath(config))
+    if not all(chain.model.spec.needs_training for chain in space.probes):
+        raise InputError(f"{config}: its model needs no training; `train` scores one setting of it")
+    if (first := space.probes[0].model).data.videos:
+        from dvcray.distributed.run_videos import with_table
+
+        table = {"data.features": with_table(first).data.features}
+        space = dataclasses.replace(space, base=apply_overrides(space.base, table))
     inputs = _check_inputs(space)
     if (settled := next(iter(inputs.values())).config).trainer != next(iter(inputs)).trainer:
         # The captions' language has changed what picks a checkpoint, and so what ranks a trial.
@@ -95,7 +102,7 @@ def _sweep_in(
         else:
             for each in {each.config.data: each for each in inputs.values()}.values():
                 with explained(f"run {parent.id}"):
-                    record_datasets(parent, each)
+                    record_datasets(parent, each.config.data, each.splits.table)
             _search(space, folder, state, sweep_log, inputs)
         ranking = rank_settings(state, space.rank_by)
         finished = [trial for trial in ranking[0].trials if trial.status == "finished"]
@@ -189,7 +196,7 @@ def _register(inputs: RunInputs, folder: RunFolder, run: TrackedRun) -> int:
         return version
     state = folder.checkpoints.state()
     record_outcome(run, inputs.config, state)
-    record_datasets(run, inputs)
+    record_datasets(run, inputs.config.data, inputs.splits.table)
     with tempfile.TemporaryDirectory(prefix="dvcray-") as scratch:
         version = publish(inputs, folder.checkpoints, state, run, Path(scratch) / "model")
     run.set_status("FINISHED")

@@ -57,6 +57,7 @@ def train(
 
     `config` is a YAML file or a shipped name. `overrides` are `key=value` texts, or a mapping from
     dotted keys. `out` also gets the model folder. `fresh` starts anew although nothing changed.
+    A model that needs no training is scored on any `data.val`, and registered.
     """
     values = read_config(config, overrides)
     if "sweep" in values:
@@ -68,6 +69,12 @@ def train(
     settings = validate(RunConfig, values, os.fspath(config))
     if out is not None:
         _require_replaceable(Location.of(out))
+    if settings.data.videos:
+        from dvcray.distributed.run_videos import with_table
+
+        settings = with_table(settings)
+    if not settings.spec.needs_training:
+        return _without_training(settings, out, fresh)
     splits = load_splits(settings.data)
     log.info(splits.describe())
     inputs = load_inputs(settings, splits, model_folder)
@@ -96,6 +103,17 @@ def train(
     return TrainResult(run.id, uri, version, scores, test_scores, blind_scores)
 
 
+def _without_training(config: RunConfig, out: PathLike | None, fresh: bool) -> TrainResult:
+    from dvcray.distributed.untrained_job import register_untrained
+
+    run, version, scores = register_untrained(config, fresh)
+    uri = f"models:/{config.name}/{version}"
+    if out is not None:
+        with model_folder(uri) as model:
+            copy_model(model, Location.of(out))
+    return TrainResult(run.id, uri, version, scores.get("val", {}), scores.get("test"))
+
+
 def _new_run(inputs: RunInputs, folder: RunFolder) -> TrackedRun:
     config, tags = inputs.config, run_tags(inputs, folder)
     run = TrackedRun.create(config.experiment, config.name, dataclasses.asdict(config), tags)
@@ -107,7 +125,7 @@ def _train_and_publish(
     inputs: RunInputs, folder: RunFolder, run: TrackedRun, model: Path
 ) -> RunState:
     backlog, state = Backlog(), folder.checkpoints.last_sound_state()
-    backlog.put("datasets", lambda: record_datasets(run, inputs))
+    backlog.put("datasets", lambda: record_datasets(run, inputs.config.data, inputs.splits.table))
     if not state.finished:
         if history := state.history:
             last = history[-1]

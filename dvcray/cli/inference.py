@@ -2,6 +2,8 @@
 
 import dataclasses
 import logging
+import os
+import re
 from typing import Annotated
 
 import typer
@@ -17,15 +19,28 @@ from dvcray.cli.printing import (
 
 log = logging.getLogger(__name__)
 
+_OVERRIDE = re.compile(r"(segmenter|(model|data)\.[a-z_.]+)=")
+
 ModelArgument = Annotated[
     str, typer.Argument(help="A model folder, or an MLflow URI such as models:/NAME/1.")
 ]
 
 
 def predict(
-    model: ModelArgument,
-    table: Annotated[str, typer.Argument(help="A feature table.")],
+    model: Annotated[
+        str, typer.Argument(help="A model folder, an MLflow URI, or the config `pretrained`.")
+    ],
+    table: Annotated[
+        str,
+        typer.Argument(metavar="TABLE_OR_VIDEOS", help="A feature table or a folder of videos."),
+    ],
     out: Annotated[str, typer.Option(help="The file to write: .json, .parquet or .csv.")],
+    overrides: Annotated[
+        list[str] | None, typer.Argument(metavar="KEY=VALUE", help="Changes to that config.")
+    ] = None,
+    features: Annotated[
+        str | None, typer.Option(help="A table in which to find and keep the videos' features.")
+    ] = None,
     videos_in: Annotated[
         str | None, typer.Option(help="Only the videos of this annotation file.")
     ] = None,
@@ -38,11 +53,13 @@ def predict(
     batch_size: Annotated[int, typer.Option(min=1, help="Videos at a time on a worker.")] = 16,
     as_json: JsonOption = False,
 ) -> None:
-    """Caption the videos of a feature table, with Ray Data."""
+    """Caption many videos, with Ray Data. It resumes, and exits 3 if any video fails."""
     result = dvcray.predict(
         model,
         table,
         out,
+        overrides=overrides or (),
+        features=features,
         videos_in=videos_in,
         segments=segments,
         device=device,
@@ -54,11 +71,27 @@ def predict(
         print_json(result.to_json())
     else:
         print(f"Wrote the events of {result.num_videos:,} videos to {result.file}")
+    for failure in result.failed:
+        log.error(f"{failure.path}: {failure.reason}")
+    if result.failed:
+        raise typer.Exit(3)
 
 
 def caption(
-    model: ModelArgument,
-    videos: Annotated[list[str], typer.Argument(help="Video files, or folders of them.")],
+    model: Annotated[
+        str,
+        typer.Argument(
+            metavar="[MODEL]",
+            help="A model folder, an MLflow URI or a config. Default: pretrained.",
+        ),
+    ],
+    videos: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="VIDEOS... [KEY=VALUE]...",
+            help="Video files or folders, and changes to a config such as model.granularity=fine.",
+        ),
+    ] = None,
     format: Annotated[str, typer.Option(help="text, json, srt, vtt or csv.")] = "text",
     out: Annotated[str | None, typer.Option(help="Write a file for each video here.")] = None,
     overwrite: Annotated[
@@ -71,9 +104,14 @@ def caption(
     """Find and describe the events in video files."""
     from dvcray.outputs.captions import render
 
+    words = [model, *(videos or ())]
+    overrides = [word for word in words if _OVERRIDE.match(word) and not os.path.exists(word)]
+    if not (places := [word for word in words if word not in overrides]):
+        raise dvcray.InputError("no videos were given")
     result = dvcray.caption(
-        model,
-        videos,
+        places[0],
+        places[1:],
+        overrides=overrides,
         format=format,
         out=out,
         overwrite=overwrite,

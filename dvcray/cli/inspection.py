@@ -27,7 +27,10 @@ def inspect(
     else:
         print_rows(
             [
-                (name.replace("_", " "), headline(value) if name == "scores" else _shown(value))
+                (
+                    name.replace("_", " "),
+                    headline(value) if name == "scores" and value else _shown(value),
+                )
                 for name, value in facts.items()
                 if name not in hidden and value is not None
             ]

@@ -29,7 +29,7 @@ def train(
         return
     rows = [("model", result.model_uri), ("MLflow run", result.run_id)]
     rows += [("folder", out)] if out else []
-    rows += [("validation", headline(result.scores))]
+    rows += [("validation", headline(result.scores))] if result.scores else []
     rows += [("blind", headline(result.blind_scores))] if result.blind_scores else []
     rows += [("test", headline(result.test_scores))] if result.test_scores else []
     print_rows(rows)

@@ -37,7 +37,8 @@ def shipped_configs() -> dict[str, Path]:
     package = Path(__file__).parents[1]
     # A wheel holds them inside the package, and a checkout beside it.
     folder = package / "configs" if (package / "configs").is_dir() else package.parent / "configs"
-    return {f"{file.parent.name}/{file.stem}": file for file in sorted(folder.glob("*/*.yaml"))}
+    files = sorted(folder.rglob("*.yaml"))
+    return {file.relative_to(folder).with_suffix("").as_posix(): file for file in files}
 
 
 def _find(config: str, beside: Location | None = None) -> Location:

@@ -11,6 +11,7 @@ import pyarrow as pa
 import ray.data
 
 from dvcray.distributed.planning import WorkerPlan
+from dvcray.distributed.pools import in_a_pool
 from dvcray.distributed.session import user_errors_unwrapped
 from dvcray.runtime.groups import in_groups
 from dvcray.runtime.hardware import claim_cores
@@ -38,22 +39,14 @@ def embed_sentences(
     blocks = []
     for sentences in splits:
         new = sorted(set(sentences) - known, key=lambda sentence: (len(sentence), sentence))
-        blocks += [pa.table({"sentence": some}) for some in in_groups(new, _SENTENCES_PER_FILE)]
+        blocks += [pa.table({"sentences": [some]}) for some in in_groups(new, _SENTENCES_PER_FILE)]
         known.update(new)
     if not blocks:
         return
-    total = sum(map(len, blocks))
+    total = sum(len(block["sentences"][0]) for block in blocks)
     plan = replace(plan, num_workers=min(plan.num_workers, len(blocks)))
     log.info(f"Embedding {total:,} sentences with {table.encoder} on {plan.device}; {plan}")
-    dataset = ray.data.from_arrow(blocks).map_batches(
-        _Embedder,
-        fn_constructor_args=(table, plan),
-        batch_size=None,
-        batch_format="pyarrow",
-        compute=ray.data.ActorPoolStrategy(size=plan.num_workers),
-        num_cpus=plan.cpus_per_worker,
-        num_gpus=plan.gpus_per_worker,
-    )
+    dataset = in_a_pool(ray.data.from_arrow(blocks), _Embedder, (table, plan), plan, batch_size=1)
     with user_errors_unwrapped(), Progress("Embedding", total, "sentences") as progress:
         for row in dataset.iter_rows():
             progress.advance(row["count"])
@@ -72,7 +65,7 @@ class _Embedder:
         return TextEncoder(self._table.encoder, self._table.revision, self._device)
 
     def __call__(self, rows: pa.Table) -> pa.Table:
-        sentences = rows["sentence"].to_pylist()
+        [sentences] = rows["sentences"].to_pylist()
         batches = map(self._encoder.embed, in_groups(sentences, _SENTENCES_PER_BATCH))
         self._table.add(sentences, np.concatenate(list(batches)))
         return pa.table({"count": [len(sentences)]})

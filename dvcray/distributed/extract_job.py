@@ -5,9 +5,9 @@ backbones, and no process holds more than a few blocks of pixels.
 """
 
 import logging
-import math
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from functools import cached_property, partial
+from pathlib import Path
 
 import numpy as np
 import numpy.typing as npt
@@ -17,6 +17,7 @@ import ray.data
 from dvcray.distributed.capacity import cluster_capacity
 from dvcray.distributed.decoding import decode_videos
 from dvcray.distributed.planning import WorkerPlan, explain_a_blind_plan, plan_workers
+from dvcray.distributed.pools import bounded_pixels, in_a_pool, in_decoding_tasks
 from dvcray.distributed.waiting import wait_for_a_pool
 from dvcray.features.record import VideoFeatures
 from dvcray.features.result import Failure, UnusableFile
@@ -31,8 +32,6 @@ log = logging.getLogger(__name__)
 _MAX_DECODING_TASKS = 4096
 # Small on a CPU, where one worker's last block would keep the others idle for long.
 _FRAMES_PER_BLOCK = {"cpu": 16, "cuda": 256}
-_BLOCKS_IN_FLIGHT_PER_DECODER = 16
-_DECODERS_PER_GPU = 32
 
 
 def plan_backbones(device: str, num_workers: int | None, gpus_per_worker: float) -> WorkerPlan:
@@ -55,54 +54,30 @@ def extracted_videos(
     plan: WorkerPlan,
     precision: str,
     deadline_seconds: float,
+    bundled: Path | None = None,
 ) -> Generator[VideoFeatures | Failure]:
     """Yields each file's features or its failure, as it finishes."""
     assert stream.fps
     block_bytes = _FRAMES_PER_BLOCK[plan.device] * framing.height * framing.width * 3
-    if plan.device == "cuda":
-        num_decoders = math.ceil(_DECODERS_PER_GPU * plan.gpus_per_worker * plan.num_workers)
-        cpus_per_decoder = 1.0
-    else:
-        # The backbones have reserved all but a few CPUs, so the decoders share those. A claim
-        # unlike a backbone's also keeps Ray from fusing the two steps into one process.
-        num_decoders = max(2, plan.num_workers * plan.num_threads // 2)
-        cpus_per_decoder = round(0.9 / num_decoders, 4)
-    context = ray.data.DataContext.get_current().copy()
-    context.target_max_block_size = block_bytes
-    # Left alone, decoding would run ahead of the backbones until it filled the object store.
-    context.execution_options.resource_limits = ray.data.ExecutionResources.for_limits(
-        object_store_memory=_BLOCKS_IN_FLIGHT_PER_DECODER * num_decoders * block_bytes
-    )
-    with ray.data.DataContext.current(context):
+    with bounded_pixels(plan, block_bytes):
         videos = ray.data.from_items(
             [{"id": video_id, "uri": file.uri} for video_id, file in files.items()],
             override_num_blocks=min(len(files), _MAX_DECODING_TASKS),
         )
-        frames = videos.map_batches(
-            partial(
-                decode_videos, fps=stream.fps, framing=framing, deadline_seconds=deadline_seconds
-            ),
-            batch_format="pyarrow",
-            compute=ray.data.TaskPoolStrategy(num_decoders),
-            num_cpus=cpus_per_decoder,
+        decode = partial(
+            decode_videos, fps=stream.fps, framing=framing, deadline_seconds=deadline_seconds
         )
-        vectors = frames.map_batches(
-            _Embedder,
-            fn_constructor_args=(stream, plan, precision),
-            batch_size=FRAMES_PER_BATCH[plan.device],
-            batch_format="pyarrow",
-            compute=ray.data.ActorPoolStrategy(size=plan.num_workers),
-            num_cpus=plan.cpus_per_worker,
-            num_gpus=plan.gpus_per_worker,
-        )
+        frames, weights = in_decoding_tasks(videos, decode, plan), str(bundled or stream.backbone)
+        arguments = weights, stream, plan, precision
+        vectors = in_a_pool(frames, _Embedder, arguments, plan, FRAMES_PER_BATCH[plan.device])
     blocks = vectors.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0)
     yield from assemble_videos(_announcing_hardware(blocks, plan), files, stream)
 
 
 class _Embedder:
-    def __init__(self, stream: StreamSpec, plan: WorkerPlan, precision: str) -> None:
+    def __init__(self, weights: str, stream: StreamSpec, plan: WorkerPlan, precision: str) -> None:
         claim_cores(plan.num_threads)
-        self._stream, self._choices = stream, (plan.device, precision)
+        self._weights, self._stream, self._choices = weights, stream, (plan.device, precision)
 
     @cached_property
     def _hardware(self) -> Hardware:
@@ -112,7 +87,7 @@ class _Embedder:
     def _backbone(self) -> Backbone:
         """Loads in a task, whose error reaches the user whole, unlike a constructor's."""
         stream = self._stream
-        return Backbone(str(stream.backbone), self._hardware, stream.revision, stream.image_size)
+        return Backbone(self._weights, self._hardware, stream.revision, stream.image_size)
 
     def __call__(self, rows: pa.Table) -> pa.Table:
         """The rows with `features` in place of `pixels`. A failure's row has zeros."""

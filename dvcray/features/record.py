@@ -14,6 +14,16 @@ class Stream:
     times_seconds: npt.NDArray[np.float32]
     """(rows,)"""
 
+    def unit_rows(
+        self, rows: slice | npt.NDArray[np.int64] = slice(None)
+    ) -> npt.NDArray[np.float32]:
+        """Gives these rows at length 1, so that their products are cosines."""
+        features = self.features[rows].astype(np.float32)
+        unit: npt.NDArray[np.float32] = features / np.linalg.norm(
+            features, axis=1, keepdims=True
+        ).clip(1e-12)
+        return unit
+
 
 @dataclass(frozen=True)
 class VideoFeatures:
@@ -22,6 +32,14 @@ class VideoFeatures:
     source: str
     streams: Mapping[str, Stream]
     """The streams by name, in the order of the table's spec."""
+
+    @property
+    def is_imported(self) -> bool:
+        return self.source.lower().endswith((".npy", ".npz", ".h5", ".hdf5"))
+
+    @property
+    def first_stream(self) -> Stream:
+        return next(iter(self.streams.values()))
 
     def resampled(self, num_frames: int) -> npt.NDArray[np.float16]:
         """(num_frames, total width): each stream resampled alone, then all side by side."""

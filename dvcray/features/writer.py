@@ -100,6 +100,14 @@ class TableWriter:
         entry = self._manifest.videos.get(video_id) if self._manifest else None
         return entry is not None and entry.stamp == stamp and video_id not in self._lost_ids
 
+    def has_imported(self, video_id: str) -> bool:
+        """Whether the table has the video, undamaged, from a file of arrays."""
+        manifest = self._manifest
+        if manifest is None or video_id not in manifest.videos or video_id in self._lost_ids:
+            return False
+        [row] = FeatureTable(self._location, manifest.spec, manifest.videos).read([video_id])
+        return row.is_imported
+
     def require_no_namesake(self, video_id: str, source: str) -> None:
         """Refuse to replace the row of another file, unless that file is gone or is a copy."""
         manifest = self._manifest

@@ -1,9 +1,13 @@
 """Captions video files in this process."""
 
+from collections.abc import Iterator, Mapping
+
 from dvcray.errors import InputError
-from dvcray.events import Event
-from dvcray.inference.batches import predict_batch
+from dvcray.features.record import VideoFeatures
+from dvcray.features.result import UnusableFile
+from dvcray.inference.batches import caption_stream, unfamiliar_ids, warn_of_unfamiliar
 from dvcray.models.folder import TrainedModel
+from dvcray.models.frames import Captioned, FrameCaptioner
 from dvcray.runtime.hardware import Hardware
 from dvcray.storage.location import Location
 from dvcray.video.featurizer import Featurizer
@@ -20,8 +24,25 @@ class VideoCaptioner:
             )
         self._featurizer = Featurizer(model.card.features, hardware, model.bundled_backbone)
         self._model, self._hardware = model, hardware
-        model.captioner.to(hardware.device)
+        model.captioner.place_on(hardware)
+        if isinstance(model.captioner, FrameCaptioner):
+            model.captioner.load()
 
-    def caption(self, video_id: str, file: Location) -> list[Event]:
-        features = self._featurizer.features_of(video_id, file)
-        return predict_batch(self._model, [features], self._hardware)[0]
+    def caption(self, files: Mapping[str, Location]) -> Iterator[Captioned]:
+        """Yields each video's events or its failure. Batches of events span videos."""
+        failed: list[Captioned] = []
+        unfamiliar: list[str] = []
+
+        def videos() -> Iterator[VideoFeatures]:
+            for video_id, file in files.items():
+                try:
+                    video = self._featurizer.features_of(video_id, file)
+                except UnusableFile as error:
+                    failed.append(Captioned(video_id, failure=error.failure))
+                else:
+                    unfamiliar.extend(unfamiliar_ids(self._model, [video]))
+                    yield video
+
+        yield from caption_stream(self._model, videos(), self._hardware)
+        yield from failed
+        warn_of_unfamiliar(self._model, unfamiliar)

@@ -38,7 +38,7 @@ def windows_over(video: VideoFeatures, sizes: WindowSizes) -> list[Window]:
     """Puts the windows' edges where the picture changes most, which seldom is within an event."""
     if video.duration_seconds <= sizes.above_seconds:
         return []
-    stream, length = next(iter(video.streams.values())), sizes.length_seconds
+    stream, length = video.first_stream, sizes.length_seconds
     windows, start = [], 0.0
     while video.duration_seconds - start > length:
         end = _sharpest_change(stream, start + length * 2 / 3, start + length)

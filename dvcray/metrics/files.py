@@ -3,7 +3,7 @@
 import logging
 import os
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from dvcray.annotations.files import read_annotations, read_predictions
 from dvcray.annotations.mending import describe_mending, mend_events
@@ -25,6 +25,14 @@ log = logging.getLogger(__name__)
 Files = PathLike | Sequence[PathLike]
 _Videos = Mapping[str, Sequence[Event]]
 
+MODEL_LABELLED = (
+    "the references are model-labelled, so scores measure agreement with that model, not the truth"
+)
+
+
+def is_model_labelled(videos: Iterable[AnnotatedVideo]) -> bool:
+    return any(video.is_model_labelled for video in videos)
+
 
 def read_for_scoring(
     predictions: Sequence[Location], references: Files
@@ -34,6 +42,8 @@ def read_for_scoring(
     annotated = {file: read_annotations(file, "val") for file in as_locations(references)}
     for file, videos in annotated.items():
         _check_events(file, _events_of(videos))
+        if is_model_labelled(videos.values()):
+            log.warning(f"{file}: {MODEL_LABELLED}")
         if not is_english([event.sentence for video in videos.values() for event in video.events]):
             log.warning(f"{file}: it is not English; only {', '.join(ANY_LANGUAGE)} hold for it")
     for file, events in predicted:

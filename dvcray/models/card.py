@@ -55,6 +55,8 @@ class ModelCard(Settings):
     table: str | None = None
     """Where its feature table was. Format version 1 has neither this nor what follows."""
     table_fingerprint: str | None = None
+    has_segmenter: bool = False
+    """Whether another model, in a folder inside this one, finds the events."""
 
     @property
     def spec(self) -> ModelSpec[Any]:

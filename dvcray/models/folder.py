@@ -10,6 +10,8 @@ from torch import Tensor, nn
 
 from dvcray.errors import InputError
 from dvcray.models.card import CARD_FILE, ModelCard
+from dvcray.models.domain import FILE as DOMAIN_FILE
+from dvcray.models.domain import TrainingDomain
 from dvcray.models.interface import Captioner
 from dvcray.models.seen import SeenVideos
 from dvcray.models.spec import ModelInputs
@@ -21,6 +23,8 @@ from dvcray.text.vocabulary import Vocabulary
 
 _WEIGHTS_FILE = "weights.safetensors"
 BACKBONE_FOLDER = "backbone"
+SEGMENTER_FOLDER = "segmenter"
+_OTHER_FOLDERS = ("adapter", "describer")
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,9 @@ class TrainedModel:
     bundled_backbone: Path | None
     digest: str
     """A hash of the model's weights."""
+    domain: TrainingDomain | None = None
+    segmenter: "TrainedModel | None" = None
+    """The model that finds the events, if `captioner` only describes them."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +60,7 @@ def save_model(
 
 def copy_model(source: Location, destination: Location) -> None:
     """Replaces any model there. An old card never describes new weights, even after a crash."""
-    for stale in (CARD_FILE, BACKBONE_FOLDER):
+    for stale in (CARD_FILE, DOMAIN_FILE, BACKBONE_FOLDER, SEGMENTER_FOLDER, *_OTHER_FOLDERS):
         (destination / stale).delete()
     source.copy_folder_to(destination, last=CARD_FILE)
 
@@ -68,7 +75,9 @@ def load_model(folder: PathLike) -> TrainedModel:
             "on it with `dvcray train CONFIG tuner=MODEL`"
         )
     tuner = TunerNetwork(card.tuner, card.features.width) if card.tuner else None
-    captioner = card.spec.build(ModelInputs(card.features, Vocabulary(card.vocabulary), tuner))
+    card.spec.require_trusted()
+    vocabulary, local = Vocabulary(card.vocabulary), Path(location) if location.is_local else None
+    captioner = card.spec.build(ModelInputs(card.features, vocabulary, tuner, local))
     if not isinstance(captioner, Captioner):
         raise TypeError(f"the spec of {card.model.kind!r} must build a dvcray.Captioner")
     digest = _load_weights(captioner, location / _WEIGHTS_FILE)
@@ -76,7 +85,9 @@ def load_model(folder: PathLike) -> TrainedModel:
     bundled = Path(backbone) if backbone.is_folder() else None
     for file in _backbone_weights(location):
         _read_intact(file)
-    return TrainedModel(card, captioner.eval(), bundled, digest)
+    segmenter = load_model(location / SEGMENTER_FOLDER) if card.has_segmenter else None
+    domain = TrainingDomain.read(location)
+    return TrainedModel(card, captioner.eval(), bundled, digest, domain, segmenter)
 
 
 def load_tuner(folder: PathLike) -> TrainedTuner:

@@ -14,6 +14,7 @@ from dvcray.events import Event
 from dvcray.features.record import VideoFeatures
 from dvcray.models.layers import Frozen
 from dvcray.models.optimizer import OptimizerConfig
+from dvcray.runtime.hardware import Hardware
 
 
 @dataclass(frozen=True)
@@ -112,6 +113,10 @@ class Captioner(nn.Module, ABC):
 
     Both are called in evaluation mode, without gradients, with the model on its device.
     """
+
+    def place_on(self, hardware: Hardware) -> None:
+        """Moves the model to the device that will run it."""
+        self.to(hardware.device)
 
     @abstractmethod
     def find_events(self, videos: Sequence[VideoFeatures]) -> list[list[Event]]:

@@ -12,6 +12,7 @@ GROUP = "dvcray.models"
 _DEFAULT_KIND = "pdvc"
 _BUILT_IN = {
     "pdvc": "dvcray.models.pdvc.spec:PDVCSpec",
+    "pretrained": "dvcray.models.pretrained.spec:PretrainedSpec",
     "sgr": "dvcray.models.sgr.spec:SGRSpec",
     "tuner": "dvcray.models.tuner.spec:TunerSpec",
 }

@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
 import numpy as np
@@ -44,6 +45,8 @@ class ModelInputs:
     """The words of the training sentences. A model is free to ignore them."""
     tuner: TunerNetwork | None = None
     """A trained tuner to keep, frozen, ahead of the model. Only a spec that `takes_tuner`."""
+    folder: Path | None = None
+    """The model's folder when it is loaded, for what `ModelSpec.bundle` put there."""
 
     @property
     def nonempty_vocabulary(self) -> Vocabulary:
@@ -78,6 +81,10 @@ class ModelSpec(ABC, Generic[C]):
     config_class: ClassVar[type[ModelConfig]]
     writes_captions: ClassVar[bool] = True
     """False for a tuner, which turns features into features."""
+    needs_training: ClassVar[bool] = True
+    """False for a kind whose config alone makes a model."""
+    reads_frames: ClassVar[bool] = False
+    """Whether `build` makes a `FrameCaptioner`, which can take another model's spans."""
     takes_tuner: ClassVar[bool] = False
     """Whether `build` puts `ModelInputs.tuner` ahead of the model."""
     takes_warm_start: ClassVar[bool] = False
@@ -120,6 +127,28 @@ class ModelSpec(ABC, Generic[C]):
     def text_encoder(self) -> str | None:
         """Names the encoder whose sentence embeddings training needs, if any."""
         return None
+
+    @property
+    def needs_device(self) -> bool:
+        """False where the work is done elsewhere, so that no GPU need be reserved."""
+        return True
+
+    @property
+    def local_folders(self) -> list[str]:
+        """Lists the folders of pretrained weights that every node must see."""
+        return []
+
+    def pinned(self) -> C:
+        """Gives the config with each pretrained model's name fixed to the weights of today."""
+        return self.config
+
+    def require_trusted(self) -> None:
+        """Refuses a stored model that would do what its user has not asked for."""
+        return
+
+    def bundle(self, folder: Path) -> None:
+        """Saves the pretrained networks that the model names in its folder."""
+        return
 
     def for_training(self, model: Any, setup: TrainingSetup) -> nn.Module:
         """Adds any parts that only training needs. Checkpoints hold the result's weights."""

@@ -74,13 +74,16 @@ def _vtt(captions: Captions) -> str:
 def _csv(captions: Captions) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(COLUMNS)
+    # Models that give a sentence no confidence keep the five columns that programs expect of them.
+    has_both = any(e.sentence_confidence is not None for each in captions.values() for e in each)
+    writer.writerow(COLUMNS if has_both else COLUMNS[:-1])
     for video_id, events in captions.items():
         for event in events:
             span = f"{event.start_seconds:.3f}", f"{event.end_seconds:.3f}"
-            confidence = "" if event.confidence is None else f"{event.confidence:.4f}"
+            numbers = (event.confidence, event.sentence_confidence)[: 1 + has_both]
+            confidences = ["" if number is None else f"{number:.4f}" for number in numbers]
             name, sentence = (escape(_one_line(cell)) for cell in (video_id, event.sentence))
-            writer.writerow([name, *span, sentence, confidence])
+            writer.writerow([name, *span, sentence, *confidences])
     return text.getvalue()
 
 

@@ -11,16 +11,17 @@ import pyarrow as pa
 
 from dvcray.annotations.prediction_tables import COLUMNS, CSV_HEADER, PARQUET_HEADER_KEY
 from dvcray.annotations.spreadsheets import escape
-from dvcray.annotations.submissions import FORMAT
+from dvcray.annotations.submissions import CONFIDENCES, FORMAT
 from dvcray.errors import InputError
 from dvcray.events import Event
 from dvcray.runtime.groups import in_groups
 from dvcray.storage.location import Location, PathLike
 
 _Items = Iterable[tuple[str, Sequence[Event]]]
-_Row = tuple[str, float | None, float | None, str | None, float | None]
+_Row = tuple[str | float | None, ...]
 
 _HEADER = FORMAT.header | {
+    "model_labelled": True,
     # The challenge's toolkits refuse a file without these two, and never read them.
     "version": "VERSION 1.0",
     "external_data": {"used": True, "details": "features from a pretrained backbone"},
@@ -53,7 +54,11 @@ def _checked(items: _Items, seen: set[str], file: Location) -> _Items:
         place = f"{file}: video {video_id!r}"
         if video_id in seen:
             raise InputError(f"{place} comes twice, so one would be lost")
-        numbers = (n for e in events for n in (e.start_seconds, e.end_seconds, e.confidence or 0))
+        numbers = (
+            n or 0
+            for e in events
+            for n in (e.start_seconds, e.end_seconds, e.confidence, e.sentence_confidence)
+        )
         if not all(map(math.isfinite, numbers)):
             raise InputError(f"{place}: a time or a confidence is not finite")
         seen.add(video_id)
@@ -71,7 +76,7 @@ def _write_json(draft: BinaryIO, items: _Items) -> None:
 def _write_parquet(draft: BinaryIO, items: _Items) -> None:
     import pyarrow.parquet as pq  # Slow to import, and most files are JSON.
 
-    types = (pa.string(), pa.float64(), pa.float64(), pa.string(), pa.float64())
+    types = (pa.string(), pa.float64(), pa.float64(), pa.string(), pa.float64(), pa.float64())
     metadata = {PARQUET_HEADER_KEY: json.dumps(FORMAT.header)}
     schema = pa.schema(list(zip(COLUMNS, types, strict=True)), metadata)
     with pq.ParquetWriter(draft, schema, compression="zstd") as writer:
@@ -92,10 +97,10 @@ def _write_csv(draft: BinaryIO, items: _Items) -> None:
 def _rows(items: _Items) -> Iterator[_Row]:
     for video_id, events in items:
         if not events:
-            yield video_id, None, None, None, None
+            yield video_id, None, None, None, None, None
         for entry in as_records(events):
             start, end = entry["timestamp"]
-            yield video_id, start, end, entry["sentence"], entry.get("confidence")
+            yield video_id, start, end, entry["sentence"], *map(entry.get, CONFIDENCES)
 
 
 def predictions_text(predictions: Mapping[str, Sequence[Event]]) -> str:
@@ -110,5 +115,5 @@ def as_records(events: Sequence[Event]) -> list[dict[str, Any]]:
 
 def _entry(event: Event) -> dict[str, Any]:
     span = [float(event.start_seconds), float(event.end_seconds)]
-    confidence = {} if event.confidence is None else {"confidence": float(event.confidence)}
-    return {"timestamp": span, "sentence": event.sentence, **confidence}
+    known = {name: float(n) for name in CONFIDENCES if (n := getattr(event, name)) is not None}
+    return {"timestamp": span, "sentence": event.sentence, **known}

@@ -1,14 +1,23 @@
 """Pretrained transformers models: which weights a name stands for, and loading them quietly."""
 
 import hashlib
+import json
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from safetensors import SafetensorError
 
 from dvcray.errors import InputError
+
+log = logging.getLogger(__name__)
+
+_TESTED_COMMITS = {
+    "google/siglip2-base-patch16-224": "75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2",
+    "HuggingFaceTB/SmolVLM2-256M-Video-Instruct": "9cda5c165b28c68a52e9bb542d2b89f0f6963709",
+    "HuggingFaceTB/SmolVLM2-500M-Video-Instruct": "4cde9d208e19519c36917aa170fffc7e381aa0ad",
+}
 
 
 def absolute_name(name_or_folder: str) -> str:
@@ -33,17 +42,39 @@ def folder_revision(folder: Path) -> str:
 
 
 def resolve_revision(name: str, pinned: str | None) -> str:
-    """A folder's digest, or a hub model's commit: the pinned one, or else the newest."""
+    """A folder's digest, or a hub model's commit: the pinned one, the tested one or the newest."""
     if Path(name).is_dir():
         return folder_revision(Path(name))
     if name.startswith(("/", ".", "~")):
         raise InputError(f"{name}: no such folder, so the model cannot be loaded")
-    if pinned:
-        return pinned
+    if commit := pinned or _TESTED_COMMITS.get(name):
+        return commit
     from transformers.utils.hub import cached_file
 
     # The cache keeps a model's files in a folder named after their commit.
     return Path(str(cached_file(name, "config.json"))).parent.name
+
+
+def announce_download(name: str, commit: str) -> None:
+    """Says how large a hub model's weights are, if they are not in the cache yet."""
+    from huggingface_hub import get_hf_file_metadata, hf_hub_url, try_to_load_from_cache
+    from transformers.utils.hub import cached_file
+
+    whole, index = "model.safetensors", "model.safetensors.index.json"
+    if isinstance(try_to_load_from_cache(name, whole, revision=commit), str):
+        return
+    # A model in another format is loaded or refused by transformers, in its own words.
+    with suppress(OSError):
+        files = {whole}
+        with suppress(OSError):
+            listing = Path(str(cached_file(name, index, revision=commit)))
+            files = set(json.loads(listing.read_bytes())["weight_map"].values())
+        due = [
+            f for f in files if not isinstance(try_to_load_from_cache(name, f, None, commit), str)
+        ]
+        sizes = [get_hf_file_metadata(hf_hub_url(name, f, revision=commit)).size or 0 for f in due]
+        if due:
+            log.info(f"Downloading {name}, once: {sum(sizes) / 1e9:.2f} GB")
 
 
 @contextmanager

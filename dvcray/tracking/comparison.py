@@ -1,7 +1,7 @@
 """Scores a challenger and the champion on the same videos."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -9,21 +9,25 @@ from dvcray.config.validation import validate
 from dvcray.errors import InputError
 from dvcray.events import Event, match_ids
 from dvcray.features.table import FeatureTable
+from dvcray.metrics.files import MODEL_LABELLED, is_model_labelled
 from dvcray.metrics.language import ANY_LANGUAGE, is_english
 from dvcray.metrics.scorer import Scorer
 from dvcray.metrics.statistics import require_scores
 from dvcray.models.folder import TrainedModel, load_model
 from dvcray.models.seen import SeenVideos
-from dvcray.storage.location import PathLike
+from dvcray.storage.location import Location, PathLike
 from dvcray.tracking.aliases import Alias
 from dvcray.tracking.decisions import Evidence
 from dvcray.tracking.model_source import model_folder
 from dvcray.training.config import DataConfig
-from dvcray.training.splits import Videos, ids_in, load_splits, with_features
+from dvcray.training.splits import Videos, ids_in, load_splits, video_files, with_features
 
 log = logging.getLogger(__name__)
 
-Predict = Callable[[TrainedModel, FeatureTable, Sequence[str]], Iterable[tuple[str, list[Event]]]]
+Predict = Callable[
+    [TrainedModel, FeatureTable, Sequence[str], Mapping[str, Location]],
+    Iterable[tuple[str, list[Event]]],
+]
 
 MIN_VIDEOS = 5
 """Luck wins on all of four videos one time in 16, and that would pass any bootstrap."""
@@ -80,6 +84,9 @@ class ModelComparison:
     scorer: Scorer
     names: Sequence[str]
     """The scores whose sum decides."""
+    is_model_labelled: bool
+    files: Mapping[str, Location]
+    """The videos that the challenger's run named, for a model that looks at frames."""
 
     @classmethod
     def of(
@@ -93,12 +100,22 @@ class ModelComparison:
     ) -> Self:
         videos: Sequence[Videos]
         if references:
-            table = FeatureTable.open(features or _data_of(alias, version).features or "")
+            if not (features := features or _data_of(alias, version).features):
+                raise InputError(f"version {version} was saved without a table; give --features")
+            table = FeatureTable.open(features)
             videos = [with_features(file, table) for file in references]
         else:
             data = _data_of(alias, version)
-            splits = load_splits(replace(data, features=str(features or data.features)))
-            table, videos = splits.table, splits.test or splits.val
+            if not (data.train or data.val or data.test):
+                raise InputError(f"version {version} was saved without labels; give --references")
+            data = replace(data, features=str(features or data.features))
+            if data.train:
+                splits = load_splits(data)
+                table, videos = splits.table, splits.test or splits.val
+            else:
+                table = FeatureTable.open(str(data.features))
+                subset = "test" if data.test else "val"
+                videos = [with_features(file, table, subset) for file in getattr(data, subset)]
         ids = ids_in(videos)
         versions = [_Version.load(alias, version, table, is_champion=False)]
         if champion is not None:
@@ -111,11 +128,21 @@ class ModelComparison:
             raise InputError(
                 f"{'+'.join(names)} is for English, and these captions are not; use --metric f1"
             )
-        return cls(versions, ids, Scorer(videos), names)
+        reads_frames = any(each.model.card.spec.reads_frames for each in versions)
+        files = video_files(_data_of(alias, version)) if reads_frames else {}
+        return cls(
+            versions,
+            ids,
+            Scorer(videos),
+            names,
+            any(is_model_labelled(each.values()) for each in videos),
+            files,
+        )
 
     @property
     def warnings(self) -> tuple[str, ...]:
-        return tuple(leak for each in self.versions for leak in each.leaks(self.ids))
+        leaks = (leak for each in self.versions for leak in each.leaks(self.ids))
+        return (*leaks, *[MODEL_LABELLED] * self.is_model_labelled)
 
     def recall(self, decisions: Sequence[dict[str, Any]], champion: int | None) -> Evidence | None:
         """Finds the evidence of an earlier decision, if it came from this very comparison."""
@@ -131,7 +158,7 @@ class ModelComparison:
         statistics = []
         for each in self.versions:
             log.info(f"Scoring version {each.version} on {len(self.ids):,} videos")
-            events = predict(each.model, each.table, each.ids_for(self.ids))
+            events = predict(each.model, each.table, each.ids_for(self.ids), self.files)
             statistics.append(self.scorer.statistics(dict(events)))
         results = [self.scorer.aggregate(each).scores for each in statistics]
         for scores in results:

@@ -9,19 +9,19 @@ from mlflow.entities import Dataset, DatasetInput, InputTag
 
 from dvcray.annotations.activitynet import as_activitynet
 from dvcray.annotations.files import read_annotations
+from dvcray.features.table import FeatureTable
 from dvcray.storage.location import Location
 from dvcray.tracking.run import TrackedRun
-from dvcray.training.inputs import RunInputs
+from dvcray.training.config import DataConfig
 
 _CONTEXTS = {"train": "training", "val": "validation", "test": "test"}
 
 
-def record_datasets(run: TrackedRun, inputs: RunInputs) -> None:
-    table = inputs.splits.table
+def record_datasets(run: TrackedRun, data: DataConfig, table: FeatureTable) -> None:
     datasets = [_dataset(table.location, table.fingerprint(), "features")]
     with tempfile.TemporaryDirectory(prefix="dvcray-") as scratch:
         for split, context in _CONTEXTS.items():
-            for number, source in enumerate(getattr(inputs.config.data, split), 1):
+            for number, source in enumerate(getattr(data, split), 1):
                 name, content = _label_file(Location.of(source), split)
                 (Location.of(scratch) / f"labels/{split}/{number}/{name}").write_bytes(content)
                 digest = hashlib.sha256(content).hexdigest()[:16]

@@ -45,10 +45,12 @@ class _Captioner:
         try:
             file = self._roots.admit(path)
             with self._turn:
-                events = self._captioner.caption(PurePath(file.name).stem, file)
+                [video] = self._captioner.caption({PurePath(file.name).stem: file})
         except InputError as error:
             return None, str(error)
-        return json.dumps(as_records(events), ensure_ascii=False), None
+        if video.failure:
+            return None, f"{video.failure.path}: {video.failure.reason}"
+        return json.dumps(as_records(video.events), ensure_ascii=False), None
 
 
 class _Tuner:

@@ -40,7 +40,7 @@ def register_model(run: TrackedRun, folder: Path, card: ModelCard) -> int:
     except MlflowException as error:
         if error.error_code != "RESOURCE_ALREADY_EXISTS":
             raise
-    scores = ", ".join(f"{name} {value:.2f}" for name, value in card.scores.items())
+    scores = ", ".join(f"{name} {value:.2f}" for name, value in card.scores.items()) or "none"
     description = (
         f"Features: {card.features}\n\nData fingerprint: {card.data_fingerprint}\n\n"
         f"Validation scores: {scores}\n\nSignature: {card.score_signature}"
@@ -109,5 +109,5 @@ def _requirements() -> list[str]:
     names = ("av", "decord2", "numpy", "pillow", "pyarrow", "pydantic", "safetensors", "scipy")
     return [
         f"{name}=={importlib.metadata.version(name).partition('+')[0]}"
-        for name in (*names, "torch", "tqdm", "transformers")
+        for name in (*names, "requests", "torch", "tqdm", "transformers")
     ]

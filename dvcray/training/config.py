@@ -32,6 +32,10 @@ Files = Annotated[tuple[Place, ...], BeforeValidator(_one_or_several)]
 class DataConfig(Settings):
     features: Place | None = None
     """The feature table."""
+    videos: Files = ()
+    """Video files or folders. Those that the table lacks are extracted into it."""
+    backbone: str | None = None
+    """The image model of a table that is made from `videos`, if not the default one."""
     train: Files = ()
     """The training annotations. Several files must not share a video."""
     val: Files = ()
@@ -83,9 +87,11 @@ class RunConfig(Settings):
     """Where checkpoints go. By default, `runs` in the workspace."""
     seed: int = field(default=777, metadata={"ge": 0, "lt": 2**32})
     bundle_backbone: bool = False
-    """Copy the backbone into the model, so that captioning downloads nothing."""
+    """Copy the backbone and any describer into the model, so that it downloads nothing."""
     tuner: Model | None = None
     """A trained tuner, to stand frozen ahead of the captioner."""
+    segmenter: Model | None = None
+    """A trained captioner, to find the events that this model describes."""
     start_from: Model | None = None
     """A trained model. The phases that it has in common with this run are not trained again."""
     data: DataConfig = field(default_factory=DataConfig)
@@ -103,6 +109,8 @@ class RunConfig(Settings):
         kind = self.model.kind
         if self.tuner and not self.spec.takes_tuner:
             raise ValueError(f"tuner: none can go ahead of a model of the kind {kind!r}")
+        if self.segmenter and not self.spec.reads_frames:
+            raise ValueError(f"segmenter: a model of the kind {kind!r} finds its own events")
         if self.start_from and not self.spec.takes_warm_start:
             raise ValueError(f"start_from: the kind {kind!r} has no phases to take over")
         if self.spec.needs_whole_batch and self.trainer.accumulation > 1:
@@ -114,6 +122,11 @@ class RunConfig(Settings):
     @property
     def spec(self) -> ModelSpec[Any]:
         return spec_of(self.model)
+
+    @property
+    def other_models(self) -> tuple[str, ...]:
+        """The trained models that the run builds on."""
+        return tuple(filter(None, (self.segmenter, self.tuner, self.start_from)))
 
     @property
     def score_names(self) -> tuple[str, ...]:

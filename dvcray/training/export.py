@@ -1,9 +1,11 @@
 """Turns a finished run's best checkpoint into a model folder."""
 
+import math
 from pathlib import Path
 
 import dvcray
 from dvcray.models.card import ModelCard, WindowSizes
+from dvcray.models.domain import MAX_VIDEOS, TrainingDomain
 from dvcray.models.folder import BACKBONE_FOLDER, checksum_backbone, save_model
 from dvcray.storage.location import Location
 from dvcray.training.checkpoints import Checkpoints
@@ -31,13 +33,17 @@ def write_model(
         table=str(splits.table.location),
         table_fingerprint=splits.table.fingerprint(),
     )
+    ids = list(splits.train)
+    if domain := TrainingDomain.fit(splits.table.read(ids[:: math.ceil(len(ids) / MAX_VIDEOS)])):
+        domain.write(folder)
     save_model(folder, card, config.spec.stored_weights(checkpoints.weights(best)), inputs.seen)
     return card
 
 
 def add_backbone(card: ModelCard, folder: Path) -> None:
-    """Bundles the model's image backbone, so that captioning downloads nothing."""
+    """Bundles the image backbone and any describer, so that captioning downloads nothing."""
     from dvcray.video.featurizer import bundle_backbone
 
     bundle_backbone(card.features, folder / BACKBONE_FOLDER)
     checksum_backbone(Location.of(folder))
+    card.spec.bundle(folder)

@@ -1,8 +1,7 @@
 """Gathers and checks what a run learns from, before Ray starts."""
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from dvcray.errors import InputError
@@ -10,19 +9,15 @@ from dvcray.events import match_ids
 from dvcray.metrics.language import ANY_LANGUAGE
 from dvcray.models.folder import TrainedTuner, load_model, load_tuner
 from dvcray.models.seen import SeenVideos
-from dvcray.storage.location import Location
 from dvcray.storage.workspace import is_thrown_away
 from dvcray.text.embeddings import SentenceTable
 from dvcray.training.config import RunConfig
 from dvcray.training.inputs import RunInputs
+from dvcray.training.segmenter import OpenModel
 from dvcray.training.splits import Splits, ids_in
 from dvcray.training.warm_start import WarmStart
 
 log = logging.getLogger(__name__)
-
-
-OpenModel = Callable[[str], AbstractContextManager[Location]]
-"""Gives a local folder for a model's path or URI."""
 
 
 def load_inputs(config: RunConfig, splits: Splits, open_model: OpenModel) -> RunInputs:

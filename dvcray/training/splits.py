@@ -16,9 +16,10 @@ from dvcray.errors import InputError
 from dvcray.events import AnnotatedVideo, Event, match_ids
 from dvcray.features.table import FeatureTable
 from dvcray.metrics.language import is_english
-from dvcray.storage.location import PathLike
+from dvcray.storage.location import Location, PathLike
 from dvcray.text.vocabulary import Vocabulary
 from dvcray.training.config import DataConfig
+from dvcray.video.discovery import find_videos
 
 log = logging.getLogger(__name__)
 
@@ -61,9 +62,11 @@ def events_in(references: Sequence[Videos]) -> dict[str, tuple[Event, ...]]:
 
 
 def load_splits(config: DataConfig) -> Splits:
-    if not config.features:
-        raise InputError("data.features is not set: give data.features=TABLE")
-    if not config.train:
+    if not config.features and (config.train or not config.videos):
+        raise InputError(
+            "data.features is not set: give data.features=TABLE, or data.videos=FOLDER"
+        )
+    if not (config.train and config.features):
         raise InputError("data.train is not set: give data.train=ANNOTATIONS")
     table = FeatureTable.open(config.features)
     train_files, val, test = (
@@ -94,8 +97,13 @@ def load_splits(config: DataConfig) -> Splits:
             f"data.train: its {len(sentences)} usable sentences have no word that occurs "
             f"{config.min_word_count} times; add labels, or lower data.min_word_count"
         )
-    fingerprint = _fingerprint(table, [labelled], val, test)
+    fingerprint = fingerprint_of(table, [labelled], val, test)
     return Splits(table, train, val, test, vocabulary, fingerprint, is_english(sentences))
+
+
+def video_files(config: DataConfig) -> dict[str, Location]:
+    """Finds the files of `data.videos`, which take the place of those that the table names."""
+    return find_videos(config.videos) if config.videos else {}
 
 
 def with_features(
@@ -169,7 +177,7 @@ def _refuse_shared_videos(ids_by_source: Mapping[str, Collection[str]]) -> None:
             )
 
 
-def _fingerprint(table: FeatureTable, *splits: Sequence[Videos]) -> str:
+def fingerprint_of(table: FeatureTable, *splits: Sequence[Videos]) -> str:
     digest = hashlib.sha256(json.dumps(stable_tuple(table.spec)).encode())
     for split in splits:
         digest.update(f"{len(split)} {table.fingerprint(ids_in(split))}".encode())

@@ -12,7 +12,7 @@ import transformers
 from dvcray.errors import InputError
 from dvcray.features.spec import DEFAULT_STREAM, StreamSpec
 from dvcray.runtime.hardware import Hardware
-from dvcray.runtime.pretrained import loading, quiet, resolve_revision
+from dvcray.runtime.pretrained import announce_download, loading, quiet, resolve_revision
 from dvcray.video.preprocessing import colour_map_of, framing_of
 from dvcray.video.sampling import Pixels
 
@@ -37,6 +37,7 @@ class Backbone:
             is_folder = Path(name).is_dir()
             if not is_folder:
                 options["revision"] = self.revision
+                announce_download(name, self.revision)
             self._model, self._has_class_token_only = _image_tower(
                 name, hardware.dtype, options, safetensors_only=is_folder
             )

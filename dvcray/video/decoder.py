@@ -30,7 +30,7 @@ class Frames:
 
     duration_seconds: float
     first: int
-    """The index of the first among `sample_times`."""
+    """The index of the first among all that were asked for."""
     pixels: Pixels
     """(frames, height, width, 3), RGB."""
 
@@ -57,20 +57,23 @@ class Decoder:
     def frames(
         self,
         file: Location,
-        fps: float,
+        when: float | list[float],
         framing: Framing,
         batch_size: int,
         deadline_seconds: float = DEADLINE_SECONDS,
     ) -> Iterator[Frames]:
-        """The sampled frames, in order. Raises UnusableFile, perhaps after some have come."""
+        """Yields frames in order. Raises UnusableFile, perhaps after some have come.
+
+        `when` is a rate in frames a second, or a sorted list of times in seconds.
+        """
         if self._process.poll() is not None:
             self._stop()
             self._start()
         self._connection.settimeout(deadline_seconds)
         with _local_copy(file) as path:
             try:
-                duration = self._receive(file, request=(path, fps, framing, self._use_decord))
-                total = len(sample_times(duration, fps))
+                duration = self._receive(file, request=(path, when, framing, self._use_decord))
+                total = len(when if isinstance(when, list) else sample_times(duration, when))
                 for first in range(0, total, batch_size):
                     batch = [self._receive(file) for _ in range(min(batch_size, total - first))]
                     yield Frames(duration, first, np.stack(batch))

@@ -6,7 +6,7 @@ import signal
 import socket
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import av
 import numpy as np
@@ -24,14 +24,14 @@ _TIME_TOLERANCE_SECONDS = 1e-6
 def sample_frames(
     pictures: Iterator[Picture],
     timeline: Timeline,
-    fps: float,
+    times_seconds: Iterable[float],
     framing: Framing,
     heartbeat: Callable[[], None],
 ) -> Iterator[Pixels]:
-    """(height, width, 3) RGB: the frame on show at each sample time."""
+    """(height, width, 3) RGB: the frame on show at each of these times, which are in order."""
     current, upcoming = next(pictures), next(pictures, None)
     count = 0
-    for seconds in sample_times(timeline.duration_seconds, fps):
+    for seconds in times_seconds:
         while upcoming and upcoming.seconds <= seconds + _TIME_TOLERANCE_SECONDS:
             current, upcoming = upcoming, next(pictures, None)
             if (count := count + 1) % _FRAMES_PER_HEARTBEAT == 0:
@@ -67,12 +67,15 @@ def _serve(connection: socket.socket) -> None:
 
     requests = connection.makefile("rb")
     while True:
-        path, fps, framing, use_decord = pickle.load(requests)
+        path, when, framing, use_decord = pickle.load(requests)
         try:
             timeline = read_timeline(path, send)
             send(timeline.duration_seconds)
             pictures = pictures_of(path, timeline, use_decord)
-            for frame in sample_frames(pictures, timeline, fps, framing, send):
+            times = (
+                when if isinstance(when, list) else sample_times(timeline.duration_seconds, when)
+            )
+            for frame in sample_frames(pictures, timeline, times, framing, send):
                 send(frame)
         except BadVideo as error:
             send(str(error))

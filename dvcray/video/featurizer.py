@@ -1,6 +1,7 @@
 """Gives raw video the features that a spec describes, in this process and without Ray."""
 
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -10,10 +11,11 @@ from dvcray.errors import InputError
 from dvcray.features.record import VideoFeatures
 from dvcray.features.spec import FeatureSpec, StreamSpec
 from dvcray.runtime.hardware import Hardware
+from dvcray.runtime.progress import Progress
 from dvcray.storage.location import Location
 from dvcray.video.backbone import FRAMES_PER_BATCH, Backbone
 from dvcray.video.decoder import Decoder
-from dvcray.video.sampling import sampled_video
+from dvcray.video.sampling import Framing, sample_times, sampled_video
 
 _FPS_WHEN_UNKNOWN = 1.0
 
@@ -21,7 +23,7 @@ _FPS_WHEN_UNKNOWN = 1.0
 class Featurizer:
     def __init__(self, spec: FeatureSpec, hardware: Hardware, bundled: Path | None = None) -> None:
         """`bundled` is a folder that `bundle_backbone` filled, to use in place of the original."""
-        self._stream = _image_stream(spec)
+        self._stream = image_stream(spec)
         self._batch_size = FRAMES_PER_BATCH[hardware.device.type]
         # First, so that its process starts while the backbone loads.
         self._decoder = Decoder()
@@ -31,8 +33,12 @@ class Featurizer:
         """Raises InputError, with the reason, for a file that cannot be decoded."""
         fps = self._stream.fps or _FPS_WHEN_UNKNOWN
         parts: list[npt.NDArray[np.float16]] = []
-        for frames in self._decoder.frames(file, fps, self._backbone.framing, self._batch_size):
-            parts.append(self._backbone.embed(frames.pixels))
+        runs = self._decoder.frames(file, fps, self._backbone.framing, self._batch_size)
+        first = next(runs)
+        with Progress("Watching", len(sample_times(first.duration_seconds, fps)), "frames") as bar:
+            for frames in chain([first], runs):
+                parts.append(self._backbone.embed(frames.pixels))
+                bar.advance(len(frames.pixels))
         features = np.concatenate(parts)
         return sampled_video(
             video_id, str(file), frames.duration_seconds, fps, self._stream.name, features
@@ -41,10 +47,10 @@ class Featurizer:
 
 def bundle_backbone(spec: FeatureSpec, folder: Path) -> None:
     """Save the spec's backbone in `folder`, less any text tower, so that it needs no download."""
-    _load(_image_stream(spec), Hardware.choose("cpu", "float32"), None).save(folder)
+    _load(image_stream(spec), Hardware.choose("cpu", "float32"), None).save(folder)
 
 
-def _image_stream(spec: FeatureSpec) -> StreamSpec:
+def image_stream(spec: FeatureSpec) -> StreamSpec:
     if len(spec.streams) > 1 or not spec.streams[0].backbone:
         raise InputError(
             f"raw video cannot be turned into {spec}, since no backbone is named for them. Use "
@@ -53,11 +59,20 @@ def _image_stream(spec: FeatureSpec) -> StreamSpec:
     return spec.streams[0]
 
 
+def backbone_stream(stream: StreamSpec, bundled: Path | None = None) -> tuple[StreamSpec, Framing]:
+    """Loads a stream's backbone, and says all that it makes: an imported stream leaves gaps."""
+    backbone = _load(stream, Hardware.choose("cpu", "float32"), bundled)
+    return _made_by(backbone, stream, bundled), backbone.framing
+
+
 def _load(stream: StreamSpec, hardware: Hardware, bundled: Path | None) -> Backbone:
     name = str(bundled or stream.backbone)
     backbone = Backbone(name, hardware, stream.revision, stream.image_size)
-    made = replace(backbone.stream_spec(stream.fps or _FPS_WHEN_UNKNOWN), name=stream.name)
-    if bundled:
-        made = replace(made, backbone=stream.backbone, revision=stream.revision)
+    made = _made_by(backbone, stream, bundled)
     FeatureSpec((stream,)).require_match(FeatureSpec((made,)), name)
     return backbone
+
+
+def _made_by(backbone: Backbone, stream: StreamSpec, bundled: Path | None) -> StreamSpec:
+    made = replace(backbone.stream_spec(stream.fps or _FPS_WHEN_UNKNOWN), name=stream.name)
+    return replace(made, backbone=stream.backbone, revision=stream.revision) if bundled else made

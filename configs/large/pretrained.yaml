@@ -1,0 +1,10 @@
+# Captions with no labels, for a GPU: a larger describer that sees how an event moves. Never run.
+extends: pretrained
+name: large-pretrained
+model:
+  describer:
+    name: HuggingFaceTB/SmolVLM2-2.2B-Instruct
+    frame_width: 384
+    frame_height: 384
+    max_frames: 6
+    seconds_per_frame: 1.5

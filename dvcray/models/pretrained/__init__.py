@@ -1,0 +1,1 @@
+"""Captions with no labels: change points in the features, and a vision-language model."""

@@ -1,0 +1,118 @@
+"""The model that needs no labels. It loads its networks only where it first writes."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from dvcray.events import Event
+from dvcray.features.record import VideoFeatures
+from dvcray.models.frames import Candidate, Clip, FrameCaptioner
+from dvcray.models.interface import Example
+from dvcray.models.pretrained import change_points, sentences
+from dvcray.models.pretrained.config import PretrainedConfig
+from dvcray.models.pretrained.keyframes import keyframe_times
+from dvcray.models.spec import ModelInputs
+from dvcray.runtime.hardware import Hardware
+from dvcray.video.sampling import Framing
+
+if TYPE_CHECKING:
+    from dvcray.models.pretrained.checker import Checker
+    from dvcray.models.pretrained.server import ServerDescriber
+    from dvcray.models.pretrained.vlm import VisionLanguageModel
+
+DESCRIBER_FOLDER = "describer"
+_BICUBIC = 3
+_CLIPS_PER_BATCH = {"cpu": 8, "cuda": 64}
+
+
+class PretrainedCaptioner(FrameCaptioner):
+    def __init__(self, config: PretrainedConfig, inputs: ModelInputs) -> None:
+        super().__init__()
+        self.config, self._stream = config, inputs.features.streams[0]
+        bundled = inputs.folder and inputs.folder / DESCRIBER_FOLDER
+        self._weights = str(bundled if bundled and bundled.is_dir() else config.describer.name)
+        self._hardware = Hardware.choose("cpu", "float32")
+
+    def place_on(self, hardware: Hardware) -> None:
+        super().place_on(hardware)
+        self._hardware = hardware
+
+    def load(self) -> None:
+        _ = self._server if self.config.describer.server.url else self.language_model, self._checker
+
+    @property
+    def framing(self) -> Framing:
+        describer = self.config.describer
+        return Framing(describer.frame_width, describer.frame_height, resample=_BICUBIC)
+
+    def batch_size(self, device: str) -> int:
+        server = self.config.describer.server
+        return 4 * server.concurrency if server.url else _CLIPS_PER_BATCH[device]
+
+    def find_events(self, videos: Sequence[VideoFeatures]) -> list[list[Event]]:
+        return [change_points.find_events(video, self.config.granularity) for video in videos]
+
+    def frame_times(self, example: Example) -> list[list[float]]:
+        return [keyframe_times(example, event, self.config.describer) for event in example.events]
+
+    def candidates(self, clips: Sequence[Clip]) -> list[list[Candidate]]:
+        describer, pixels = self.config.describer, [c.pixels for c in clips if c.pixels is not None]
+        if describer.server.url:
+            return self._server.describe(pixels)
+
+        def inputs_of(rows: list[int]) -> dict[str, Any]:
+            some = [pixels[row] for row in rows]
+            return self.language_model.inputs(some, describer.question, describer.first_words)
+
+        return self.ranked(clips, self.generate([len(each) for each in pixels], inputs_of))
+
+    def generate(
+        self, frame_counts: Sequence[int], inputs_of: Callable[[list[int]], dict[str, Any]]
+    ) -> list[list[Candidate]]:
+        """Decodes the clips with the same number of frames together, so no prompt needs padding."""
+        from dvcray.models.pretrained.decoding import decode
+
+        describer, rows_by_count = self.config.describer, defaultdict(list)
+        for row, count in enumerate(frame_counts):
+            rows_by_count[count].append(row)
+        written = {}
+        for rows in rows_by_count.values():
+            options = describer.candidates, describer.max_tokens, describer.end_chance
+            decoded = decode(self.language_model, inputs_of(rows), *options)
+            for row, own in zip(rows, decoded, strict=True):
+                written[row] = [
+                    Candidate(sentences.first_sentence(f"{describer.first_words}{text}"), chance)
+                    for text, chance in own
+                ]
+        return [written[row] for row in range(len(frame_counts))]
+
+    def ranked(
+        self, clips: Sequence[Clip], written: list[list[Candidate]]
+    ) -> list[list[Candidate]]:
+        if not (checker := self._checker):
+            return written
+        return [checker.rank(clip, own) for clip, own in zip(clips, written, strict=True)]
+
+    def settle(self, clips: Sequence[Clip], may_merge: bool) -> list[Event]:
+        return sentences.settle(clips, may_merge and self.config.granularity != "fine")
+
+    @cached_property
+    def language_model(self) -> "VisionLanguageModel":
+        from dvcray.models.pretrained.vlm import VisionLanguageModel
+
+        return VisionLanguageModel(self._weights, self.config.describer.revision, self._hardware)
+
+    @cached_property
+    def _server(self) -> "ServerDescriber":
+        from dvcray.models.pretrained.server import ServerDescriber
+
+        return ServerDescriber(self.config.describer)
+
+    @cached_property
+    def _checker(self) -> "Checker | None":
+        if not self.config.describer.check:
+            return None
+        from dvcray.models.pretrained.checker import Checker
+
+        return Checker(self._stream, self._hardware)

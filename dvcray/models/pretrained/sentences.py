@@ -1,0 +1,43 @@
+"""Tidies a language model's answers, and keeps neighbouring events from saying the same."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from dvcray.annotations.words import split_words
+from dvcray.events import Event
+from dvcray.models.frames import Candidate, Clip
+
+_THINKING = re.compile(r"<think>.*?(</think>|$)", re.DOTALL)
+_END = re.compile(r"[.!?](?=[\s\"*]|$)|[\n\u3002\uff01\uff1f\u0964]")
+_SAME_WORDS = 0.8
+_ARTICLES = {"a", "an", "the"}
+
+
+def first_sentence(answer: str) -> str:
+    """Gives an answer's first sentence, with no markup and with a full stop."""
+    answer = _THINKING.sub("", answer[:4000]).replace("**", "").replace("\ufffd", "")
+    text = " ".join(_END.split(answer.strip().lstrip("-*#. "))[0].split()).strip(",;: ")
+    text = text.replace('"', "") if text.count('"') % 2 else text
+    return text and text + ("\u3002" if "\u3040" <= text[-1] <= "\u9fff" else ".")
+
+
+def settle(clips: Sequence[Clip], may_merge: bool) -> list[Event]:
+    """An event that repeats its neighbour joins it, or else takes its next best sentence."""
+    events: list[Event] = []
+    for clip in clips:
+        before = events[-1].sentence if events else ""
+        if events and may_merge and _say_the_same(clip.candidates[0].sentence, before):
+            events[-1] = replace(events[-1], end_seconds=clip.event.end_seconds)
+            continue
+        others = (each for each in clip.candidates if not _say_the_same(each.sentence, before))
+        chosen: Candidate = next(others, clip.candidates[0])
+        events.append(
+            replace(clip.event, sentence=chosen.sentence, sentence_confidence=chosen.confidence)
+        )
+    return events
+
+
+def _say_the_same(first: str, second: str) -> bool:
+    ours, theirs = (set(split_words(sentence)) - _ARTICLES for sentence in (first, second))
+    return len(ours & theirs) >= _SAME_WORDS * len(ours | theirs)

@@ -1,0 +1,94 @@
+"""Describes frames through an OpenAI-compatible server, such as vLLM's or Ollama's."""
+
+import base64
+import io
+import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import requests
+from PIL import Image
+from requests.adapters import HTTPAdapter
+from urllib3.util import Retry
+
+from dvcray.errors import InputError
+from dvcray.models.frames import Candidate
+from dvcray.models.pretrained.config import DescriberConfig
+from dvcray.models.pretrained.sentences import first_sentence
+from dvcray.video.sampling import Pixels
+
+_KEY_VARIABLE = "DVCRAY_API_KEY"
+_PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
+# A chat server cannot be stopped at a sentence's end, nor be given the answer's first words.
+_FORM = "Reply with one short sentence that names who or what does it."
+_SPARE_TOKENS = 60
+
+
+class ServerDescriber:
+    def __init__(self, config: DescriberConfig) -> None:
+        self._config, server = config, config.server
+        self._url = f"{str(server.url).rstrip('/')}/chat/completions"
+        self._key = os.environ.get(_KEY_VARIABLE, "").strip()
+        if not (self._key.isascii() and self._key.isprintable()):
+            raise InputError(f"{_KEY_VARIABLE} holds characters that no key has")
+        retries = Retry(
+            server.retries,
+            allowed_methods=["POST"],
+            status_forcelist=_PASSING_STATUSES,
+            backoff_factor=1,
+            raise_on_status=False,
+            retry_after_max=int(server.timeout_seconds) + 1,
+        )
+        self._session = requests.Session()
+        self._session.mount(self._url, HTTPAdapter(1, server.concurrency, retries))
+        if self._key:
+            self._session.headers["Authorization"] = f"Bearer {self._key}"
+
+    def describe(self, clips: Sequence[Pixels]) -> list[list[Candidate]]:
+        with ThreadPoolExecutor(self._config.server.concurrency) as pool:
+            return [[Candidate(sentence, None)] for sentence in pool.map(self._ask, clips)]
+
+    def _ask(self, clip: Pixels) -> str:
+        config = self._config
+        content: list[dict[str, Any]] = [
+            {"type": "image_url", "image_url": {"url": _as_data_url(frame)}} for frame in clip
+        ]
+        content.append({"type": "text", "text": f"{config.question} {_FORM}"})
+        request: dict[str, Any] = {
+            "model": config.name,
+            "messages": [{"role": "user", "content": content}],
+            "temperature": 0,
+            "max_tokens": config.max_tokens + _SPARE_TOKENS,
+        }
+        try:
+            # A redirection would send the frames to a place that the user has not named.
+            reply = self._session.post(
+                self._url,
+                json=request,
+                timeout=config.server.timeout_seconds,
+                allow_redirects=False,
+            )
+        except requests.RequestException as error:
+            tries = config.server.retries + 1
+            raise self._error(f"no answer after {tries} tries: {error}") from None
+        if reply.status_code != 200:
+            advice = f"; check {_KEY_VARIABLE}" * (reply.status_code in (401, 403))
+            raise self._error(f"status {reply.status_code}{advice}: {reply.text}")
+        try:
+            sentence = first_sentence(reply.json()["choices"][0]["message"]["content"])
+        except (ValueError, LookupError, TypeError):
+            sentence = ""
+        if not sentence:
+            raise self._error(f"its answer holds no sentence: {reply.text}")
+        return sentence
+
+    def _error(self, cause: str) -> InputError:
+        """Some servers repeat the key in their errors."""
+        cause = cause.replace(self._key, "[the key]") if self._key else cause
+        return InputError(f"{self._url}: {' '.join(cause[:400].split())}")
+
+
+def _as_data_url(frame: Pixels) -> str:
+    Image.fromarray(frame).save(picture := io.BytesIO(), "JPEG", quality=90)
+    return f"data:image/jpeg;base64,{base64.b64encode(picture.getvalue()).decode()}"

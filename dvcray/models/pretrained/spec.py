@@ -1,0 +1,71 @@
+"""The model with no training, as a kind."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from dvcray.errors import InputError
+from dvcray.models.pretrained.config import PretrainedConfig
+from dvcray.models.spec import ModelInputs, ModelSpec, TrainingSetup
+from dvcray.runtime.pretrained import absolute_name, loading, resolve_revision
+
+if TYPE_CHECKING:
+    from dvcray.models.interface import Phase
+    from dvcray.models.pretrained.model import PretrainedCaptioner
+
+C = TypeVar("C", bound=PretrainedConfig)
+_ALLOWED_SERVER = "DVCRAY_ALLOW_SERVER"
+
+
+class PretrainedSpec(ModelSpec[C]):
+    config_class = PretrainedConfig
+    needs_training = False
+    reads_frames = True
+
+    @property
+    def needs_device(self) -> bool:
+        return self.config.describer.server.url is None
+
+    @property
+    def local_folders(self) -> list[str]:
+        name = self.config.describer.name
+        return [name] if self.needs_device and Path(name).is_dir() else []
+
+    def build(self, inputs: ModelInputs) -> PretrainedCaptioner:
+        from dvcray.models.pretrained.model import PretrainedCaptioner
+
+        return PretrainedCaptioner(self.config, inputs)
+
+    def phases(self, model: Any, setup: TrainingSetup) -> list[Phase[Any]]:
+        return []
+
+    def pinned(self) -> C:
+        describer = self.config.describer
+        if describer.server.url:
+            return self.config
+        name = absolute_name(describer.name)
+        with loading(name, "a vision-language model"):
+            revision = resolve_revision(name, describer.revision)
+        return replace(self.config, describer=replace(describer, name=name, revision=revision))
+
+    def require_trusted(self) -> None:
+        url = self.config.describer.server.url
+        if url and os.environ.get(_ALLOWED_SERVER, "").rstrip("/") != url.rstrip("/"):
+            raise InputError(
+                f"this model sends frames, and any key, to {url!r:.200}. To allow that, set "
+                f"{_ALLOWED_SERVER} to that address"
+            )
+
+    def bundle(self, folder: Path) -> None:
+        from dvcray.models.pretrained.model import DESCRIBER_FOLDER
+        from dvcray.models.pretrained.vlm import VisionLanguageModel
+        from dvcray.runtime.hardware import Hardware
+
+        describer, cpu = self.config.describer, Hardware.choose("cpu", "float32")
+        if not describer.server.url:
+            VisionLanguageModel(describer.name, describer.revision, cpu).save(
+                folder / DESCRIBER_FOLDER
+            )

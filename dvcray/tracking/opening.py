@@ -1,0 +1,45 @@
+"""Loads the captioner behind a MODEL argument: a folder, an MLflow URI, or a config."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from dvcray.config.files import Overrides, read_config, shipped_configs
+from dvcray.config.validation import validate
+from dvcray.errors import InputError
+from dvcray.features.spec import FeatureSpec
+from dvcray.models.card import CARD_FILE
+from dvcray.models.folder import TrainedModel, load_model
+from dvcray.storage.location import Location, PathLike, is_mlflow_uri
+from dvcray.tracking.model_source import model_folder
+from dvcray.training.config import RunConfig
+from dvcray.training.untrained import UntrainedModel
+
+DEFAULT_MODEL = "pretrained"
+
+
+def is_stored_model(model: PathLike) -> bool:
+    return is_mlflow_uri(model) or (Location.of(model) / CARD_FILE).is_file()
+
+
+def is_config(model: PathLike) -> bool:
+    name = os.fspath(model)
+    is_named_so = name in shipped_configs() or name.lower().endswith((".yaml", ".yml"))
+    return is_named_so and not is_stored_model(model)
+
+
+@contextmanager
+def open_captioner(
+    model: PathLike, overrides: Overrides = (), features: FeatureSpec | None = None
+) -> Iterator[TrainedModel]:
+    """A config's model takes the `features` that there are. Its files last as long as the block."""
+    if not is_config(model):
+        if overrides:
+            raise InputError(f"{model}: key=value changes a config such as pretrained, not a model")
+        with model_folder(model) as folder:
+            yield load_model(folder)
+        return
+    config = validate(RunConfig, read_config(model, overrides), os.fspath(model))
+    if config.spec.needs_training:
+        raise InputError(f"{model}: this is a config that needs training; see `dvcray train`")
+    yield UntrainedModel.of(config, features, model_folder).model

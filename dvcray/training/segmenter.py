@@ -1,0 +1,38 @@
+"""A trained captioner that travels inside another model, to find its events."""
+
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from typing import Self
+
+from dvcray.errors import InputError
+from dvcray.models.folder import SEGMENTER_FOLDER, TrainedModel, load_model
+from dvcray.models.seen import SeenVideos
+from dvcray.storage.location import Location
+
+OpenModel = Callable[[str], AbstractContextManager[Location]]
+"""Gives a local folder for a model's path or URI."""
+
+
+@dataclass(frozen=True)
+class Segmenter:
+    model: TrainedModel
+    seen: SeenVideos
+    files: Mapping[str, bytes]
+    """Its folder, less any bundled backbone."""
+
+    @classmethod
+    def open(cls, name: str, open_model: OpenModel) -> Self:
+        with open_model(name) as folder:
+            model, seen = load_model(folder), SeenVideos.read(folder)
+            files = {f.name: f.read_bytes() for f, info in folder.children() if info.is_file}
+        if model.card.spec.needs_segments or model.card.spec.reads_frames:
+            raise InputError(
+                f"segmenter: the model {model.card.name!r} has not learnt to find events; give a "
+                "trained PDVC, PDVC-plus or SGR"
+            )
+        return cls(replace(model, bundled_backbone=None), seen, files)
+
+    def write(self, model_folder: Location) -> None:
+        for name, content in self.files.items():
+            (model_folder / SEGMENTER_FOLDER / name).write_bytes(content)

@@ -1,0 +1,70 @@
+"""Makes a model from a config alone, for a kind that needs no training."""
+
+import dataclasses
+import hashlib
+from dataclasses import dataclass, replace
+from typing import Self
+
+import dvcray
+from dvcray.errors import InputError
+from dvcray.features.spec import DEFAULT_BACKBONE, FeatureSpec
+from dvcray.models.card import ModelCard
+from dvcray.models.folder import TrainedModel, save_model
+from dvcray.models.interface import Captioner
+from dvcray.models.seen import SeenVideos
+from dvcray.models.spec import ModelInputs
+from dvcray.runtime.hardware import Hardware
+from dvcray.runtime.pretrained import absolute_name
+from dvcray.storage.location import Location
+from dvcray.text.vocabulary import Vocabulary
+from dvcray.training.config import RunConfig
+from dvcray.training.segmenter import OpenModel, Segmenter
+
+
+@dataclass(frozen=True)
+class UntrainedModel:
+    model: TrainedModel
+    segmenter: Segmenter | None
+
+    @classmethod
+    def of(cls, config: RunConfig, features: FeatureSpec | None, open_model: OpenModel) -> Self:
+        """Without `features`, it takes its segmenter's, or else those of `data.backbone`."""
+        segmenter = Segmenter.open(config.segmenter, open_model) if config.segmenter else None
+        if segmenter:
+            features = segmenter.model.card.features
+        card = ModelCard(
+            name=config.name,
+            dvcray_version=dvcray.__version__,
+            model=config.spec.pinned(),
+            features=features or backbone_features(config.data.backbone),
+            scores={},
+            score_signature="",
+            data_fingerprint="",
+            num_training_videos=0,
+            vocabulary=(),
+            has_segmenter=segmenter is not None,
+        )
+        captioner = card.spec.build(ModelInputs(card.features, Vocabulary(())))
+        if not isinstance(captioner, Captioner) or captioner.state_dict():
+            raise InputError(
+                f"the kind {card.model.kind!r} needs no training, so it has no weights"
+            )
+        inner = segmenter.model if segmenter else None
+        digest = hashlib.sha256(repr(dataclasses.asdict(card.model)).encode()).hexdigest()[:16]
+        return cls(TrainedModel(card, captioner.eval(), None, digest, None, inner), segmenter)
+
+    def write(self, folder: Location, **facts: object) -> ModelCard:
+        """Saves the model, with these fields of its card filled in."""
+        card = replace(self.model.card, **facts)  # type: ignore[arg-type]
+        if self.segmenter:
+            self.segmenter.write(folder)
+        save_model(folder, card, {}, self.segmenter.seen if self.segmenter else SeenVideos())
+        return card
+
+
+def backbone_features(name: str | None) -> FeatureSpec:
+    """Describes what an image backbone makes of a frame a second."""
+    from dvcray.video.backbone import Backbone
+
+    backbone = Backbone(absolute_name(name or DEFAULT_BACKBONE), Hardware.choose("cpu", "float32"))
+    return FeatureSpec((backbone.stream_spec(1.0),))
