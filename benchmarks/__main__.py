@@ -4,7 +4,16 @@ import argparse
 import subprocess
 import sys
 
-NAMES = ("pdvc", "sgr", "pipeline", "extraction", "large_videos", "scoring", "startup")
+NAMES = (
+    "pdvc",
+    "sgr",
+    "pipeline",
+    "extraction",
+    "large_videos",
+    "pretrained",
+    "scoring",
+    "startup",
+)
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(NAMES))

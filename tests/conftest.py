@@ -66,6 +66,13 @@ def toy(tmp_path):
     return ToySet.make(tmp_path / "toy")
 
 
+@pytest.fixture(scope="session")
+def footage(tmp_path_factory, private_workspace):
+    from tests.footage import Footage
+
+    return Footage.make(tmp_path_factory.mktemp("footage"))
+
+
 def pytest_itemcollected(item):
     if "ray_cluster" in item.fixturenames:
         item.add_marker(pytest.mark.ray)

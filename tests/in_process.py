@@ -15,6 +15,7 @@ from dvcray.sweeps.trial_queue import TrialQueue
 from dvcray.tracking.model_source import model_folder
 from dvcray.training import loading
 from dvcray.training.assembly import assemble_loop
+from dvcray.training.frames import MissingFrames
 from dvcray.training.splits import load_splits
 
 
@@ -29,6 +30,9 @@ def loop_of(inputs, checkpoints, report=lambda report: None):
         for sentences in inputs.sentences_by_split():
             if new := sorted(sentences - table.sentences()):
                 table.add(new, TextEncoder(table.encoder, table.revision).embed(new))
+    if missing := MissingFrames.of(inputs):
+        for video in inputs.splits.table.read(missing.names):
+            missing.encode(list(missing.decode(video)))
     hardware = Hardware.choose(inputs.config.trainer.device, inputs.config.trainer.precision)
     return assemble_loop(inputs, inputs.splits.table.read, checkpoints, hardware, report)
 

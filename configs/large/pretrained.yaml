@@ -4,6 +4,8 @@ name: large-pretrained
 model:
   describer:
     name: HuggingFaceTB/SmolVLM2-2.2B-Instruct
+    prompt: What is happening? Answer in a few words.
+    answer_start: A
     frame_width: 384
     frame_height: 384
     max_frames: 6

@@ -19,6 +19,6 @@ def compare(
     """Give each score of B minus that of A, with a 95% paired bootstrap interval."""
     check_resampling(resamples, seed)
     files = [predictions_a, predictions_b]
-    scorer, _, (a, b) = score_files(files, references, toolkit, paragraphs)
+    scorer, _, (a, b), _ = score_files(files, references, toolkit, paragraphs)
     warn_of_unshared_videos(a.keys() ^ b.keys())
     return scorer.compare(a, b, resamples, seed)

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from dvcray.metrics.files import Files, as_locations, score_blind, score_files
+from dvcray.metrics.files import Files, as_locations, is_model_labelled, score_blind, score_files
 from dvcray.metrics.results import DEFAULT_RESAMPLES, Evaluation
 from dvcray.metrics.significance import check_resampling
 from dvcray.storage.location import PathLike
@@ -26,8 +26,14 @@ def evaluate(
     annotations, to which a baseline that never sees the video is fitted.
     """
     check_resampling(resamples, seed)
-    scorer, annotated, (statistics,) = score_files([predictions], references, toolkit, paragraphs)
-    evaluation = scorer.aggregate(statistics)
+    scorer, annotated, (statistics,), (distinct,) = score_files(
+        [predictions], references, toolkit, paragraphs
+    )
+    evaluation = replace(
+        scorer.aggregate(statistics),
+        distinct_sentences=distinct,
+        model_labelled=any(is_model_labelled(videos.values()) for videos in annotated),
+    )
     if training_files := as_locations(blind_from):
         evaluation = replace(evaluation, blind=score_blind(training_files, annotated, scorer))
     if intervals:

@@ -141,8 +141,12 @@ def _check_inputs(space: Space) -> dict[RunConfig, RunInputs]:
     distinct: dict[object, RunConfig] = {}
     for config in (config for chain in space.probes for config in chain.runs):
         encoder = config.spec.text_encoder
-        taken = (config.start_from, config.model) if config.start_from else None
-        distinct.setdefault((config.data, config.tuner, encoder, taken), config)
+        model = (
+            config.model
+            if config.start_from or config.init_from or config.spec.reads_frames
+            else None
+        )
+        distinct.setdefault((config.data, config.other_models, encoder, model), config)
         if config.data not in splits:
             splits[config.data] = load_splits(config.data)
             log.info(splits[config.data].describe())
@@ -178,7 +182,7 @@ def _search(
     for trial in state.trials:
         # What failed it may have been what cut the sweep off.
         trial.status = "unfinished" if trial.status == "failed" else trial.status
-    warn_of_limits(next(each for each in inputs.values() if each.config == first))
+    warn_of_limits(inputs[first])
     if first.spec.writes_captions:
         scorer.prepare()
     with sweep_log.searching():

@@ -23,6 +23,7 @@ from dvcray.tracking.registry import registered_version
 from dvcray.tracking.run import TrackedRun
 from dvcray.tracking.training_log import TrainingLog, record_blind_scores, record_outcome, run_tags
 from dvcray.training.blind_check import check_against_blind
+from dvcray.training.collapse import check_for_collapse
 from dvcray.training.config import RunConfig
 from dvcray.training.history import RunState
 from dvcray.training.inputs import RunInputs
@@ -31,8 +32,6 @@ from dvcray.training.runs import RunFolder
 from dvcray.training.splits import load_splits
 
 log = logging.getLogger(__name__)
-
-_FEW_VIDEOS = 100
 
 
 @dataclass(frozen=True)
@@ -45,6 +44,8 @@ class TrainResult:
     test_scores: dict[str, float] | None
     blind_scores: dict[str, float] | None = None
     """The validation scores of a baseline that never sees the video. A tuner has none."""
+    distinct_sentences: float | None = None
+    """The percentage of the validation captions that are distinct."""
 
     def to_json(self) -> dict[str, Any]:
         return {key: value for key, value in vars(self).items() if value is not None}
@@ -98,9 +99,12 @@ def train(
 
     scores = state.best()[1].scores
     test_scores = state.test.scores if state.test else None
-    blind_scores = check_against_blind(inputs, scores) if settings.spec.writes_captions else None
+    blind_scores = distinct = None
+    if settings.spec.writes_captions:
+        blind_scores = check_against_blind(inputs, scores)
+        distinct = check_for_collapse(folder.checkpoints.validation_file(state.best()[0]), splits)
     record_blind_scores(run, blind_scores)
-    return TrainResult(run.id, uri, version, scores, test_scores, blind_scores)
+    return TrainResult(run.id, uri, version, scores, test_scores, blind_scores, distinct)
 
 
 def _without_training(config: RunConfig, out: PathLike | None, fresh: bool) -> TrainResult:
@@ -130,8 +134,6 @@ def _train_and_publish(
         if history := state.history:
             last = history[-1]
             log.info(f"Resuming run {run.id} after epoch {last.epoch} of {last.phase}")
-        if len(inputs.splits.train) < _FEW_VIDEOS:
-            log.warning("so few videos will teach little; a model needs about a thousand")
         warn_of_limits(inputs)
         with closing(TrainingLog(run, inputs.config, state, backlog)) as training_log:
             from dvcray.distributed import train_job

@@ -117,7 +117,9 @@ def _print_evaluation(evaluation: Evaluation) -> None:
         parts = [f"{row[name]:.2f}" if name in row else "" for row in by_threshold.values()]
         rows.append([name, f"{score:.2f}", *bounds, *parts])
     _print_table(rows)
-    notes = [("videos", _counts(evaluation.videos)), ("signature", str(evaluation.signature))]
+    notes = [("distinct", f"{evaluation.distinct_sentences:.0f}% of the sentences")]
+    notes += [("references", "model-labelled")] * bool(evaluation.model_labelled)
+    notes += [("videos", _counts(evaluation.videos)), ("signature", str(evaluation.signature))]
     if blind := evaluation.blind:
         spans = ", ".join(f"{start:.0%} to {end:.0%}" for start, end in blind.spans)
         notes[:0] = [

@@ -31,6 +31,8 @@ def train(
     rows += [("folder", out)] if out else []
     rows += [("validation", headline(result.scores))] if result.scores else []
     rows += [("blind", headline(result.blind_scores))] if result.blind_scores else []
+    if result.distinct_sentences is not None:
+        rows += [("distinct", f"{result.distinct_sentences:.0f}% of the validation sentences")]
     rows += [("test", headline(result.test_scores))] if result.test_scores else []
     print_rows(rows)
 

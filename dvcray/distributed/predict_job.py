@@ -1,14 +1,12 @@
 """Runs a pool of models over a feature table, through Ray Data.
 
 For a model that looks at frames, CPU tasks find each video's events and decode their frames. Those
-travel as rows of their own, so a batch spans videos and a long video spreads over the pool. Rows
-hold this module's own pickles, and never a user's.
+travel as rows of their own, so a batch spans videos and a long video spreads over the pool.
 """
 
 import logging
 import math
-import pickle
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -20,7 +18,7 @@ import ray.data
 from dvcray.distributed.capacity import cluster_capacity
 from dvcray.distributed.nodes import require_shared
 from dvcray.distributed.planning import WorkerPlan, explain_a_blind_plan, plan_workers
-from dvcray.distributed.pools import bounded_pixels, in_a_pool, in_decoding_tasks
+from dvcray.distributed.pools import bounded_pixels, in_a_pool, in_decoding_tasks, packed, unpacked
 from dvcray.distributed.reading import read_table
 from dvcray.distributed.session import user_errors_unwrapped
 from dvcray.distributed.waiting import wait_for_a_pool
@@ -115,7 +113,7 @@ def _plan(job: PredictJob) -> WorkerPlan:
 def _results(dataset: ray.data.Dataset, job: PredictJob, plan: WorkerPlan) -> Iterator[Any]:
     announced, unfamiliar = set(), set()
     for rows in dataset.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
-        for item in _unpacked(rows):
+        for item in unpacked(rows):
             if isinstance(item, _Unfamiliar):
                 unfamiliar.update(item.ids)
             elif not isinstance(item, str):
@@ -124,14 +122,6 @@ def _results(dataset: ray.data.Dataset, job: PredictJob, plan: WorkerPlan) -> It
                 announced.add(item)
                 log.info(f"Device: {item}; {plan}")
     batches.warn_of_unfamiliar(job.model, unfamiliar)
-
-
-def _packed(items: Iterable[object]) -> pa.Table:
-    return pa.table({"item": pa.array(map(pickle.dumps, items), pa.large_binary())})
-
-
-def _unpacked(rows: pa.Table) -> list[Any]:
-    return [pickle.loads(item.as_buffer()) for item in rows["item"]] if len(rows) else []
 
 
 def _decode(rows: pa.Table, shared: "ray.ObjectRef[PredictJob]") -> Iterator[pa.Table]:
@@ -143,9 +133,9 @@ def _decode(rows: pa.Table, shared: "ray.ObjectRef[PredictJob]") -> Iterator[pa.
         if job.files and video.id in job.files:
             video = replace(video, source=str(job.files[video.id]))
         if ids := batches.unfamiliar_ids(job.model, [video]):
-            yield _packed([_Unfamiliar(ids)])
+            yield packed([_Unfamiliar(ids)])
         for item in captioner.decode(batches.with_spans(job.model, video, job.segments)):
-            yield _packed([item])
+            yield packed([item])
 
 
 class _Worker:
@@ -167,11 +157,11 @@ class _Predictor(_Worker):
         videos = list(videos_in(rows, job.table.spec))
         found = batches.caption_stream(job.model, videos, self._hardware, job.segments, len(videos))
         unfamiliar = _Unfamiliar(batches.unfamiliar_ids(job.model, videos))
-        return _packed([str(self._hardware), unfamiliar, *found])
+        return packed([str(self._hardware), unfamiliar, *found])
 
 
 class _Writer(_Worker):
     def __call__(self, rows: pa.Table) -> pa.Table:
         captioner = self._job.model.captioner
         assert isinstance(captioner, FrameCaptioner)
-        return _packed([str(self._hardware.for_pretrained), *captioner.write(_unpacked(rows))])
+        return packed([str(self._hardware.for_pretrained), *captioner.write(unpacked(rows))])

@@ -16,6 +16,7 @@ from ray.util.queue import Empty, Queue
 
 from dvcray.distributed.capacity import cluster_capacity
 from dvcray.distributed.embed_job import embed_sentences
+from dvcray.distributed.encode_job import encode_frames
 from dvcray.distributed.failures import cause_of
 from dvcray.distributed.nodes import on_this_node, require_shared
 from dvcray.distributed.planning import (
@@ -78,6 +79,7 @@ def train_on_ray(inputs: RunInputs, folder: RunFolder, run_id: str) -> Generator
         require_shared_inputs(inputs, folder.location)
         if inputs.sentence_table:
             embed_sentences(inputs.sentence_table, inputs.sentences_by_split(), plan)
+        encode_frames(inputs, plan)
         read = video_source(inputs.splits.table, inputs.splits.ids, config.data.cache_gib)
         yield from run_workers(inputs, folder, plan, read, SystemMetrics.of(run_id))
 
@@ -96,6 +98,7 @@ def require_shared_inputs(inputs: RunInputs, folder: Location) -> None:
     read = {"data.features": [inputs.splits.table.location]}
     if (encoder := inputs.config.spec.text_encoder) and Path(encoder).is_dir():
         read["model.text_encoder"] = [Location.of(encoder)]
+    read["model"] = [*map(Location.of, inputs.config.spec.local_folders)]
     require_shared(read, {"storage": folder})
 
 

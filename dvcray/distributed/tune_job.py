@@ -16,6 +16,7 @@ from ray.tune.search import Searcher
 
 from dvcray.distributed.capacity import cluster_capacity
 from dvcray.distributed.embed_job import embed_sentences
+from dvcray.distributed.encode_job import encode_frames
 from dvcray.distributed.nodes import free_abandoned_reservations
 from dvcray.distributed.planning import WorkerPlan, explain_a_blind_plan, plan_trials, plan_workers
 from dvcray.distributed.ray_internals import actors_reservations
@@ -82,11 +83,12 @@ def search_on_ray(
         explain_a_blind_plan(capacity, device, plan)
         log.info(f"Device: {plan.device}; trials run {concurrency} at a time, each with {plan}")
         wait_for_room(plan, copies=concurrency)
+        everything = plan_workers(capacity, plan.device, None)
         for each in inputs.values():
             require_shared_inputs(each, folder.location)
         for each in inputs.values():
+            encode_frames(each, everything)
             if each.sentence_table:
-                everything = plan_workers(capacity, plan.device, None)
                 embed_sentences(each.sentence_table, each.sentences_by_split(), everything)
         splits = {config.data: each.splits for config, each in inputs.items()}
         readers = video_sources(list(splits.values()), first.data.cache_gib)
@@ -115,6 +117,7 @@ class _Shared:
         read = self.readers.get(data) or video_source(splits.table, splits.ids, data.cache_gib)
         if inputs.sentence_table:
             embed_sentences(inputs.sentence_table, inputs.sentences_by_split(), self.plan)
+        encode_frames(inputs, self.plan)
         plan = replace(self.plan, num_workers=inputs.config.trainer.workers or 1)
         yield from run_workers(inputs, folder, plan, read, system_metrics)
 

@@ -15,6 +15,7 @@ from dvcray.metrics.challenge import NUM_COUNTED_EVENTS
 from dvcray.metrics.language import ANY_LANGUAGE, is_english
 from dvcray.metrics.limits import check_events, check_paragraphs
 from dvcray.metrics.paragraphs import read_paragraphs
+from dvcray.metrics.repetition import distinct_share
 from dvcray.metrics.results import BlindScores
 from dvcray.metrics.scorer import Scorer
 from dvcray.metrics.statistics import VideoStatistics
@@ -89,8 +90,8 @@ def _events_of(videos: Mapping[str, AnnotatedVideo]) -> _Videos:
 
 def score_files(
     predictions: Sequence[PathLike], references: Files, toolkit: int, paragraphs: Files
-) -> tuple[Scorer, list[dict[str, AnnotatedVideo]], list[dict[str, VideoStatistics]]]:
-    """Reads and checks every file before it scores any."""
+) -> tuple[Scorer, list[dict[str, AnnotatedVideo]], list[dict[str, VideoStatistics]], list[float]]:
+    """Reads and checks every file before it scores any. Last come the distinct shares."""
     files = list(map(Location.of, predictions))
     predicted, annotated = read_for_scoring(files, references)
     texts = {file: read_paragraphs(file) for file in as_locations(paragraphs)}
@@ -104,7 +105,8 @@ def score_files(
     for file, events in zip(files, predicted, strict=True):
         _check_coverage(file, events, scorer)
     statistics = [_statistics(scorer, *pair) for pair in zip(files, predicted, strict=True)]
-    return scorer, annotated, statistics
+    scored = ({key: each[key] for key in match_ids(each, scorer.video_ids)} for each in predicted)
+    return scorer, annotated, statistics, [*map(distinct_share, scored)]
 
 
 def score_blind(

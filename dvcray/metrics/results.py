@@ -63,6 +63,10 @@ class Evaluation:
     soda: dict[str, float]  # SODA_c's precision, recall and f1; the last is `scores["soda_c"]`
     intervals: dict[str, Interval] | None = None
     blind: BlindScores | None = None
+    distinct_sentences: float | None = None
+    """The percentage of the scored videos' captions that are distinct."""
+    model_labelled: bool | None = None
+    """Whether any references are a model's predictions."""
 
     def to_json(self) -> dict[str, Any]:
         document = asdict(self) | {

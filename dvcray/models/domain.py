@@ -39,6 +39,12 @@ class TrainingDomain:
         distances = [_distance(each, references) for each in frames[1::2]]
         return cls(references, max(_MARGIN * float(np.percentile(distances, 99)), 0.01))
 
+    def __or__(self, other: Self) -> Self:
+        """Joins a continued model's domain with its parent's."""
+        references = np.concatenate([self.references, other.references])
+        kept = np.unique(nearest_rows(len(references), 4 * _NUM_REFERENCES))
+        return type(self)(references[kept], max(self.limit, other.limit))
+
     def excludes(self, video: VideoFeatures) -> bool:
         return _distance(_frames_of(video), self.references) > self.limit
 

@@ -10,6 +10,7 @@ import numpy as np
 import numpy.typing as npt
 
 from dvcray.events import Event
+from dvcray.features.frame_cache import Encodings
 from dvcray.features.record import VideoFeatures
 from dvcray.features.result import Failure, UnusableFile
 from dvcray.models.interface import Captioner, Example
@@ -81,6 +82,10 @@ class FrameCaptioner(Captioner):
     @abstractmethod
     def settle(self, clips: Sequence[Clip], may_merge: bool) -> list[Event]:
         """Picks the sentences of a whole video, so that neighbours do not repeat."""
+
+    def encode(self, pixels: Pixels) -> Encodings:
+        """Runs the frozen part of a model whose spec names a `frame_encoder`."""
+        raise NotImplementedError
 
     def describe(self, examples: Sequence[Example]) -> list[list[Event]]:
         return self._in_this_process(examples, may_merge=False)

@@ -74,6 +74,8 @@ class Phase(nn.Module, ABC, Generic[B]):
         self.loss_weights = loss_weights
         self.progress = 0.0
         """The share of the phase's steps that are done. The loop keeps it."""
+        self.is_continued = False
+        """Whether the weights are a trained parent's, which `begin` is then not asked to set."""
 
     def trainable_parameters(self) -> list[nn.Parameter]:
         """The loop freezes all others for the length of the phase."""

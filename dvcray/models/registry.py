@@ -15,6 +15,7 @@ _BUILT_IN = {
     "pretrained": "dvcray.models.pretrained.spec:PretrainedSpec",
     "sgr": "dvcray.models.sgr.spec:SGRSpec",
     "tuner": "dvcray.models.tuner.spec:TunerSpec",
+    "writer": "dvcray.models.writer.spec:WriterSpec",
 }
 
 

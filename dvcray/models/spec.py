@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
@@ -21,6 +21,7 @@ from dvcray.text.vocabulary import Vocabulary
 if TYPE_CHECKING:
     from torch import Tensor, nn
 
+    from dvcray.features.frame_cache import FrameCache
     from dvcray.models.interface import Grounder, Phase
     from dvcray.models.optimizer import OptimizerConfig
     from dvcray.models.tuner.network import TunerNetwork
@@ -66,6 +67,12 @@ class TrainingSetup:
     """Sentence-level METEOR, for policy gradient."""
     sentence_embeddings: Mapping[str, npt.NDArray[np.float16]]
     """Every labelled sentence's vector, if the spec names a `text_encoder`."""
+    frame_cache: FrameCache | None = None
+    """Every event's encoded frames, if the spec names a `frame_encoder`."""
+    found_events: Mapping[str, tuple[Event, ...]] = field(default_factory=dict)
+    """The spans that such a model describes in each held-out video."""
+    has_segmenter: bool = False
+    """Whether a trained model found those."""
 
 
 C = TypeVar("C", bound=ModelConfig)
@@ -138,6 +145,11 @@ class ModelSpec(ABC, Generic[C]):
         """Lists the folders of pretrained weights that every node must see."""
         return []
 
+    @property
+    def frame_encoder(self) -> str | None:
+        """Identifies the frozen network whose encodings of frames training needs, if any."""
+        return None
+
     def pinned(self) -> C:
         """Gives the config with each pretrained model's name fixed to the weights of today."""
         return self.config
@@ -149,6 +161,30 @@ class ModelSpec(ABC, Generic[C]):
     def bundle(self, folder: Path) -> None:
         """Saves the pretrained networks that the model names in its folder."""
         return
+
+    def export(self, model: Any, folder: Path) -> None:
+        """Adds files that other tools read to a trained model's folder."""
+        return
+
+    def require_continuable(self, parent: ModelConfig) -> None:
+        """Raises ValueError, worded to follow its name, if a parent of this kind does not suit."""
+        return
+
+    def grown(self, name: str, old: Tensor, new: Tensor, num_old_ids: int, num_ids: int) -> Tensor:
+        """Fits a parent's tensor to a larger vocabulary, whose new ids follow the old ones.
+
+        By default, new words start as the mean of the others, along the one dimension that has
+        grown by their number. It raises ValueError for any other change of shape.
+        """
+        import torch
+
+        growth = [ours - theirs for ours, theirs in zip(new.shape, old.shape, strict=False)]
+        if old.ndim != new.ndim or [each for each in growth if each] != [num_ids - num_old_ids]:
+            raise ValueError(f"has {name} of shape {[*old.shape]}, and this run {[*new.shape]}")
+        axis = growth.index(num_ids - num_old_ids)
+        words, rest = old.tensor_split([num_old_ids], axis)
+        added = words.mean(axis, keepdim=True).repeat_interleave(growth[axis], axis)
+        return torch.cat([words, added, rest], axis)
 
     def for_training(self, model: Any, setup: TrainingSetup) -> nn.Module:
         """Adds any parts that only training needs. Checkpoints hold the result's weights."""

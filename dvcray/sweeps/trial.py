@@ -57,7 +57,7 @@ def trial_reports(
                 if state.history[count - 1].evaluation:
                     so_far = RunState(state.history[:count])
                     objective = objective_of(so_far.best()[1].scores, space.rank_by)
-                    point = 100 * count / sum(inputs.epochs.values()), objective
+                    point = 100 * count / max(sum(inputs.epochs.values()), 1), objective
                     yield TrialReport(tuner.history, so_far, point, is_replayed=number == 0)
             num_seen = len(state.history)
     yield replace(report, state=state)

@@ -109,5 +109,5 @@ def _requirements() -> list[str]:
     names = ("av", "decord2", "numpy", "pillow", "pyarrow", "pydantic", "safetensors", "scipy")
     return [
         f"{name}=={importlib.metadata.version(name).partition('+')[0]}"
-        for name in (*names, "requests", "torch", "tqdm", "transformers")
+        for name in (*names, "peft", "requests", "torch", "tqdm", "transformers")
     ]

@@ -19,7 +19,13 @@ log = logging.getLogger(__name__)
 
 
 def run_tags(inputs: RunInputs, folder: RunFolder) -> dict[str, str]:
-    return {
+    parent = inputs.parent
+    lineage = (
+        {"dvcray.parent": str(inputs.config.init_from), "dvcray.parent_weights": parent.digest}
+        if parent
+        else {}
+    )
+    return lineage | {
         "dvcray.version": dvcray.__version__,
         "dvcray.data_fingerprint": inputs.fingerprint,
         "dvcray.features": str(inputs.splits.table.spec),
@@ -100,11 +106,10 @@ class TrainingLog:
 
 def _summary(record: EpochRecord, config: RunConfig) -> str:
     title = f"{record.phase.title()} epoch" if config.spec.has_several_phases else "Epoch"
-    parts = [
-        f"{title} {record.epoch:>{len(str(record.num_epochs))}}/{record.num_epochs}",
-        f"loss {record.metrics['loss_total']:6.3f}",
-        f"{record.metrics['videos_per_second']:5.1f} videos/s",
-    ]
+    parts = [f"{title} {record.epoch:>{len(str(record.num_epochs))}}/{record.num_epochs}"]
+    if record.metrics:
+        parts.append(f"loss {record.metrics['loss_total']:6.3f}")
+        parts.append(f"{record.metrics['videos_per_second']:5.1f} videos/s")
     parts += config.spec.epoch_summary(record.metrics)
     if record.evaluation:
         parts.append(headline(record.evaluation.scores))

@@ -11,7 +11,7 @@ from dvcray.metrics.limits import MAX_SENTENCE_CHARACTERS
 from dvcray.metrics.meteor.scoring import sentence_meteor
 from dvcray.metrics.ragged import Floats
 from dvcray.models.evaluator import Evaluator
-from dvcray.models.interface import Phase
+from dvcray.models.interface import Captioner, Phase
 from dvcray.models.spec import TrainingSetup
 from dvcray.runtime.hardware import Hardware
 from dvcray.training.batches import ReadVideos
@@ -35,6 +35,8 @@ def assemble_loop(
     require_model_fits(inputs, hardware)
     torch.manual_seed(config.seed)
     model, phases = model_and_phases(inputs)
+    if isinstance(model, Captioner):
+        model.place_on(hardware)
     return TrainingLoop(
         model=model,
         phases=phases,
@@ -52,14 +54,26 @@ def assemble_loop(
 
 
 def require_model_fits(inputs: RunInputs, hardware: Hardware) -> None:
+    # A frozen base costs no optimiser, and its size shows only as it loads.
+    if inputs.config.spec.reads_frames:
+        return
     require_fit(lambda: inputs.config.spec.build(inputs.for_model), hardware.memory_bytes)
 
 
 def model_and_phases(inputs: RunInputs) -> tuple[nn.Module, list[Phase[Any]]]:
     config, spec, table = inputs.config, inputs.config.spec, inputs.sentence_table
     embeddings = table.read(set().union(*inputs.sentences_by_split())) if table else {}
-    setup = TrainingSetup(config.trainer.epochs, config.optimizer, meteor_reward, embeddings)
-    model = spec.for_training(spec.build(inputs.for_model), setup)
+    setup = TrainingSetup(
+        config.trainer.epochs,
+        config.optimizer,
+        meteor_reward,
+        embeddings,
+        inputs.frame_cache,
+        inputs.found_events,
+        inputs.segmenter is not None,
+    )
+    parent, wanted = inputs.parent, inputs.for_model
+    model = spec.for_training(parent.build(spec, wanted) if parent else spec.build(wanted), setup)
     if inputs.warm_start:
         model.load_state_dict(inputs.warm_start.weights, strict=False)
     phases, names = spec.phases(model, setup), list(spec.epochs(config.trainer.epochs))
@@ -70,6 +84,7 @@ def model_and_phases(inputs: RunInputs) -> tuple[nn.Module, list[Phase[Any]]]:
     for each in phases:
         # One that is taken over keeps its place in the list, which seeds the later ones.
         each.num_epochs = inputs.epochs.get(each.name, 0)
+        each.is_continued = parent is not None
     return model, phases
 
 

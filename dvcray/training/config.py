@@ -50,8 +50,9 @@ class DataConfig(Settings):
 
 @dataclass(frozen=True)
 class TrainerConfig(Settings):
-    epochs: int = positive(30)
-    """The epochs of the first phase. A model with later phases sets theirs itself."""
+    epochs: int = non_negative(30)
+    """The epochs of the first phase. A model with later phases sets theirs itself. With
+    `init_from`, 0 trains nothing at all, and scores the parent."""
     batch_size: int = positive(1)
     """Videos in one optimiser step, over all workers."""
     accumulation: int = positive(1)
@@ -94,6 +95,8 @@ class RunConfig(Settings):
     """A trained captioner, to find the events that this model describes."""
     start_from: Model | None = None
     """A trained model. The phases that it has in common with this run are not trained again."""
+    init_from: Model | None = None
+    """A trained model of the same kind, whose weights this run goes on from."""
     data: DataConfig = field(default_factory=DataConfig)
     trainer: TrainerConfig = field(default_factory=TrainerConfig)
     optimizer: OptimizerConfig = field(default_factory=OptimizerConfig)
@@ -111,6 +114,13 @@ class RunConfig(Settings):
             raise ValueError(f"tuner: none can go ahead of a model of the kind {kind!r}")
         if self.segmenter and not self.spec.reads_frames:
             raise ValueError(f"segmenter: a model of the kind {kind!r} finds its own events")
+        if self.init_from and (self.start_from or self.tuner or not self.spec.needs_training):
+            raise ValueError(
+                "init_from: it is for a kind that trains, and goes with neither start_from nor "
+                "tuner, since the parent's own tuner comes with it"
+            )
+        if not (self.trainer.epochs or self.init_from):
+            raise ValueError("trainer.epochs: it must be greater than 0, unless init_from is set")
         if self.start_from and not self.spec.takes_warm_start:
             raise ValueError(f"start_from: the kind {kind!r} has no phases to take over")
         if self.spec.needs_whole_batch and self.trainer.accumulation > 1:
@@ -126,7 +136,7 @@ class RunConfig(Settings):
     @property
     def other_models(self) -> tuple[str, ...]:
         """The trained models that the run builds on."""
-        return tuple(filter(None, (self.segmenter, self.tuner, self.start_from)))
+        return tuple(filter(None, (self.segmenter, self.tuner, self.start_from, self.init_from)))
 
     @property
     def score_names(self) -> tuple[str, ...]:

@@ -6,7 +6,7 @@ from pathlib import Path
 import dvcray
 from dvcray.models.card import ModelCard, WindowSizes
 from dvcray.models.domain import MAX_VIDEOS, TrainingDomain
-from dvcray.models.folder import BACKBONE_FOLDER, checksum_backbone, save_model
+from dvcray.models.folder import BACKBONE_FOLDER, checksum_backbone, load_model, save_model
 from dvcray.storage.location import Location
 from dvcray.training.checkpoints import Checkpoints
 from dvcray.training.history import RunState
@@ -18,6 +18,15 @@ def write_model(
 ) -> ModelCard:
     config, splits = inputs.config, inputs.splits
     best, evaluation = state.best()
+    spec, parent = config.spec, inputs.parent
+    has_words = spec.writes_captions and not spec.reads_frames
+    windows: WindowSizes | None = WindowSizes.fitting(
+        [splits.table.durations[key] for key in splits.train]
+    )
+    domain = _domain(inputs) if inputs.epochs else None
+    if parent:
+        windows = windows if inputs.epochs else parent.card.windows
+        domain = domain | parent.domain if domain and parent.domain else domain or parent.domain
     card = ModelCard(
         name=config.name,
         dvcray_version=dvcray.__version__,
@@ -27,17 +36,26 @@ def write_model(
         score_signature=evaluation.signature,
         data_fingerprint=inputs.fingerprint,
         num_training_videos=len(splits.train),
-        vocabulary=splits.vocabulary.words if config.spec.writes_captions else (),
+        vocabulary=splits.vocabulary.words if has_words else (),
         tuner=inputs.tuner.network.config if inputs.tuner else None,
-        windows=WindowSizes.fitting([splits.table.durations[key] for key in splits.train]),
+        windows=windows,
         table=str(splits.table.location),
         table_fingerprint=splits.table.fingerprint(),
+        has_segmenter=inputs.segmenter is not None,
     )
-    ids = list(splits.train)
-    if domain := TrainingDomain.fit(splits.table.read(ids[:: math.ceil(len(ids) / MAX_VIDEOS)])):
+    if domain:
         domain.write(folder)
-    save_model(folder, card, config.spec.stored_weights(checkpoints.weights(best)), inputs.seen)
+    if inputs.segmenter:
+        inputs.segmenter.write(folder)
+    save_model(folder, card, spec.stored_weights(checkpoints.weights(best)), inputs.seen)
+    if spec.reads_frames:
+        spec.export(load_model(folder).captioner, Path(folder))
     return card
+
+
+def _domain(inputs: RunInputs) -> TrainingDomain | None:
+    ids = list(inputs.splits.train)
+    return TrainingDomain.fit(inputs.splits.table.read(ids[:: math.ceil(len(ids) / MAX_VIDEOS)]))
 
 
 def add_backbone(card: ModelCard, folder: Path) -> None:

@@ -3,15 +3,20 @@
 import hashlib
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import reduce
+from operator import or_
 
 from dvcray.annotations.mending import mend_events
 from dvcray.events import Event
+from dvcray.features.frame_cache import FrameCache
 from dvcray.models.folder import TrainedTuner
 from dvcray.models.seen import SeenVideos
 from dvcray.models.spec import ModelInputs
 from dvcray.text.embeddings import SentenceTable
 from dvcray.training.config import RunConfig
+from dvcray.training.parent import Parent
+from dvcray.training.segmenter import Segmenter
 from dvcray.training.splits import Splits, Videos, events_in, ids_in
 from dvcray.training.warm_start import WarmStart
 
@@ -26,10 +31,18 @@ class RunInputs:
     """Where the sentences' embeddings are, if the model's spec names a text encoder."""
     warm_start: WarmStart | None = None
     won_a_sweep: bool = False
+    parent: Parent | None = None
+    segmenter: Segmenter | None = None
+    frame_cache: FrameCache | None = None
+    """Where the events' encoded frames are, if the model's spec names a frame encoder."""
+    found_events: Mapping[str, tuple[Event, ...]] = field(default_factory=dict)
+    """The spans that such a model describes in each held-out video."""
 
     @property
     def epochs(self) -> dict[str, int]:
         """The number of epochs of each phase that is left to train."""
+        if not self.config.trainer.epochs:
+            return {}
         taken = self.warm_start.phases if self.warm_start else ()
         epochs = self.config.spec.epochs(self.config.trainer.epochs)
         return {name: n for name, n in epochs.items() if n and name not in taken}
@@ -40,6 +53,9 @@ class RunInputs:
         weights = self.tuner.digest if self.tuner else None
         weights = self.sentence_table.revision if self.sentence_table else weights
         weights = self.warm_start.digest if self.warm_start else weights
+        others = (self.parent, self.segmenter.model if self.segmenter else None)
+        if digests := [each.digest for each in others if each]:
+            weights = " ".join([str(weights), *digests])
         if weights is None:
             return self.splits.fingerprint
         return hashlib.sha256(f"{self.splits.fingerprint} {weights}".encode()).hexdigest()[:16]
@@ -48,10 +64,13 @@ class RunInputs:
     def seen(self) -> SeenVideos:
         is_selected = self.won_a_sweep or not self.config.selects_by_training_loss
         selected_on = ids_in(self.splits.val) if is_selected else ()
-        own = SeenVideos(tuple(self.splits.train), tuple(selected_on))
-        if self.warm_start:
-            own |= self.warm_start.seen
-        return own | self.tuner.seen if self.tuner else own
+        own = (
+            SeenVideos(tuple(self.splits.train), tuple(selected_on))
+            if self.epochs
+            else SeenVideos()
+        )
+        others = (self.warm_start, self.tuner, self.parent, self.segmenter)
+        return reduce(or_, (each.seen for each in others if each), own)
 
     @property
     def for_model(self) -> ModelInputs:

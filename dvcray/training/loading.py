@@ -5,19 +5,26 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from dvcray.errors import InputError
-from dvcray.events import match_ids
+from dvcray.events import Event, match_ids
+from dvcray.features.frame_cache import FrameCache
+from dvcray.inference.batches import segmented
 from dvcray.metrics.language import ANY_LANGUAGE
+from dvcray.models.card import ModelCard
 from dvcray.models.folder import TrainedTuner, load_model, load_tuner
+from dvcray.models.interface import Captioner
 from dvcray.models.seen import SeenVideos
 from dvcray.storage.workspace import is_thrown_away
 from dvcray.text.embeddings import SentenceTable
 from dvcray.training.config import RunConfig
 from dvcray.training.inputs import RunInputs
-from dvcray.training.segmenter import OpenModel
+from dvcray.training.parent import Parent
+from dvcray.training.segmenter import OpenModel, Segmenter
 from dvcray.training.splits import Splits, ids_in
 from dvcray.training.warm_start import WarmStart
 
 log = logging.getLogger(__name__)
+
+_FEW_VIDEOS = 100
 
 
 def load_inputs(config: RunConfig, splits: Splits, open_model: OpenModel) -> RunInputs:
@@ -28,6 +35,7 @@ def load_inputs(config: RunConfig, splits: Splits, open_model: OpenModel) -> Run
         )
     if config.bundle_backbone and not all(s.backbone for s in splits.table.spec.streams):
         raise InputError(f"bundle_backbone: {splits.table.location} names no backbone")
+    config = replace(config, model=config.spec.pinned())
     encoder, warm_start = config.spec.text_encoder, None
     table = SentenceTable.of(encoder, config.storage_location) if encoder else None
     if config.spec.writes_captions and not splits.is_english:
@@ -39,7 +47,45 @@ def load_inputs(config: RunConfig, splits: Splits, open_model: OpenModel) -> Run
         warm_start = WarmStart.of(trained, seen, config, splits, tuner)
         log.info(f"Taken from {config.start_from}, and not trained: {', '.join(warm_start.phases)}")
         _warn_of_leaks(config.start_from, {"was trained on": seen.trained_on}, splits)
-    return RunInputs(config, splits, tuner, table, warm_start)
+    inputs = RunInputs(config, splits, tuner, table, warm_start)
+    if config.init_from:
+        inputs = _with_parent(inputs, config.init_from, open_model)
+    if config.segmenter:
+        segmenter = Segmenter.open(config.segmenter, open_model)
+        _check_earlier(
+            f"the segmenter {config.segmenter}", segmenter.model.card, segmenter.seen, splits
+        )
+        inputs = replace(inputs, segmenter=segmenter)
+    if name := config.spec.frame_encoder:
+        cache = FrameCache.of(name, config.storage_location)
+        inputs = replace(inputs, frame_cache=cache, found_events=_found_events(inputs))
+    return inputs
+
+
+def _with_parent(inputs: RunInputs, model: str, open_model: OpenModel) -> RunInputs:
+    config, splits = inputs.config, inputs.splits
+    with open_model(model) as folder:
+        parent = Parent.read(folder, config)
+    _check_earlier(model, parent.card, parent.seen, splits)
+    vocabulary = parent.vocabulary_with(splits.vocabulary.words if config.trainer.epochs else ())
+    splits = replace(splits, vocabulary=vocabulary)
+    inputs = replace(
+        inputs, splits=splits, parent=parent, tuner=parent.tuner, segmenter=parent.segmenter
+    )
+    parent.build(config.spec, inputs.for_model)
+    return inputs
+
+
+def _found_events(inputs: RunInputs) -> dict[str, tuple[Event, ...]]:
+    """Finds the held-out videos' spans once, since no training changes them."""
+    splits, model = inputs.splits, inputs.config.spec.build(inputs.for_model)
+    assert isinstance(model, Captioner)
+    return {
+        video.id: segmented(inputs.segmenter.model, video)
+        if inputs.segmenter
+        else tuple(model.find_events([video])[0])
+        for video in splits.table.read(ids_in([*splits.val, *splits.test]))
+    }
 
 
 def warn_of_limits(inputs: RunInputs) -> None:
@@ -49,6 +95,11 @@ def warn_of_limits(inputs: RunInputs) -> None:
             f"the captions are not English, and every score but {', '.join(ANY_LANGUAGE)} is for "
             "English only, as is any reward in training. The checkpoint is chosen by "
             f"{config.trainer.select_by}"
+        )
+    if len(splits.train) < _FEW_VIDEOS and not (config.spec.reads_frames or inputs.parent):
+        log.warning(
+            "so few videos will teach little; this kind of model needs about a thousand, while "
+            "small/writer learns from tens"
         )
     for note in config.spec.limits(splits.train.values(), splits.vocabulary):
         log.warning(note)
@@ -63,10 +114,14 @@ def _for_another_language(config: RunConfig) -> RunConfig:
 def _tuner(model: str, splits: Splits, open_model: OpenModel) -> TrainedTuner:
     with open_model(model) as folder:
         tuner = load_tuner(folder)
-    tuner.card.features.require_match(splits.table.spec, f"{splits.table.location}, for {model}")
-    uses = {"was trained on": tuner.seen.trained_on, "was selected on": tuner.seen.selected_on}
-    _warn_of_leaks(f"the tuner {model}", uses, splits)
+    _check_earlier(f"the tuner {model}", tuner.card, tuner.seen, splits)
     return tuner
+
+
+def _check_earlier(model: str, card: ModelCard, seen: SeenVideos, splits: Splits) -> None:
+    card.features.require_match(splits.table.spec, f"{splits.table.location}, for {model}")
+    uses = {"was trained on": seen.trained_on, "was selected on": seen.selected_on}
+    _warn_of_leaks(model, uses, splits)
 
 
 def _warn_of_leaks(model: str, uses: Mapping[str, Sequence[str]], splits: Splits) -> None:

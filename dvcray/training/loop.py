@@ -54,6 +54,8 @@ class TrainingLoop:
         for number, phase in enumerate(self.phases):
             if sum(record.phase == phase.name for record in history) < phase.num_epochs:
                 self._run_phase(number, phase, history)
+        if not history:
+            history = [self._score_as_it_is(self.phases[-1])]
         self._load_best(history)
         evaluation = None
         if self.test:
@@ -66,6 +68,17 @@ class TrainingLoop:
             self.checkpoints.write_state(state)
             self.report(state)
 
+    def _score_as_it_is(self, phase: Phase[Any]) -> EpochRecord:
+        """Stores the weights of a run of no epochs as its epoch 0."""
+        evaluation, results = self._evaluate(phase, self.validation)
+        record = EpochRecord(phase.name, 0, 0, {}, evaluation, is_best=True)
+        if ranks.rank() == 0:
+            self.checkpoints.require_held()
+            self.validation.save(results, self.checkpoints.validation_file(record))
+            self.checkpoints.save([record], self.model, phase.optimizer.build(phase.parameters()))
+        ranks.gather(None)
+        return record
+
     def _run_phase(self, number: int, phase: Phase[Any], history: list[EpochRecord]) -> None:
         done = [record for record in history if record.phase == phase.name]
         step = TrainingStep(phase, self.hardware)
@@ -73,7 +86,8 @@ class TrainingLoop:
             self.checkpoints.restore(done[-1], self.model, step.optimizer)
         else:
             self._load_best(history)
-            phase.begin()
+            if not phase.is_continued:
+                phase.begin()
         phase.eval()
         with torch.no_grad(), self.hardware.autocast():
             phase.prepare(read_examples(self.read, list(self.events), self.events))

@@ -24,8 +24,12 @@ class Segmenter:
     @classmethod
     def open(cls, name: str, open_model: OpenModel) -> Self:
         with open_model(name) as folder:
-            model, seen = load_model(folder), SeenVideos.read(folder)
-            files = {f.name: f.read_bytes() for f, info in folder.children() if info.is_file}
+            return cls.read(folder)
+
+    @classmethod
+    def read(cls, folder: Location) -> Self:
+        model, seen = load_model(folder), SeenVideos.read(folder)
+        files = {file.name: file.read_bytes() for file, info in folder.children() if info.is_file}
         if model.card.spec.needs_segments or model.card.spec.reads_frames:
             raise InputError(
                 f"segmenter: the model {model.card.name!r} has not learnt to find events; give a "

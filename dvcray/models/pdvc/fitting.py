@@ -27,9 +27,16 @@ class _Reference(NamedTuple):
     words: Tensor
 
 
-def fit_to_training_set(model: PDVC, examples: Iterable[Example]) -> None:
-    """The two priors, the features' moments and the consensus, as far as they are wanted."""
+def fit_to_training_set(
+    model: PDVC, examples: Iterable[Example], is_continued: bool = False
+) -> None:
+    """The two priors, the features' moments and the consensus, as far as they are wanted.
+
+    A continued model keeps the moments and the spans' prior, since its weights rely on them.
+    """
     config, standardizer, proposer = model.config, model.inputs.standardizer, model.proposer
+    if is_continued:
+        standardizer = proposer = None
     wants_counts = config.count_prior == "training" and not config.given_segments
     wants_batches = standardizer or proposer or model.consensus
     if not (wants_counts or wants_batches):

@@ -42,7 +42,7 @@ class PDVCPhase(Phase[TrainingBatch]):
         self.model, self._extra_losses = model, extra
 
     def prepare(self, examples: Iterable[Example]) -> None:
-        fit_to_training_set(self.model, examples)
+        fit_to_training_set(self.model, examples, self.is_continued)
 
     def collate(
         self, examples: Sequence[Example], randoms: Sequence[np.random.Generator]

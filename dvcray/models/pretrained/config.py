@@ -7,7 +7,8 @@ from urllib.parse import urlsplit
 from dvcray.config.settings import Settings, positive
 from dvcray.models.spec import ModelConfig
 
-DEFAULT_PROMPT = "What is happening? Answer in a few words."
+# Asked what is happening, a small model invents an action for about half of unbroken footage.
+DEFAULT_PROMPT = "What do you see? Answer in a few words."
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class DescriberConfig(Settings):
     """Words that the model goes on from. By default "A" for the default prompt in English."""
     max_frames: int = field(default=2, metadata={"ge": 1, "le": 32})
     """The most frames of an event that moves."""
-    seconds_per_frame: float = positive(10.0)
+    seconds_per_frame: float = positive(7.0)
     """An event gets at most one frame for each such length, which bounds the cost."""
     frame_width: int = field(default=512, metadata={"ge": 16, "le": 2048})
     frame_height: int = field(default=512, metadata={"ge": 16, "le": 2048})

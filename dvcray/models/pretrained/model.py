@@ -3,8 +3,10 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from dvcray.errors import InputError
 from dvcray.events import Event
 from dvcray.features.record import VideoFeatures
 from dvcray.models.frames import Candidate, Clip, FrameCaptioner
@@ -14,6 +16,7 @@ from dvcray.models.pretrained.config import PretrainedConfig
 from dvcray.models.pretrained.keyframes import keyframe_times
 from dvcray.models.spec import ModelInputs
 from dvcray.runtime.hardware import Hardware
+from dvcray.runtime.pretrained import folder_revision
 from dvcray.video.sampling import Framing
 
 if TYPE_CHECKING:
@@ -46,6 +49,10 @@ class PretrainedCaptioner(FrameCaptioner):
         describer = self.config.describer
         return Framing(describer.frame_width, describer.frame_height, resample=_BICUBIC)
 
+    @property
+    def first_words(self) -> str:
+        return self.config.describer.first_words
+
     def batch_size(self, device: str) -> int:
         server = self.config.describer.server
         return 4 * server.concurrency if server.url else _CLIPS_PER_BATCH[device]
@@ -63,7 +70,7 @@ class PretrainedCaptioner(FrameCaptioner):
 
         def inputs_of(rows: list[int]) -> dict[str, Any]:
             some = [pixels[row] for row in rows]
-            return self.language_model.inputs(some, describer.question, describer.first_words)
+            return self.language_model.inputs(some, describer.question, self.first_words)
 
         return self.ranked(clips, self.generate([len(each) for each in pixels], inputs_of))
 
@@ -82,7 +89,7 @@ class PretrainedCaptioner(FrameCaptioner):
             decoded = decode(self.language_model, inputs_of(rows), *options)
             for row, own in zip(rows, decoded, strict=True):
                 written[row] = [
-                    Candidate(sentences.first_sentence(f"{describer.first_words}{text}"), chance)
+                    Candidate(sentences.first_sentence(f"{self.first_words}{text}"), chance)
                     for text, chance in own
                 ]
         return [written[row] for row in range(len(frame_counts))]
@@ -99,9 +106,16 @@ class PretrainedCaptioner(FrameCaptioner):
 
     @cached_property
     def language_model(self) -> "VisionLanguageModel":
+        return self._load_language_model()
+
+    def _load_language_model(self) -> "VisionLanguageModel":
         from dvcray.models.pretrained.vlm import VisionLanguageModel
 
-        return VisionLanguageModel(self._weights, self.config.describer.revision, self._hardware)
+        describer, weights = self.config.describer, self._weights
+        is_own_folder = weights == describer.name and Path(weights).is_dir()
+        if is_own_folder and describer.revision not in (None, folder_revision(Path(weights))):
+            raise InputError(f"{weights}: these are not the weights that the model was made with")
+        return VisionLanguageModel(weights, describer.revision, self._hardware)
 
     @cached_property
     def _server(self) -> "ServerDescriber":

@@ -11,7 +11,7 @@ from dvcray.models.frames import Candidate, Clip
 _THINKING = re.compile(r"<think>.*?(</think>|$)", re.DOTALL)
 _END = re.compile(r"[.!?](?=[\s\"*]|$)|[\n\u3002\uff01\uff1f\u0964]")
 _SAME_WORDS = 0.8
-_ARTICLES = {"a", "an", "the"}
+_FILLERS = {"a", "an", "the", "is", "are"}
 
 
 def first_sentence(answer: str) -> str:
@@ -19,7 +19,15 @@ def first_sentence(answer: str) -> str:
     answer = _THINKING.sub("", answer[:4000]).replace("**", "").replace("\ufffd", "")
     text = " ".join(_END.split(answer.strip().lstrip("-*#. "))[0].split()).strip(",;: ")
     text = text.replace('"', "") if text.count('"') % 2 else text
-    return text and text + ("\u3002" if "\u3040" <= text[-1] <= "\u9fff" else ".")
+    return with_full_stop(text)
+
+
+def with_full_stop(text: str) -> str:
+    return (
+        text
+        if not text or _END.match(text[-1])
+        else text + ("\u3002" if "\u3040" <= text[-1] <= "\u9fff" else ".")
+    )
 
 
 def settle(clips: Sequence[Clip], may_merge: bool) -> list[Event]:
@@ -39,5 +47,5 @@ def settle(clips: Sequence[Clip], may_merge: bool) -> list[Event]:
 
 
 def _say_the_same(first: str, second: str) -> bool:
-    ours, theirs = (set(split_words(sentence)) - _ARTICLES for sentence in (first, second))
+    ours, theirs = (set(split_words(sentence)) - _FILLERS for sentence in (first, second))
     return len(ours & theirs) >= _SAME_WORDS * len(ours | theirs)

@@ -21,7 +21,7 @@ from dvcray.video.sampling import Pixels
 _KEY_VARIABLE = "DVCRAY_API_KEY"
 _PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
 # A chat server cannot be stopped at a sentence's end, nor be given the answer's first words.
-_FORM = "Reply with one short sentence that names who or what does it."
+_FORM = "Reply with one short sentence that says who or what is there, and what they do."
 _SPARE_TOKENS = 60
 
 

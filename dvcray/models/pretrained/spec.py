@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from dvcray.errors import InputError
 from dvcray.models.pretrained.config import PretrainedConfig
-from dvcray.models.spec import ModelInputs, ModelSpec, TrainingSetup
+from dvcray.models.spec import ModelConfig, ModelInputs, ModelSpec, TrainingSetup
 from dvcray.runtime.pretrained import absolute_name, loading, resolve_revision
 
 if TYPE_CHECKING:
@@ -21,8 +21,8 @@ _ALLOWED_SERVER = "DVCRAY_ALLOW_SERVER"
 
 
 class PretrainedSpec(ModelSpec[C]):
-    config_class = PretrainedConfig
-    needs_training = False
+    config_class: ClassVar[type[ModelConfig]] = PretrainedConfig
+    needs_training: ClassVar[bool] = False
     reads_frames = True
 
     @property

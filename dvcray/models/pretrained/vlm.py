@@ -48,11 +48,8 @@ class VisionLanguageModel:
         """Makes the network's arguments for clips that all have the same number of frames."""
         if marks := [t for t in self.tokenizer.all_special_tokens if t in question + answer_start]:
             raise InputError(f"the prompt holds {marks[0]!r}, which {self.name} reserves")
-        content = [*[{"type": "image"}] * len(clips[0]), {"type": "text", "text": question}]
-        text = self.processor.apply_chat_template(
-            [{"role": "user", "content": content}], add_generation_prompt=True
-        )
-        text += self.joiner(text) + answer_start if answer_start else ""
+        text = self._template(len(clips[0]), question)
+        text += self.joiner + answer_start if answer_start else ""
         images = [[Image.fromarray(frame) for frame in clip] for clip in clips]
         is_begun = text.startswith(self.tokenizer.bos_token or "\0")
         batch = self.processor(
@@ -63,10 +60,15 @@ class VisionLanguageModel:
         )
         return dict(batch.to(self.hardware.device, self.hardware.dtype))
 
-    @staticmethod
-    def joiner(prompt: str) -> str:
-        """What comes between a template's last words and the answer."""
-        return "" if prompt[-1].isspace() else " "
+    @cached_property
+    def joiner(self) -> str:
+        """What comes between the template's last words and an answer."""
+        return "" if self._template(1, "")[-1].isspace() else " "
+
+    def _template(self, num_frames: int, question: str) -> str:
+        content = [*[{"type": "image"}] * num_frames, {"type": "text", "text": question}]
+        messages = [{"role": "user", "content": content}]
+        return str(self.processor.apply_chat_template(messages, add_generation_prompt=True))
 
     @cached_property
     def ends_sentence(self) -> Tensor:

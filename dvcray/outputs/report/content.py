@@ -8,9 +8,10 @@ import numpy as np
 from dvcray.events import AnnotatedVideo, Event, match_ids
 from dvcray.metrics.language import is_english
 from dvcray.metrics.references import with_shared_ids
+from dvcray.metrics.repetition import repetition
 from dvcray.metrics.scorer import Scorer
 from dvcray.metrics.statistics import Totals
-from dvcray.outputs.report.mistakes import Videos, pair_events, repetition, timing_mistakes
+from dvcray.outputs.report.mistakes import Videos, pair_events, timing_mistakes
 from dvcray.outputs.scores import LABELS
 
 _SCORES = ("meteor", "cider", "soda_c", "f1", "precision", "recall", "bleu_4")

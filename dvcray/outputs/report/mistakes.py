@@ -1,18 +1,15 @@
 """Where a model's errors are: in finding events, in their boundaries, or in repeating itself."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from dvcray.annotations.words import split_words
 from dvcray.events import Event, spans_of, temporal_iou
 from dvcray.metrics.meteor.scoring import sentence_meteor
 
 FOUND_AT_IOU = 0.5
-_NUM_COMMONEST = 5
 
 Videos = Mapping[str, Sequence[Event]]
 
@@ -52,15 +49,4 @@ def timing_mistakes(
             }
             for group, count in zip(*np.unique(groups, return_counts=True), strict=True)
         ],
-    }
-
-
-def repetition(predictions: Videos) -> dict[str, Any]:
-    videos = [[" ".join(split_words(e.sentence)) for e in own] for own in predictions.values()]
-    counts = Counter(sentence for sentences in videos for sentence in sentences)
-    return {
-        "sentences": counts.total(),
-        "distinct": len(counts),
-        "repeats": sum(len(sentences) - len(set(sentences)) for sentences in videos),
-        "commonest": counts.most_common(_NUM_COMMONEST),
     }

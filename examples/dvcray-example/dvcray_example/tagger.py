@@ -112,3 +112,8 @@ class TaggerSpec(dvcray.ModelSpec[TaggerConfig]):
 
     def phases(self, model: Tagger, setup: dvcray.TrainingSetup) -> list[dvcray.Phase]:
         return [TaggerPhase(model, setup)]
+
+    def grown(self, name: str, old: Tensor, new: Tensor, num_old_ids: int, num_ids: int) -> Tensor:
+        """For `init_from`. The last layer holds the vocabulary once for each word."""
+        old, new = (each.unflatten(0, (self.config.max_words, -1)) for each in (old, new))
+        return super().grown(name, old, new, num_old_ids, num_ids).flatten(0, 1)

@@ -1,0 +1,30 @@
+"""The settings of a writer. Those that it shares with `pretrained` mean the same."""
+
+from dataclasses import dataclass, field
+
+from dvcray.config.settings import Settings, positive
+from dvcray.models.pretrained.config import PretrainedConfig
+
+
+@dataclass(frozen=True)
+class LoRAConfig(Settings):
+    rank: int = field(default=8, metadata={"ge": 1, "le": 512})
+    alpha: float = positive(16.0)
+    """An adapter's output is scaled by this over the rank."""
+    last_layers: int = positive(16)
+    """The language layers that get adapters. Earlier ones need no backward pass."""
+    modules: tuple[str, ...] = ("q_proj", "v_proj", "o_proj", "down_proj")
+
+
+@dataclass(frozen=True)
+class WriterConfig(PretrainedConfig):
+    kind: str = "writer"
+    lora: LoRAConfig = field(default_factory=LoRAConfig)
+    max_training_tokens: int = positive(48)
+    """A longer sentence is learnt only this far."""
+
+    def __post_init__(self) -> None:
+        if self.describer.server.url:
+            raise ValueError("describer.server: a writer trains its model here, not on a server")
+        if self.describer.answer_start:
+            raise ValueError("describer.answer_start: a writer learns how its sentences begin")

@@ -1,0 +1,114 @@
+"""The writer's one phase: cross-entropy on each event's sentence, given its cached frames."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+from torch.nn.utils.rnn import pad_sequence
+
+from dvcray.events import Event
+from dvcray.features.frame_cache import Encodings, FrameCache
+from dvcray.models.frames import Clip, clip_of
+from dvcray.models.interface import Batch, Example, Phase
+from dvcray.models.pretrained.sentences import with_full_stop
+from dvcray.models.spec import TrainingSetup
+from dvcray.models.writer.model import Writer
+from dvcray.runtime.groups import in_groups
+
+_PADDING = -100
+
+
+@dataclass(frozen=True)
+class WriterBatch(Batch):
+    frames: Tensor
+    """(frames of all events, tokens, width)"""
+    frame_counts: tuple[int, ...]
+    """Each event's, in rising order."""
+    targets: Tensor
+    """(events, tokens) of the sentences alone, padded with -100."""
+    num_tokens: int
+
+
+class WriterPhase(Phase[WriterBatch]):
+    def __init__(self, model: Writer, cache: FrameCache, setup: TrainingSetup) -> None:
+        super().__init__(model.config.kind, setup.num_epochs, setup.optimizer, {"caption": 1.0})
+        self.model, self._cache, self._setup = model, cache, setup
+
+    def prepare(self, examples: Iterable[Example]) -> None:
+        """Loads the base now, before the threads that make batches could each do so."""
+        self.model.load()
+
+    def collate(
+        self, examples: Sequence[Example], randoms: Sequence[np.random.Generator]
+    ) -> WriterBatch:
+        events = [
+            (frames, self._tokens(event.sentence))
+            for example in examples
+            for event, frames in zip(example.events, self._encodings(example), strict=True)
+        ]
+        if not events:
+            return WriterBatch(torch.empty(0), (), torch.empty(0), 0)
+        frames, tokens = zip(*sorted(events, key=lambda pair: len(pair[0])), strict=True)
+        return WriterBatch(
+            torch.from_numpy(np.concatenate(frames)),
+            tuple(map(len, frames)),
+            pad_sequence(list(tokens), batch_first=True, padding_value=_PADDING),
+            sum(map(len, tokens)),
+        )
+
+    def dummy_batch(self, batch: WriterBatch) -> WriterBatch:
+        return self.collate((), ())
+
+    def count_targets(self, batch: WriterBatch) -> dict[str, float]:
+        return {"caption": float(batch.num_tokens)}
+
+    def forward(self, batch: WriterBatch) -> dict[str, Tensor]:
+        network = self.model.language_model.network
+        # DDP needs a gradient for every adapter, even from a batch with no events.
+        loss = 0 * torch.stack([each.sum() for each in self.model.adapters.parameters()]).sum()
+        frames, targets = batch.frames, batch.targets
+        for num_frames, same in groupby(batch.frame_counts):
+            count = len(list(same))
+            own, frames = frames[: count * num_frames], frames[count * num_frames :]
+            tokens, targets = targets[:count], targets[count:]
+            prompts = self.model.embed_prompts(own.unflatten(0, (count, num_frames)))
+            # Padding comes last, where causal attention hides it without a mask.
+            words = network.get_input_embeddings()(tokens[:, :-1].clamp(min=0))
+            logits = network(
+                inputs_embeds=torch.cat([prompts, words], dim=1),
+                use_cache=False,
+                logits_to_keep=tokens.shape[1],
+            ).logits
+            loss = loss + functional.cross_entropy(
+                logits.flatten(0, 1).float(), tokens.flatten(), reduction="sum"
+            )
+        return {"caption": loss}
+
+    def validate(self, examples: Sequence[Example]) -> list[list[Event]]:
+        model, setup = self.model, self._setup
+        found = [Example(each.video, setup.found_events[each.video.id]) for each in examples]
+        pairs = (
+            (clip_of(example, index), frames)
+            for example in found
+            for index, frames in enumerate(self._encodings(example))
+        )
+        by_video: dict[str, list[Clip]] = {example.video.id: [] for example in found}
+        size = 2 * model.batch_size(model.language_model.hardware.device.type)
+        for group in in_groups(pairs, size):
+            clips, encodings = zip(*group, strict=True)
+            for clip, own in zip(clips, model.from_encodings(clips, encodings), strict=True):
+                by_video[clip.video_id].append(replace(clip, candidates=tuple(own)))
+        return [model.settle(clips, not setup.has_segmenter) for clips in by_video.values()]
+
+    def _encodings(self, example: Example) -> list[Encodings]:
+        return self._cache.read(example.video, self.model.frame_times(example))
+
+    def _tokens(self, sentence: str) -> Tensor:
+        model = self.model.language_model
+        text = model.joiner + with_full_stop(" ".join(sentence.split()))
+        ids = model.tokenizer(text, add_special_tokens=False, split_special_tokens=True).input_ids
+        return torch.tensor(ids[: self.model.config.max_training_tokens])

@@ -1,0 +1,195 @@
+import shutil
+
+import numpy as np
+import peft
+import pytest
+import safetensors.torch
+import torch
+
+import dvcray
+from dvcray import Event, InputError
+from dvcray.annotations.files import read_predictions
+from dvcray.models.folder import load_model
+from dvcray.models.interface import Example
+from dvcray.models.pretrained.vlm import VisionLanguageModel
+from dvcray.runtime.hardware import Hardware
+from dvcray.storage.location import Location
+from dvcray.tracking.store import connect
+from dvcray.training.checkpoints import Checkpoints
+from dvcray.training.frames import MissingFrames
+from tests.footage import Footage, save_tiny_describer
+from tests.in_process import load_inputs, loop_of, without_ray
+from tests.toy_set import TINY_MODEL
+from tests.training.test_loop import CutOffError, cut_off_in, last_weights
+from tests.two_ranks import on_two_ranks
+
+CPU = Hardware.choose("cpu", "float32")
+# With a tiny epsilon, Adam would hide a gradient's scale and blow up its rounding error.
+STEADY = {"optimizer.epsilon": 1e-2}
+
+
+def make_loop(footage, name, changes=None, report=lambda report: None):
+    inputs = load_inputs(footage.writer_config(STEADY | (changes or {})))
+    return loop_of(inputs, Checkpoints(Location.of(footage / "loops" / name)), report)
+
+
+def trained_weights(folder, name, changes=None):
+    (loop := make_loop(Footage(folder), name, changes)).run()
+    return last_weights(loop)
+
+
+@pytest.fixture(scope="module")
+def unbroken(footage):
+    (loop := make_loop(footage, "unbroken")).run()
+    return loop
+
+
+@pytest.fixture(scope="module")
+def trained(footage):
+    with without_ray():
+        changes = {"name": "writer", "trainer.epochs": 12, "trainer.validate_every": 12}
+        return dvcray.train("small/writer", footage.writer(changes), out=footage / "writer")
+
+
+def test_two_workers_that_accumulate_equal_one(footage, unbroken):
+    for weights in on_two_ranks(
+        trained_weights, footage.folder, "two", {"trainer.accumulation": 2}
+    ):
+        torch.testing.assert_close(weights, last_weights(unbroken), rtol=1e-3, atol=1e-5)
+
+
+def test_a_resumed_run_equals_an_unbroken_one(footage, unbroken):
+    with pytest.raises(CutOffError):
+        make_loop(footage, "cut", report=cut_off_in(2, "writer")).run()
+    weights = trained_weights(footage.folder, "cut")
+    torch.testing.assert_close(weights, last_weights(unbroken), rtol=0, atol=0)
+
+
+def test_only_the_adapters_move_and_only_they_are_stored(footage, unbroken):
+    base = VisionLanguageModel(str(footage / "describer"), None, CPU).network.state_dict()
+    now = unbroken.model.language_model.network.state_dict()
+    frozen = {k.replace(".base_layer", ""): v for k, v in now.items() if "lora_" not in k}
+    torch.testing.assert_close(frozen, base, rtol=0, atol=0)
+    stored = last_weights(unbroken)
+    assert len(stored) == 2 * 4 * 2
+    assert all(name.startswith("adapters.") and each.any() for name, each in stored.items())
+
+
+@pytest.mark.parametrize("family", ["smolvlm", "llava"])
+def test_only_the_sentences_tokens_bear_loss(footage, tmp_path, family):
+    describer = {"model.describer.name": save_tiny_describer(tmp_path, family)}
+    loop = make_loop(footage, family, describer)
+    [phase], writer = loop.phases, loop.model
+    model, question = writer.language_model, writer.config.describer.question
+    examples = [Example(video, loop.events[video.id]) for video in loop.read(list(loop.events))]
+    batch = phase.collate(examples, [])
+    assert set(batch.frame_counts) == {1, 2}
+
+    expected, num_tokens = 0, 0
+    for clip in (clip for each in examples[1:] for clip in writer.decode(each)):
+        prompt = model.inputs([clip.pixels], question, "")["input_ids"]
+        whole = model.inputs([clip.pixels], question, clip.event.sentence)
+        labels = whole["input_ids"].clone()
+        labels[:, : prompt.shape[1]] = -100
+        num_tokens += (count := labels.shape[1] - prompt.shape[1])
+        expected += count * model.network(**whole, labels=labels).loss.item()
+    assert phase.count_targets(batch) == {"caption": num_tokens}
+    assert phase(batch)["caption"].item() == pytest.approx(expected, rel=1e-3)
+
+
+def test_a_sentence_that_names_a_special_token_stays_text(unbroken):
+    [phase], [video] = unbroken.phases, unbroken.read(["train1"])
+    event = unbroken.events["train1"][0]
+    example = Example(video, (Event(event.start_seconds, event.end_seconds, "an <image> </s>"),))
+    tokens, tokenizer = (
+        phase.collate([example], []).targets[0],
+        phase.model.language_model.tokenizer,
+    )
+    assert tokenizer.decode(tokens, skip_special_tokens=True) == " an <image> </s>."
+
+
+def test_cached_encodings_equal_fresh_ones_and_are_made_once(footage, unbroken, tmp_path):
+    inputs = load_inputs(footage.writer_config({"seed": 5, "model.lora.rank": 2}))
+    assert MissingFrames.of(inputs) is None
+    [video] = unbroken.read(["train2"])
+    example = Example(video, unbroken.events["train2"])
+    cached = inputs.frame_cache.read(video, unbroken.model.frame_times(example))
+    for clip in unbroken.model.decode(example):
+        np.testing.assert_allclose(
+            cached[clip.index], unbroken.model.encode(clip.pixels), atol=2e-3
+        )
+    other = {"model.describer.name": save_tiny_describer(tmp_path / "describer", seed=1)}
+    assert len(MissingFrames.of(load_inputs(footage.writer_config(other)))) > 20
+
+
+def test_it_learns_and_captions_as_it_validated(footage, trained):
+    losses = connect().get_metric_history(trained.run_id, "train/loss_caption")
+    assert losses[-1].value < losses[0].value / 2
+    validated = connect().download_artifacts(trained.run_id, "predictions/validation.json")
+    found = dvcray.caption(trained.model_uri, footage / "videos", precision="float32").events
+    for key, events in read_predictions(validated).items():
+        assert [e.sentence for e in found[key]] == [e.sentence for e in events]
+        assert [e.sentence_confidence for e in found[key]] == pytest.approx(
+            [e.sentence_confidence for e in events], abs=0.01
+        )
+    share = dvcray.evaluate(validated, footage / "val.json").distinct_sentences
+    assert trained.distinct_sentences == share
+
+
+def test_the_adapter_loads_in_plain_peft(footage, trained):
+    ours = load_model(footage / "writer").captioner.language_model
+    base = VisionLanguageModel(str(footage / "describer"), None, CPU).network
+    inputs = ours.inputs([np.full((1, 32, 32, 3), 99, np.uint8)], "What?", "a red")
+    plain = base(**inputs).logits
+    adapted = peft.PeftModel.from_pretrained(base, footage / "writer" / "adapter")(**inputs).logits
+    torch.testing.assert_close(adapted, ours.network(**inputs).logits)
+    assert not torch.allclose(adapted, plain, atol=0.1)
+    assert not (footage / "writer" / "describer").exists()
+
+
+def test_a_bundled_writer_needs_no_base_and_another_refuses_a_changed_one(
+    footage, no_ray, tmp_path
+):
+    base, video = (
+        shutil.copytree(footage / "describer", tmp_path / "base"),
+        footage / "videos/val0.mp4",
+    )
+    for name, is_bundled in {"whole": True, "light": False}.items():
+        changes = {"model.describer.name": base, "bundle_backbone": is_bundled, "name": name}
+        dvcray.train("small/writer", footage.writer(changes), out=tmp_path / name)
+    expected = dvcray.caption(tmp_path / "light", video).events
+    save_tiny_describer(base, seed=1)
+    assert dvcray.caption(tmp_path / "whole", video).events == expected
+    with pytest.raises(InputError, match="not the weights that the model was made with"):
+        dvcray.caption(tmp_path / "light", video)
+
+
+def test_a_segmenter_finds_its_events_and_comes_with_a_parent(footage, no_ray, tmp_path):
+    finder = dvcray.train("small/pdvc", TINY_MODEL | footage.data | {"name": "spans"})
+    pair = dvcray.train("small/writer", footage.writer({"segmenter": finder.model_uri}))
+    assert pair.scores["f1"] == pytest.approx(finder.scores["f1"], abs=0.01)
+    again = {"init_from": pair.model_uri, "trainer.epochs": 0}
+    child = dvcray.train("small/writer", footage.writer(again), out=tmp_path)
+    assert child.scores == pair.scores
+    videos = footage / "videos" / "val1.mp4"
+    assert dvcray.caption(tmp_path, videos).events == dvcray.caption(pair.model_uri, videos).events
+    with pytest.raises(InputError, match=r"init_from: .* has other adapters"):
+        dvcray.train("small/writer", footage.writer(again | {"model.lora.alpha": 1}))
+
+
+def test_a_sweep_of_writers_registers_its_winner(footage, no_ray):
+    search = {"name": "ranks", "sweep.space.model.lora.rank": {"grid": [1, 4]}}
+    result = dvcray.sweep("small/writer", footage.writer(search))
+    assert [row.status for row in result.ranking] == ["finished"] * 2
+    assert dvcray.caption(result.model_uri, footage / "videos" / "val0.mp4").events["val0"]
+
+
+def test_ray_encodes_the_frames_and_trains_the_same_adapters(
+    footage, unbroken, ray_cluster, tmp_path
+):
+    changes = STEADY | {"trainer.workers": 2, "storage": tmp_path, "name": "on-ray"}
+    result = dvcray.train("small/writer", footage.writer(changes))
+    file = connect().download_artifacts(result.run_id, "checkpoints/last.safetensors")
+    found = {k[6:]: v for k, v in safetensors.torch.load_file(file).items() if k[:6] == "model."}
+    torch.testing.assert_close(found, last_weights(unbroken), rtol=1e-2, atol=1e-3)
+    assert len(list(tmp_path.glob("frames-v1/*/*.parquet"))) > 20
