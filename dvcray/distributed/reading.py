@@ -1,9 +1,14 @@
-"""Reads a feature table through Ray Data, in a given order of videos."""
+"""Reads a feature table through Ray Data, in a given order of videos.
+
+Reading tasks import this, so it stays free of torch.
+"""
+
+from __future__ import annotations
 
 import logging
 from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 import ray
@@ -13,8 +18,10 @@ from ray.data.datasource import Datasource, ReadTask
 
 from dvcray.features.record import VideoFeatures
 from dvcray.features.table import FeatureTable, videos_in
-from dvcray.training.batches import ReadVideos
-from dvcray.training.splits import Splits
+
+if TYPE_CHECKING:
+    from dvcray.training.batches import ReadVideos
+    from dvcray.training.splits import Splits
 
 log = logging.getLogger(__name__)
 

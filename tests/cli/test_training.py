@@ -55,16 +55,11 @@ def test_inspect_prints_one_json_document(toy, run_cli):
 
 
 @pytest.mark.ray
-@pytest.mark.parametrize(
-    ("send", "number"),
-    # A terminal signals Ray's processes too.
-    [(os.kill, signal.SIGTERM), (os.killpg, signal.SIGINT)],
-    ids=["sigterm", "ctrl_c"],
-)
 def test_a_stopped_run_leaves_nothing_running_and_resumes_in_the_same_mlflow_run(
-    toy, no_ray, caplog, send, number
+    toy, no_ray, caplog
 ):
-    name, num_epochs = f"stopped-{number.name}", 40
+    """This is Ctrl-C. The local cluster's tests stop a run with SIGTERM."""
+    name, num_epochs = "stopped", 40
     arguments = ["train", "small/pdvc", "--json"]
     arguments += toy.arguments({"name": name, "trainer.epochs": num_epochs})
     command = [sys.executable, "-m", "dvcray", *arguments]
@@ -78,7 +73,8 @@ def test_a_stopped_run_leaves_nothing_running_and_resumes_in_the_same_mlflow_run
     ) as job:
         assert any(line.startswith("Epoch") for line in job.stderr)
         family = psutil.Process(job.pid).children(recursive=True)
-        send(job.pid, number)
+        # A terminal signals Ray's processes too.
+        os.killpg(job.pid, signal.SIGINT)
         assert "Traceback" not in job.stderr.read()
     assert job.returncode == 130
     deadline = time.monotonic() + 60
