@@ -4,6 +4,7 @@ import logging
 import math
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -61,15 +62,16 @@ def promote(
         return decide("refused", "it was rolled back from this alias; --force promotes it again")
 
     try:
-        comparison = ModelComparison.of(target, version, champion, files, features, names)
+        with ExitStack() as kept:
+            comparison = ModelComparison.of(target, version, champion, files, features, names, kept)
+            for warning in comparison.warnings:
+                log.warning(warning)
+            evidence = comparison.recall(earlier, champion) or _run(comparison, device, workers)
     except InputError as error:
         if not force or isinstance(error, StoreDownError):
             raise
         decision = decide("refused", f"it cannot be scored: {error}")
     else:
-        for warning in comparison.warnings:
-            log.warning(warning)
-        evidence = comparison.recall(earlier, champion) or _run(comparison, device, workers)
         earned, reason = weigh(evidence, champion, minimum)
         decision = decide("promoted" if earned else "refused", reason, evidence)
     if force and decision.outcome == "refused":

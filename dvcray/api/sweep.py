@@ -73,11 +73,7 @@ def sweep(config: PathLike, overrides: Overrides = (), *, fresh: bool = False) -
     space = Space.of(read_config(config, overrides), os.fspath(config))
     if not all(chain.model.spec.needs_training for chain in space.probes):
         raise InputError(f"{config}: its model needs no training; `train` scores one setting of it")
-    if (first := space.probes[0].model).data.videos:
-        from dvcray.distributed.run_videos import with_table
-
-        table = {"data.features": with_table(first).data.features}
-        space = dataclasses.replace(space, base=apply_overrides(space.base, table))
+    space = _with_table(space)
     inputs = _check_inputs(space)
     if (settled := next(iter(inputs.values())).config).trainer != next(iter(inputs)).trainer:
         # The captions' language has changed what picks a checkpoint, and so what ranks a trial.
@@ -133,6 +129,23 @@ def _sweep_in(
         state.finished = True
         folder.write_state(state)
     return result
+
+
+def _with_table(space: Space) -> Space:
+    """Extracts what any trial needs of `data.videos`, into one table."""
+    runs = {chain.model.data: chain.model for chain in space.probes}
+    if not any(data.videos for data in runs):
+        return space
+    if len({(data.videos, data.backbone, data.features) for data in runs}) > 1:
+        raise InputError(
+            f"{space.source}: its trials differ in data.videos, data.backbone or data.features; "
+            "extract a table for each, and sweep over data.features alone"
+        )
+    from dvcray.distributed.run_videos import with_table
+
+    tables = [with_table(config).data.features for config in runs.values()]
+    base = apply_overrides(space.base, {"data.features": tables[0]})
+    return dataclasses.replace(space, base=base)
 
 
 def _check_inputs(space: Space) -> dict[RunConfig, RunInputs]:

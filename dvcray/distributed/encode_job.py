@@ -14,7 +14,7 @@ from dvcray.distributed.reading import read_table
 from dvcray.distributed.session import user_errors_unwrapped
 from dvcray.features.spec import FeatureSpec
 from dvcray.features.table import videos_in
-from dvcray.runtime.hardware import Hardware, claim_cores
+from dvcray.runtime.hardware import Hardware, claim_cores, memory_advice
 from dvcray.runtime.progress import Progress
 from dvcray.training.frames import MissingFrames
 from dvcray.training.inputs import RunInputs
@@ -22,7 +22,7 @@ from dvcray.training.inputs import RunInputs
 log = logging.getLogger(__name__)
 
 _MAX_DECODING_TASKS = 4096
-_FRAMES_PER_BATCH = {"cpu": 2, "cuda": 64}
+_FRAMES_ON_A_CPU = 2
 
 
 def encode_frames(inputs: RunInputs, plan: WorkerPlan) -> None:
@@ -32,7 +32,8 @@ def encode_frames(inputs: RunInputs, plan: WorkerPlan) -> None:
     require_shared({"data.videos": missing.files.values()}, {})
     log.info(f"Encoding {len(missing):,} frames on {plan.device}; {plan}")
     table, ids, shared = inputs.splits.table, list(missing.names), ray.put(missing)
-    size, framing = _FRAMES_PER_BATCH[plan.device], missing.model.framing
+    size = missing.model.batch_size("cuda") if plan.device == "cuda" else _FRAMES_ON_A_CPU
+    framing = missing.model.framing
     with bounded_pixels(plan, 4 * size * framing.width * framing.height * 3):
         videos = read_table(table, ids, 1, min(len(ids), _MAX_DECODING_TASKS))
         videos.context.execution_options.preserve_order = False
@@ -61,5 +62,6 @@ class _Encoder:
 
     def __call__(self, rows: pa.Table) -> pa.Table:
         self._missing.model.place_on(Hardware.choose(*self._choices))
-        self._missing.encode(unpacked(rows))
+        with memory_advice("Lower model.describer.batch_size"):
+            self._missing.encode(unpacked(rows))
         return pa.table({"count": [len(rows)]})

@@ -4,7 +4,7 @@ import logging
 import time
 from collections.abc import Mapping
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from dvcray.distributed import extract_job
@@ -33,6 +33,8 @@ class Extraction:
     deadline_seconds: float = DEADLINE_SECONDS
     bundled: Path | None = None
     """A model's own copy of its backbone, which only an embedded Ray's workers can see."""
+    shared_output: Location | None = None
+    """Where the table lies, if workers will go on to read it. Better refused now than then."""
 
     def complete(
         self, table: Location, videos: StampedVideos, features: FeatureSpec
@@ -52,7 +54,7 @@ class Extraction:
                 writer.require_no_namesake(key, str(file))
             stream, framing = backbone_stream(image_stream(features), self.bundled)
             writer.use_spec(FeatureSpec((stream,)))
-            return self.add(writer, due, stream, framing)
+            return replace(self, shared_output=table).add(writer, due, stream, framing)
 
     def add(
         self, writer: TableWriter, videos: StampedVideos, stream: StreamSpec, framing: Framing
@@ -63,7 +65,8 @@ class Extraction:
             plan = extract_job.plan_backbones(self.device, self.workers, self.gpus_per_worker)
             name, bundled = str(stream.backbone), self.bundled if embedded_cores() else None
             folders = [Location.of(name)] if Path(name).is_dir() else []
-            require_shared({"the videos": files.values(), "the backbone": folders}, {})
+            written = {"the features": self.shared_output} if self.shared_output else {}
+            require_shared({"the videos": files.values(), "the backbone": folders}, written)
             log.info(f"Extracting {len(files):,} videos: {stream}")
             started, num_frames = time.monotonic(), 0
             outcomes = extract_job.extracted_videos(

@@ -107,7 +107,7 @@ def idle_gpus_advice(capacity: Capacity, plan: WorkerPlan, asked: int | None) ->
         return None
     return (
         f"a batch of {plan.num_workers} uses only {plan.num_workers} of the {capacity.gpus:g} "
-        "GPUs. The -cluster configs, such as youcook2/pdvc-cluster, have a batch that fills them"
+        "GPUs; raise trainer.batch_size and the rate, as youcook2/pdvc-cluster does for PDVC"
     )
 
 

@@ -29,7 +29,7 @@ from dvcray.inference import batches
 from dvcray.inference.batches import Segments
 from dvcray.models.folder import TrainedModel
 from dvcray.models.frames import Captioned, FrameCaptioner
-from dvcray.runtime.hardware import Hardware, claim_cores
+from dvcray.runtime.hardware import Hardware, claim_cores, memory_advice
 from dvcray.runtime.progress import Progress
 from dvcray.storage.location import Location
 
@@ -157,7 +157,8 @@ class _Predictor(_Worker):
         videos = list(videos_in(rows, job.table.spec))
         found = batches.caption_stream(job.model, videos, self._hardware, job.segments, len(videos))
         unfamiliar = _Unfamiliar(batches.unfamiliar_ids(job.model, videos))
-        return packed([str(self._hardware), unfamiliar, *found])
+        with memory_advice("Lower --batch-size"):
+            return packed([str(self._hardware), unfamiliar, *found])
 
 
 class _Writer(_Worker):

@@ -14,7 +14,8 @@ from dvcray.models.card import ModelCard
 from dvcray.storage.location import Location
 from dvcray.tracking.model_source import model_folder
 from dvcray.training.config import RunConfig
-from dvcray.training.untrained import backbone_features
+from dvcray.training.loading import require_lasting_storage
+from dvcray.training.untrained import backbone_features, require_backbone
 from dvcray.video.discovery import find_stamped_videos
 
 log = logging.getLogger(__name__)
@@ -33,7 +34,9 @@ def with_table(config: RunConfig) -> RunConfig:
             wanted.update(found.values())
     if not wanted:
         return config
+    require_lasting_storage(config)
     features = _features_of(config)
+    require_backbone(data.backbone, features)
     key = hashlib.sha256(repr((data.videos, features)).encode()).hexdigest()[:12]
     table = Location.of(data.features or config.storage_location / f"features-{key}")
     extraction = Extraction(config.trainer.device, precision=config.trainer.precision)

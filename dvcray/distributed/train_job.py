@@ -40,7 +40,7 @@ from dvcray.distributed.waiting import wait_for_room
 from dvcray.errors import DvcrayError
 from dvcray.metrics import scorer
 from dvcray.runtime import ranks
-from dvcray.runtime.hardware import Hardware, claim_cores
+from dvcray.runtime.hardware import Hardware, claim_cores, memory_advice
 from dvcray.storage.location import Location
 from dvcray.tracking.system_metrics import SystemMetrics
 from dvcray.training.assembly import assemble_loop, require_model_fits
@@ -48,7 +48,7 @@ from dvcray.training.batches import ReadVideos
 from dvcray.training.config import TrainerConfig
 from dvcray.training.history import Report, RunState
 from dvcray.training.inputs import RunInputs
-from dvcray.training.memory import is_out_of_memory, out_of_memory
+from dvcray.training.memory import OUT_OF_MEMORY_ADVICE
 from dvcray.training.meter import NonFiniteLossError
 from dvcray.training.runs import RunFolder
 
@@ -210,7 +210,10 @@ def _work(job: _Job, messages: Queue) -> None:
             _relay_storage_log(messages)
         context, monitor = ray.train.get_context(), job.system_metrics
         is_watched = monitor and context.get_local_rank() == 0
-        with monitor.sampling(context.get_node_rank()) if monitor and is_watched else nullcontext():
+        with (
+            monitor.sampling(context.get_node_rank()) if monitor and is_watched else nullcontext(),
+            memory_advice(OUT_OF_MEMORY_ADVICE),
+        ):
             assemble_loop(job.inputs, job.read, job.folder.checkpoints, hardware, report).run()
     except DvcrayError as error:
         # A restart cannot mend this, so the driver hears of it and ends the run.
@@ -218,7 +221,3 @@ def _work(job: _Job, messages: Queue) -> None:
         # All ranks meet a non-finite loss together. Otherwise the rest are waiting for this one.
         if not isinstance(error, NonFiniteLossError):
             raise
-    except Exception as error:
-        if is_out_of_memory(error):
-            messages.put(out_of_memory(error))
-        raise

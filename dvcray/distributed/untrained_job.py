@@ -24,6 +24,7 @@ from dvcray.tracking.registry import register_model, registered_version
 from dvcray.tracking.run import TrackedRun
 from dvcray.training.config import RunConfig
 from dvcray.training.export import add_backbone
+from dvcray.training.loading import require_lasting_storage, warn_of_leaks
 from dvcray.training.runs import RunFolder
 from dvcray.training.splits import Videos, fingerprint_of, ids_in, video_files, with_features
 from dvcray.training.untrained import UntrainedModel
@@ -44,6 +45,7 @@ def register_untrained(
         )
     if (data.val or data.test) and not data.features:
         raise InputError("scoring needs the videos: give data.videos=FOLDER")
+    require_lasting_storage(config)
     table = FeatureTable.open(data.features) if data.features else None
     untrained = UntrainedModel.of(config, table.spec if table else None, model_folder)
     model, references = untrained.model, {}
@@ -54,6 +56,9 @@ def register_untrained(
         for subset in (name for name in _SECTIONS if getattr(data, name)):
             references[subset] = [with_features(f, table, subset) for f in getattr(data, subset)]
         identity += fingerprint_of(table, *references.values())
+    if segmenter := untrained.segmenter:
+        held_out = (references.get(subset, ()) for subset in _SECTIONS)
+        warn_of_leaks(f"the segmenter {config.segmenter}", segmenter.seen.uses, *held_out)
     fingerprint = hashlib.sha256(identity.encode()).hexdigest()[:16]
 
     with RunFolder.locked(config, fingerprint, fresh) as folder:

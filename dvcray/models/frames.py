@@ -15,6 +15,7 @@ from dvcray.features.record import VideoFeatures
 from dvcray.features.result import Failure, UnusableFile
 from dvcray.models.interface import Captioner, Example
 from dvcray.runtime.groups import in_groups
+from dvcray.runtime.hardware import memory_advice
 from dvcray.runtime.progress import Progress
 from dvcray.storage.location import Location
 from dvcray.video.decoder import Decoder
@@ -44,6 +45,7 @@ class Clip:
     """(frames, height, width, 3)"""
     candidates: tuple[Candidate, ...] = ()
     """The best comes first."""
+    source: str = ""
 
 
 @dataclass(frozen=True)
@@ -76,8 +78,8 @@ class FrameCaptioner(Captioner):
         """Chooses each event's frames, by their times in seconds."""
 
     @abstractmethod
-    def candidates(self, clips: Sequence[Clip]) -> list[list[Candidate]]:
-        """Writes one or more sentences for each clip, best first."""
+    def candidates(self, clips: Sequence[Clip]) -> Sequence[list[Candidate] | str]:
+        """Writes one or more sentences for each clip, best first, or says why it cannot."""
 
     @abstractmethod
     def settle(self, clips: Sequence[Clip], may_merge: bool) -> list[Event]:
@@ -121,12 +123,14 @@ class FrameCaptioner(Captioner):
 
     def write(self, items: Sequence[Clip | Captioned]) -> list[Clip | Captioned]:
         """Swaps each clip's pixels for its candidates."""
-        written = iter(self.candidates([item for item in items if isinstance(item, Clip)]))
-        return [
-            replace(item, pixels=None, candidates=tuple(next(written)))
-            if isinstance(item, Clip)
-            else item
-            for item in items
+        clips = [item for item in items if isinstance(item, Clip)]
+        with memory_advice("Lower model.describer.batch_size"):
+            written = self.candidates(clips)
+        return [item for item in items if isinstance(item, Captioned)] + [
+            Captioned(clip.video_id, failure=Failure(clip.source, own))
+            if isinstance(own, str)
+            else replace(clip, pixels=None, candidates=tuple(own))
+            for clip, own in zip(clips, written, strict=True)
         ]
 
     def gather(self, items: Iterable[Clip | Captioned], may_merge: bool) -> Iterator[Captioned]:
@@ -162,7 +166,9 @@ def clip_of(example: Example, index: int) -> Clip:
     event = example.events[index]
     mean = example.video.first_stream.unit_rows(rows_of(example, event)).mean(0)
     direction = mean / max(float(np.linalg.norm(mean)), 1e-12)
-    return Clip(example.video.id, index, len(example.events), event, direction)
+    return Clip(
+        example.video.id, index, len(example.events), event, direction, source=example.video.source
+    )
 
 
 def frames_at(video: VideoFeatures, times: list[float], framing: Framing) -> Iterator[Pixels]:

@@ -20,6 +20,11 @@ class SeenVideos(Settings):
     selected_on: tuple[str, ...] = ()
     """Their scores chose the checkpoint."""
 
+    @property
+    def uses(self) -> dict[str, tuple[str, ...]]:
+        """The ids, by the words that tell a user how each shaped the model."""
+        return {"was trained on": self.trained_on, "was selected on": self.selected_on}
+
     @classmethod
     def read(cls, folder: Location) -> Self:
         return validate(cls, read_json(folder / _FILE), str(folder / _FILE))

@@ -3,7 +3,8 @@
 import ctypes
 import os
 import platform
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import Literal, Self, get_args
 
@@ -77,6 +78,23 @@ def _has_bfloat16_instructions(device: str) -> bool:
     # oneDNN also accepts bfloat16 where it can only emulate it, which is slower than float32.
     features = torch.cpu.get_capabilities()
     return any(features.get(name) for name in ("avx512_bf16", "amx_bf16"))
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    on_cpu = isinstance(error, RuntimeError) and "can't allocate memory" in str(error)
+    return on_cpu or isinstance(error, MemoryError | torch.OutOfMemoryError)
+
+
+@contextmanager
+def memory_advice(advice: str) -> Iterator[None]:
+    """Turns running out of memory in the block into an error that says what helps."""
+    try:
+        yield
+    except Exception as error:
+        if not is_out_of_memory(error):
+            raise
+        cause = str(error).strip().partition("\n")[0][:300]
+        raise InputError(f"a worker ran out of memory ({cause}). {advice}") from None
 
 
 def claim_cores(num_threads: int) -> None:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import logging
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -47,12 +48,13 @@ def resolve_revision(name: str, pinned: str | None) -> str:
         return folder_revision(Path(name))
     if name.startswith(("/", ".", "~")):
         raise InputError(f"{name}: no such folder, so the model cannot be loaded")
-    if commit := pinned or _TESTED_COMMITS.get(name):
-        return commit
+    revision = pinned or _TESTED_COMMITS.get(name)
+    if revision and re.fullmatch("[0-9a-f]{40}", revision):
+        return revision
     from transformers.utils.hub import cached_file
 
     # The cache keeps a model's files in a folder named after their commit.
-    return Path(str(cached_file(name, "config.json"))).parent.name
+    return Path(str(cached_file(name, "config.json", revision=revision))).parent.name
 
 
 def announce_download(name: str, commit: str) -> None:

@@ -43,8 +43,12 @@ def _connect(endpoint: str | None, region: str | None) -> fs.FileSystem:
 
 
 @cache
-def _region_of(bucket: str) -> str:
-    return str(fs.resolve_s3_region(bucket))
+def _region_of(bucket: str) -> str | None:
+    """Gives None, for the configured region, where Amazon's global endpoint has no answer."""
+    try:
+        return str(fs.resolve_s3_region(bucket))
+    except OSError:
+        return None
 
 
 def outlasting_outages(uri: str, action: Callable[[], T]) -> T:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -41,10 +42,12 @@ class _Version:
     table: FeatureTable
 
     @classmethod
-    def load(cls, alias: Alias, version: int, table: FeatureTable, is_champion: bool) -> Self:
+    def load(
+        cls, alias: Alias, version: int, table: FeatureTable, is_champion: bool, kept: ExitStack
+    ) -> Self:
         uri = f"models:/{alias.model}/{version}"
-        with model_folder(uri) as folder:
-            model, seen = load_model(folder), SeenVideos.read(folder)
+        folder = kept.enter_context(model_folder(uri))
+        model, seen = load_model(folder), SeenVideos.read(folder)
         if model.card.spec.needs_segments:
             raise InputError(f"{uri} only describes given segments")
         try:
@@ -67,8 +70,7 @@ class _Version:
         return list(found.values())
 
     def leaks(self, ids: Sequence[str]) -> Iterator[str]:
-        uses = {"was trained on": self.seen.trained_on, "was selected on": self.seen.selected_on}
-        for use, seen in uses.items():
+        for use, seen in self.seen.uses.items():
             if shared := match_ids(ids, seen):
                 yield (
                     f"version {self.version} {use} {len(shared):,} of these {len(ids):,} videos, "
@@ -97,8 +99,11 @@ class ModelComparison:
         references: Sequence[PathLike],
         features: PathLike | None,
         names: Sequence[str],
+        kept: ExitStack,
     ) -> Self:
+        """`kept` holds the models' folders, from which they load bundled networks later."""
         videos: Sequence[Videos]
+        has_own_table = features is None
         if references:
             if not (features := features or _data_of(alias, version).features):
                 raise InputError(f"version {version} was saved without a table; give --features")
@@ -117,9 +122,9 @@ class ModelComparison:
                 subset = "test" if data.test else "val"
                 videos = [with_features(file, table, subset) for file in getattr(data, subset)]
         ids = ids_in(videos)
-        versions = [_Version.load(alias, version, table, is_champion=False)]
+        versions = [_Version.load(alias, version, table, False, kept)]
         if champion is not None:
-            versions.append(_Version.load(alias, champion, table, is_champion=True))
+            versions.append(_Version.load(alias, champion, table, True, kept))
             versions[-1].ids_for(ids)
             if len(ids) < MIN_VIDEOS:
                 raise InputError(f"{len(ids)} videos cannot show a gain; it takes {MIN_VIDEOS}")
@@ -129,7 +134,7 @@ class ModelComparison:
                 f"{'+'.join(names)} is for English, and these captions are not; use --metric f1"
             )
         reads_frames = any(each.model.card.spec.reads_frames for each in versions)
-        files = video_files(_data_of(alias, version)) if reads_frames else {}
+        files = video_files(_data_of(alias, version)) if reads_frames and has_own_table else {}
         return cls(
             versions,
             ids,

@@ -1,6 +1,7 @@
 """Builds the training loop that a run's inputs call for."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -36,7 +37,8 @@ def assemble_loop(
     torch.manual_seed(config.seed)
     model, phases = model_and_phases(inputs)
     if isinstance(model, Captioner):
-        model.place_on(hardware)
+        # Gradients pass through a frozen base, and would underflow in float16.
+        model.place_on(replace(hardware, pretrained_dtype=None))
     return TrainingLoop(
         model=model,
         phases=phases,

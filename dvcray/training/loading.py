@@ -19,7 +19,7 @@ from dvcray.training.config import RunConfig
 from dvcray.training.inputs import RunInputs
 from dvcray.training.parent import Parent
 from dvcray.training.segmenter import OpenModel, Segmenter
-from dvcray.training.splits import Splits, ids_in
+from dvcray.training.splits import Splits, Videos, ids_in
 from dvcray.training.warm_start import WarmStart
 
 log = logging.getLogger(__name__)
@@ -28,11 +28,7 @@ _FEW_VIDEOS = 100
 
 
 def load_inputs(config: RunConfig, splits: Splits, open_model: OpenModel) -> RunInputs:
-    if config.storage is None and is_thrown_away():
-        raise InputError(
-            "the checkpoints would be in this job's working directory, which Ray deletes; "
-            "give storage=s3://BUCKET/FOLDER, or a folder that every node mounts"
-        )
+    require_lasting_storage(config)
     if config.bundle_backbone and not all(s.backbone for s in splits.table.spec.streams):
         raise InputError(f"bundle_backbone: {splits.table.location} names no backbone")
     config = replace(config, model=config.spec.pinned())
@@ -46,7 +42,9 @@ def load_inputs(config: RunConfig, splits: Splits, open_model: OpenModel) -> Run
             trained, seen = load_model(folder), SeenVideos.read(folder)
         warm_start = WarmStart.of(trained, seen, config, splits, tuner)
         log.info(f"Taken from {config.start_from}, and not trained: {', '.join(warm_start.phases)}")
-        _warn_of_leaks(config.start_from, {"was trained on": seen.trained_on}, splits)
+        warn_of_leaks(
+            config.start_from, {"was trained on": seen.trained_on}, splits.val, splits.test
+        )
     inputs = RunInputs(config, splits, tuner, table, warm_start)
     if config.init_from:
         inputs = _with_parent(inputs, config.init_from, open_model)
@@ -88,6 +86,14 @@ def _found_events(inputs: RunInputs) -> dict[str, tuple[Event, ...]]:
     }
 
 
+def require_lasting_storage(config: RunConfig) -> None:
+    if config.storage is None and is_thrown_away():
+        raise InputError(
+            "the checkpoints would be in this job's working directory, which Ray deletes; "
+            "give storage=s3://BUCKET/FOLDER, or a folder that every node mounts"
+        )
+
+
 def warn_of_limits(inputs: RunInputs) -> None:
     config, splits = inputs.config, inputs.splits
     if config.spec.writes_captions and not splits.is_english:
@@ -120,12 +126,13 @@ def _tuner(model: str, splits: Splits, open_model: OpenModel) -> TrainedTuner:
 
 def _check_earlier(model: str, card: ModelCard, seen: SeenVideos, splits: Splits) -> None:
     card.features.require_match(splits.table.spec, f"{splits.table.location}, for {model}")
-    uses = {"was trained on": seen.trained_on, "was selected on": seen.selected_on}
-    _warn_of_leaks(model, uses, splits)
+    warn_of_leaks(model, seen.uses, splits.val, splits.test)
 
 
-def _warn_of_leaks(model: str, uses: Mapping[str, Sequence[str]], splits: Splits) -> None:
-    for name, references in {"validation": splits.val, "test": splits.test}.items():
+def warn_of_leaks(
+    model: str, uses: Mapping[str, Sequence[str]], val: Sequence[Videos], test: Sequence[Videos]
+) -> None:
+    for name, references in {"validation": val, "test": test}.items():
         held_out = ids_in(references)
         for use, ids in uses.items():
             if shared := match_ids(held_out, ids):

@@ -47,13 +47,3 @@ def require_fit(build: Callable[[], object], memory_bytes: int) -> None:
             words in str(error).lower() for words in ("overflow", "too big", "maximum allowed")
         ):
             raise refusal from None
-
-
-def is_out_of_memory(error: BaseException) -> bool:
-    on_cpu = isinstance(error, RuntimeError) and "can't allocate memory" in str(error)
-    return on_cpu or isinstance(error, MemoryError | torch.OutOfMemoryError)
-
-
-def out_of_memory(error: BaseException) -> InputError:
-    cause = str(error).strip().partition("\n")[0][:300]
-    return InputError(f"a worker ran out of memory ({cause}). {OUT_OF_MEMORY_ADVICE}")

@@ -1,6 +1,5 @@
 """Makes a model from a config alone, for a kind that needs no training."""
 
-import dataclasses
 import hashlib
 from dataclasses import dataclass, replace
 from typing import Self
@@ -32,6 +31,8 @@ class UntrainedModel:
         segmenter = Segmenter.open(config.segmenter, open_model) if config.segmenter else None
         if segmenter:
             features = segmenter.model.card.features
+        if features:
+            require_backbone(config.data.backbone, features)
         card = ModelCard(
             name=config.name,
             dvcray_version=dvcray.__version__,
@@ -50,7 +51,7 @@ class UntrainedModel:
                 f"the kind {card.model.kind!r} needs no training, so it has no weights"
             )
         inner = segmenter.model if segmenter else None
-        digest = hashlib.sha256(repr(dataclasses.asdict(card.model)).encode()).hexdigest()[:16]
+        digest = hashlib.sha256(repr(card.model).encode()).hexdigest()[:16]
         return cls(TrainedModel(card, captioner.eval(), None, digest, None, inner), segmenter)
 
     def write(self, folder: Location, **facts: object) -> ModelCard:
@@ -60,6 +61,12 @@ class UntrainedModel:
             self.segmenter.write(folder)
         save_model(folder, card, {}, self.segmenter.seen if self.segmenter else SeenVideos())
         return card
+
+
+def require_backbone(name: str | None, features: FeatureSpec) -> None:
+    """Refuses a `data.backbone` that a table or a trained model has already decided otherwise."""
+    if name and absolute_name(name) != features.streams[0].backbone:
+        raise InputError(f"data.backbone is {name}, but the features in use are {features}")
 
 
 def backbone_features(name: str | None) -> FeatureSpec:

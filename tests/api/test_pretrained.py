@@ -71,6 +71,7 @@ def test_the_model_may_be_left_out_and_times_come_from_the_video(footage, captio
         (["absent", "VIDEOS"], "absent: not a model"),
         (["absent.mp4", "VIDEOS"], "absent.mp4: no such file"),
         (["small/pdvc", "VIDEOS"], "needs training"),
+        (["VIDEOS", "model.describer.max_frames=0"], "max_frames"),
         (["VIDEOS", "model.granularity=tiny"], "'fine', 'normal' or 'chapters'"),
         (["VIDEOS", "model.describer.name=./absent"], "no such folder"),
     ],
@@ -116,7 +117,7 @@ def test_it_is_scored_registered_served_and_promoted_against(
     import mlflow.pyfunc
 
     data = {"data.videos": footage / "videos", "data.val": footage / "val.json", "name": "ladder"}
-    data |= {"trainer.precision": "float32"}
+    data |= {"trainer.precision": "float32", "bundle_backbone": True}
     result = dvcray.train("pretrained", footage.tiny | data)
     assert dvcray.train("pretrained", footage.tiny | data) == result
     predictions = connect().download_artifacts(result.run_id, "predictions/validation.json")
@@ -149,6 +150,21 @@ def test_predictions_are_labels_that_are_marked_as_a_models(
     assert "model-labelled" not in caplog.text
     assert dvcray.evaluate(out, out).to_json()["model_labelled"]
     assert "the references are model-labelled" in caplog.text
+
+
+def test_a_backbone_that_a_table_has_decided_is_not_ignored(footage, tmp_path):
+    other = footage.tiny | {"data.backbone": "facebook/dinov2-small"}
+    with pytest.raises(InputError, match="backbone is facebook/dinov2-small, but"):
+        dvcray.predict("pretrained", footage / "table", tmp_path / "out.json", overrides=other)
+
+
+def test_force_promotes_a_model_whose_videos_are_gone(footage, no_ray, videos):
+    data = {"data.videos": videos, "data.val": footage / "val.json", "name": "gone"}
+    table = dvcray.inspect(dvcray.train("pretrained", footage.tiny | data).model_uri)["table"]
+    shutil.rmtree(videos)
+    with pytest.raises(InputError, match="no longer there"):
+        dvcray.promote("gone", 1, features=table)
+    assert dvcray.promote("gone", 1, features=table, force=True).forced
 
 
 def test_a_cut_off_job_goes_on_and_redoes_only_what_changed(

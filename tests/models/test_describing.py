@@ -89,6 +89,8 @@ def test_the_real_describer_names_what_it_sees_in_whole_short_sentences(footage)
         ('A sign says "stop."', "A sign says stop."),
         ("\u72d7\u5728\u8dd1\u3002\u5b83", "\u72d7\u5728\u8dd1\u3002"),
         ("<think>cut off", ""),
+        ("Dr. Smith waves a U.S. flag. Then", "Dr. Smith waves a U.S. flag."),
+        ("Sure! Here is one:\n1. A man cooks.", "A man cooks."),
     ],
 )
 def test_an_answer_becomes_one_sentence(answer, sentence):
@@ -201,6 +203,20 @@ def test_a_refusal_is_named_without_the_key(server, footage, status, message):
     with pytest.raises(InputError, match=message) as caught:
         dvcray.caption(footage / "videos" / "val0.mp4", overrides=server.keys)
     assert "secret" not in str(caught.value)
+    assert {path for path, *_ in server.requests} == {"/v1/chat/completions"}
+
+
+def test_a_request_that_is_refused_fails_only_its_video_and_no_proxy_sees_any(
+    server, footage, monkeypatch
+):
+    monkeypatch.setenv("http_proxy", server.url.removesuffix("/v1"))
+    monkeypatch.setenv("no_proxy", "")
+    server.script = [400]
+    videos = [footage / "videos" / f"val{number}.mp4" for number in range(3)]
+    result = dvcray.caption(videos, overrides=server.keys)
+    [reason] = result.failed.values()
+    assert ("status 400" in reason, len(result.events)) == (True, 2)
+    # A proxy is sent the whole address.
     assert {path for path, *_ in server.requests} == {"/v1/chat/completions"}
 
 

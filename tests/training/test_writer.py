@@ -1,3 +1,4 @@
+import json
 import shutil
 
 import numpy as np
@@ -105,6 +106,7 @@ def test_a_sentence_that_names_a_special_token_stays_text(unbroken):
         phase.collate([example], []).targets[0],
         phase.model.language_model.tokenizer,
     )
+    assert not tokenizer.backend_tokenizer.encode_special_tokens, "the step shares this one"
     assert tokenizer.decode(tokens, skip_special_tokens=True) == " an <image> </s>."
 
 
@@ -177,11 +179,21 @@ def test_a_segmenter_finds_its_events_and_comes_with_a_parent(footage, no_ray, t
         dvcray.train("small/writer", footage.writer(again | {"model.lora.alpha": 1}))
 
 
-def test_a_sweep_of_writers_registers_its_winner(footage, no_ray):
-    search = {"name": "ranks", "sweep.space.model.lora.rank": {"grid": [1, 4]}}
+def test_a_sweep_of_writers_extracts_what_every_trial_needs(footage, no_ray, tmp_path, caplog):
+    (few := tmp_path / "few.json").write_text(
+        json.dumps(dict([*footage.labels("train").items()][:3]))
+    )
+    search = {"name": "sizes", "sweep.space.data.train": {"grid": [few, footage / "train.json"]}}
+    search |= {"data.features": None, "data.videos": footage / "videos", "trainer.epochs": 1}
     result = dvcray.sweep("small/writer", footage.writer(search))
     assert [row.status for row in result.ranking] == ["finished"] * 2
+    assert "lack features" not in caplog.text
     assert dvcray.caption(result.model_uri, footage / "videos" / "val0.mp4").events["val0"]
+    with pytest.raises(InputError, match="extract a table for each"):
+        dvcray.sweep(
+            "small/writer",
+            footage.writer(search | {"sweep.space.data.backbone": {"grid": ["a", "b"]}}),
+        )
 
 
 def test_ray_encodes_the_frames_and_trains_the_same_adapters(

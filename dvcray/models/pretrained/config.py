@@ -13,12 +13,14 @@ DEFAULT_PROMPT = "What do you see? Answer in a few words."
 
 @dataclass(frozen=True)
 class ServerConfig(Settings):
+    """What changes no sentence is left out of `repr`, by which a resumed job knows its model."""
+
     url: str | None = None
     """The base address of an OpenAI-compatible server, such as http://127.0.0.1:11434/v1."""
-    concurrency: int = field(default=4, metadata={"ge": 1, "le": 256})
+    concurrency: int = field(default=4, metadata={"ge": 1, "le": 256}, repr=False)
     """The requests that each worker has open at once."""
-    timeout_seconds: float = positive(120.0)
-    retries: int = field(default=3, metadata={"ge": 0, "le": 10})
+    timeout_seconds: float = field(default=120.0, metadata={"gt": 0}, repr=False)
+    retries: int = field(default=3, metadata={"ge": 0, "le": 10}, repr=False)
 
     def __post_init__(self) -> None:
         if self.url is None:
@@ -55,7 +57,13 @@ class DescriberConfig(Settings):
     """The sentences written for each event. The later ones tell it from its neighbour."""
     check: bool = False
     """Whether the backbone's text tower ranks the candidates against the frames."""
+    batch_size: int | None = field(default=None, metadata={"ge": 1}, repr=False)
+    """Events at a time on a worker. By default, those of 16 frames on a CPU or 96 on a GPU."""
     server: ServerConfig = field(default_factory=ServerConfig)
+
+    def __post_init__(self) -> None:
+        if self.check and self.server.url:
+            raise ValueError("check: a server gives one sentence, so there is nothing to rank")
 
     @property
     def question(self) -> str:

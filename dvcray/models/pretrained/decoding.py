@@ -57,8 +57,11 @@ def decode(
             draft.tokens.append(token)
             draft.log_likelihoods.append(score)
             draft.end_chances.append(chance)
+        # A full stop after a digit may be a decimal point, which the next token shows.
+        in_number = [draft.tokens[-1] in model.digit_tokens for draft in live]
         scores, tokens = following.max(-1)
         is_over = ends[tokens] | ((chances >= end_chance) & (length >= _MIN_TOKENS))
+        is_over &= ~(is_over.new_tensor(in_number) & (tokens == model.point_token))
         kept = (~is_over).nonzero()[:, 0]
         live, tokens, scores = [live[row] for row in kept.tolist()], tokens[kept], scores[kept]
         if not live:

@@ -26,16 +26,21 @@ if TYPE_CHECKING:
 
 DESCRIBER_FOLDER = "describer"
 _BICUBIC = 3
-_CLIPS_PER_BATCH = {"cpu": 8, "cuda": 64}
+_FRAMES_PER_BATCH = {"cpu": 16, "cuda": 96}
 
 
 class PretrainedCaptioner(FrameCaptioner):
     def __init__(self, config: PretrainedConfig, inputs: ModelInputs) -> None:
         super().__init__()
         self.config, self._stream = config, inputs.features.streams[0]
-        bundled = inputs.folder and inputs.folder / DESCRIBER_FOLDER
-        self._weights = str(bundled if bundled and bundled.is_dir() else config.describer.name)
+        self._bundled = inputs.folder and inputs.folder / DESCRIBER_FOLDER
         self._hardware = Hardware.choose("cpu", "float32")
+
+    @property
+    def _weights(self) -> str:
+        """A node that cannot see the bundled copy loads the same weights by name."""
+        bundled = self._bundled
+        return str(bundled if bundled and bundled.is_dir() else self.config.describer.name)
 
     def place_on(self, hardware: Hardware) -> None:
         super().place_on(hardware)
@@ -54,8 +59,10 @@ class PretrainedCaptioner(FrameCaptioner):
         return self.config.describer.first_words
 
     def batch_size(self, device: str) -> int:
-        server = self.config.describer.server
-        return 4 * server.concurrency if server.url else _CLIPS_PER_BATCH[device]
+        describer = self.config.describer
+        if describer.server.url:
+            return 4 * describer.server.concurrency
+        return describer.batch_size or max(1, _FRAMES_PER_BATCH[device] // describer.max_frames)
 
     def find_events(self, videos: Sequence[VideoFeatures]) -> list[list[Event]]:
         return [change_points.find_events(video, self.config.granularity) for video in videos]
@@ -63,7 +70,7 @@ class PretrainedCaptioner(FrameCaptioner):
     def frame_times(self, example: Example) -> list[list[float]]:
         return [keyframe_times(example, event, self.config.describer) for event in example.events]
 
-    def candidates(self, clips: Sequence[Clip]) -> list[list[Candidate]]:
+    def candidates(self, clips: Sequence[Clip]) -> Sequence[list[Candidate] | str]:
         describer, pixels = self.config.describer, [c.pixels for c in clips if c.pixels is not None]
         if describer.server.url:
             return self._server.describe(pixels)

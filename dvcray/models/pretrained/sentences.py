@@ -9,7 +9,12 @@ from dvcray.events import Event
 from dvcray.models.frames import Candidate, Clip
 
 _THINKING = re.compile(r"<think>.*?(</think>|$)", re.DOTALL)
-_END = re.compile(r"[.!?](?=[\s\"*]|$)|[\n\u3002\uff01\uff1f\u0964]")
+_PREAMBLE = re.compile(r"\A(?:[-*#.\s]+|\d+[.)]\s|(?:Sure|Certainly|Okay)[!.,]|[^\n]*:\s*\n)*+")
+# Not after an initial or a title, unless the answer ends there.
+_END = re.compile(
+    r"(?<!\b[A-Z])(?<!\b(?:Mr|Ms|Dr|St|vs))(?<!\bMrs)[.!?](?=[\s\"*])"
+    r"|[.!?]$|[\n\u3002\uff01\uff1f\u0964]"
+)
 _SAME_WORDS = 0.8
 _FILLERS = {"a", "an", "the", "is", "are"}
 
@@ -17,7 +22,7 @@ _FILLERS = {"a", "an", "the", "is", "are"}
 def first_sentence(answer: str) -> str:
     """Gives an answer's first sentence, with no markup and with a full stop."""
     answer = _THINKING.sub("", answer[:4000]).replace("**", "").replace("\ufffd", "")
-    text = " ".join(_END.split(answer.strip().lstrip("-*#. "))[0].split()).strip(",;: ")
+    text = " ".join(_END.split(_PREAMBLE.sub("", answer.strip()))[0].split()).strip(",;: ")
     text = text.replace('"', "") if text.count('"') % 2 else text
     return with_full_stop(text)
 
@@ -36,7 +41,10 @@ def settle(clips: Sequence[Clip], may_merge: bool) -> list[Event]:
     for clip in clips:
         before = events[-1].sentence if events else ""
         if events and may_merge and _say_the_same(clip.candidates[0].sentence, before):
-            events[-1] = replace(events[-1], end_seconds=clip.event.end_seconds)
+            confidence = max(events[-1].confidence or 0, clip.event.confidence or 0)
+            events[-1] = replace(
+                events[-1], end_seconds=clip.event.end_seconds, confidence=confidence
+            )
             continue
         others = (each for each in clip.candidates if not _say_the_same(each.sentence, before))
         chosen: Candidate = next(others, clip.candidates[0])

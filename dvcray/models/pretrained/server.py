@@ -3,9 +3,11 @@
 import base64
 import io
 import os
+import re
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
+from urllib.parse import urlsplit
 
 import requests
 from PIL import Image
@@ -18,8 +20,10 @@ from dvcray.models.pretrained.config import DescriberConfig
 from dvcray.models.pretrained.sentences import first_sentence
 from dvcray.video.sampling import Pixels
 
+_LOOPBACK = re.compile(r"localhost|127(\.\d+){3}|::1")
 _KEY_VARIABLE = "DVCRAY_API_KEY"
 _PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
+_STATUSES_OF_ONE_REQUEST = (400, 413, 422)
 # A chat server cannot be stopped at a sentence's end, nor be given the answer's first words.
 _FORM = "Reply with one short sentence that says who or what is there, and what they do."
 _SPARE_TOKENS = 60
@@ -41,15 +45,18 @@ class ServerDescriber:
             retry_after_max=int(server.timeout_seconds) + 1,
         )
         self._session = requests.Session()
+        # Frames that are meant for this machine must not go to a proxy.
+        self._session.trust_env = not _LOOPBACK.fullmatch(urlsplit(self._url).hostname or "")
         self._session.mount(self._url, HTTPAdapter(1, server.concurrency, retries))
         if self._key:
             self._session.headers["Authorization"] = f"Bearer {self._key}"
 
-    def describe(self, clips: Sequence[Pixels]) -> list[list[Candidate]]:
+    def describe(self, clips: Sequence[Pixels]) -> list[list[Candidate] | str]:
+        """Gives each clip's sentence, or the reason why the server would not describe it."""
         with ThreadPoolExecutor(self._config.server.concurrency) as pool:
-            return [[Candidate(sentence, None)] for sentence in pool.map(self._ask, clips)]
+            return list(pool.map(self._ask, clips))
 
-    def _ask(self, clip: Pixels) -> str:
+    def _ask(self, clip: Pixels) -> list[Candidate] | str:
         config = self._config
         content: list[dict[str, Any]] = [
             {"type": "image_url", "image_url": {"url": _as_data_url(frame)}} for frame in clip
@@ -74,14 +81,17 @@ class ServerDescriber:
             raise self._error(f"no answer after {tries} tries: {error}") from None
         if reply.status_code != 200:
             advice = f"; check {_KEY_VARIABLE}" * (reply.status_code in (401, 403))
-            raise self._error(f"status {reply.status_code}{advice}: {reply.text}")
+            refusal = self._error(f"status {reply.status_code}{advice}: {reply.text}")
+            if reply.status_code in _STATUSES_OF_ONE_REQUEST:
+                return str(refusal)
+            raise refusal
         try:
             sentence = first_sentence(reply.json()["choices"][0]["message"]["content"])
         except (ValueError, LookupError, TypeError):
             sentence = ""
         if not sentence:
-            raise self._error(f"its answer holds no sentence: {reply.text}")
-        return sentence
+            return str(self._error(f"its answer holds no sentence: {reply.text}"))
+        return [Candidate(sentence, None)]
 
     def _error(self, cause: str) -> InputError:
         """Some servers repeat the key in their errors."""

@@ -84,6 +84,16 @@ class VisionLanguageModel:
         ends[last] = True
         return ends.to(self.hardware.device)
 
+    @cached_property
+    def digit_tokens(self) -> set[int]:
+        return {
+            number for text, number in self.tokenizer.get_vocab().items() if text[-1:].isdigit()
+        }
+
+    @cached_property
+    def point_token(self) -> int:
+        return int(self.tokenizer.convert_tokens_to_ids("."))
+
     def save(self, folder: Path) -> None:
         with quiet():
             self.network.save_pretrained(folder)

@@ -1,8 +1,11 @@
 """The writer's one phase: cross-entropy on each event's sentence, given its cached frames."""
 
+import copy
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import groupby
+from typing import Any
 
 import numpy as np
 import torch
@@ -39,8 +42,9 @@ class WriterPhase(Phase[WriterBatch]):
         self.model, self._cache, self._setup = model, cache, setup
 
     def prepare(self, examples: Iterable[Example]) -> None:
-        """Loads the base now, before the threads that make batches could each do so."""
+        """Loads the base and the tokenizer now, ahead of the thread that makes batches."""
         self.model.load()
+        self._tokens("")
 
     def collate(
         self, examples: Sequence[Example], randoms: Sequence[np.random.Generator]
@@ -97,7 +101,7 @@ class WriterPhase(Phase[WriterBatch]):
             for index, frames in enumerate(self._encodings(example))
         )
         by_video: dict[str, list[Clip]] = {example.video.id: [] for example in found}
-        size = 2 * model.batch_size(model.language_model.hardware.device.type)
+        size = model.batch_size(model.language_model.hardware.device.type)
         for group in in_groups(pairs, size):
             clips, encodings = zip(*group, strict=True)
             for clip, own in zip(clips, model.from_encodings(clips, encodings), strict=True):
@@ -107,8 +111,12 @@ class WriterPhase(Phase[WriterBatch]):
     def _encodings(self, example: Example) -> list[Encodings]:
         return self._cache.read(example.video, self.model.frame_times(example))
 
+    @cached_property
+    def _tokenizer(self) -> Any:
+        """A copy, since its options are state, and batches are made beside the step."""
+        return copy.deepcopy(self.model.language_model.tokenizer)
+
     def _tokens(self, sentence: str) -> Tensor:
-        model = self.model.language_model
-        text = model.joiner + with_full_stop(" ".join(sentence.split()))
-        ids = model.tokenizer(text, add_special_tokens=False, split_special_tokens=True).input_ids
+        text = self.model.language_model.joiner + with_full_stop(" ".join(sentence.split()))
+        ids = self._tokenizer(text, add_special_tokens=False, split_special_tokens=True).input_ids
         return torch.tensor(ids[: self.model.config.max_training_tokens])
