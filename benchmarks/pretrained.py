@@ -16,12 +16,12 @@ import dvcray
 from benchmarks.extraction import save_tiny_backbone
 from benchmarks.large_videos import write_video
 from benchmarks.processes import run_measured
+from dvcray.api.model_argument import open_captioner
 from dvcray.inference.raw_video import VideoCaptioner
 from dvcray.outputs.captions import render
 from dvcray.runtime.hardware import Hardware
-from dvcray.tracking.opening import open_captioner
 from dvcray.video.discovery import find_videos
-from dvcray.video.shapes import render_shapes_video
+from dvcray.video.synthetic import render_shapes_video
 from tests.footage import save_tiny_describer
 
 

@@ -12,7 +12,7 @@ from dvcray.annotations.activitynet import as_activitynet
 from dvcray.config.files import read_config
 from dvcray.config.validation import validate
 from dvcray.training.config import RunConfig
-from dvcray.video.shapes import render_shapes_video
+from dvcray.video.synthetic import render_shapes_video
 from tests.in_process import extract_in_process
 from tests.video.backbones import save_tiny_backbone
 

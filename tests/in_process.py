@@ -13,14 +13,14 @@ from dvcray.runtime.hardware import Hardware
 from dvcray.sweeps.trial import trial_reports
 from dvcray.sweeps.trial_queue import TrialQueue
 from dvcray.tracking.model_source import model_folder
-from dvcray.training import loading
+from dvcray.training import preflight
 from dvcray.training.assembly import assemble_loop
 from dvcray.training.frames import MissingFrames
 from dvcray.training.splits import load_splits
 
 
 def load_inputs(config):
-    return loading.load_inputs(config, load_splits(config.data), model_folder)
+    return preflight.load_inputs(config, load_splits(config.data), model_folder)
 
 
 def loop_of(inputs, checkpoints, report=lambda report: None):
@@ -87,13 +87,13 @@ def extract_in_process(videos, table, backbone, image_size=None):
 def without_ray():
     """The commands do all else as ever. No trial is stopped early."""
     # Imported first, so that they bind the real session.
-    from dvcray.distributed import filling, predict_job, session, train_job, tune_job
+    from dvcray.distributed import extraction, predict_job, session, train_job, tune_job
 
     with (
         patch.object(train_job, "train_on_ray", _train),
         patch.object(tune_job, "search_on_ray", _search),
         patch.object(predict_job, "captioned_videos", _predict),
-        patch.object(filling.Extraction, "add", _extract),
+        patch.object(extraction.Extraction, "add", _extract),
         patch.object(session, "ray_session", nullcontext),
     ):
         yield

@@ -5,6 +5,7 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from dvcray.api.model_argument import DEFAULT_MODEL, is_config, is_stored_model, open_captioner
 from dvcray.config.files import Overrides
 from dvcray.errors import InputError
 from dvcray.events import VIDEO_SUFFIXES, Event
@@ -14,7 +15,6 @@ from dvcray.outputs.captions import SUBTITLE_FORMATS, captions_file, require_for
 from dvcray.runtime.hardware import Hardware
 from dvcray.runtime.progress import Progress
 from dvcray.storage.location import Location, PathLike
-from dvcray.tracking.opening import DEFAULT_MODEL, is_config, is_stored_model, open_captioner
 from dvcray.video.discovery import find_videos
 
 log = logging.getLogger(__name__)

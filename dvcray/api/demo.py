@@ -17,7 +17,7 @@ from dvcray.runtime.progress import Progress
 from dvcray.storage.json_files import write_json
 from dvcray.storage.location import Location
 from dvcray.storage.workspace import make_workspace
-from dvcray.video.shapes import render_shapes_video
+from dvcray.video.synthetic import render_shapes_video
 
 log = logging.getLogger(__name__)
 

@@ -9,8 +9,8 @@ from dvcray.errors import InputError
 from dvcray.features.result import TableUpdate
 from dvcray.features.sources import Sources
 from dvcray.features.spec import DEFAULT_BACKBONE, FeatureSpec, require_fps
-from dvcray.features.writer import TableWriter
-from dvcray.runtime.pretrained import absolute_name, folder_revision
+from dvcray.features.table_writer import TableWriter
+from dvcray.runtime.hub import absolute_name, folder_revision
 from dvcray.storage.location import Location, PathLike
 from dvcray.video.decoder import DEADLINE_SECONDS
 from dvcray.video.discovery import find_stamped_videos
@@ -70,7 +70,7 @@ def extract(
         if not due:
             return TableUpdate(0, skipped, (), max_failed)
 
-        from dvcray.distributed.filling import Extraction
+        from dvcray.distributed.extraction import Extraction
 
         extraction = Extraction(device, workers, precision, gpus_per_worker, deadline_seconds)
         failed = extraction.add(writer, {key: videos[key] for key in due}, stream, framing)

@@ -15,8 +15,8 @@ from dvcray.features.record import VideoFeatures
 from dvcray.features.result import Failure, TableUpdate, UnusableFile
 from dvcray.features.sources import Sources, as_locations, list_files, stamp_of
 from dvcray.features.spec import StreamSpec, require_fps
-from dvcray.features.writer import TableWriter
-from dvcray.runtime.pretrained import absolute_name
+from dvcray.features.table_writer import TableWriter
+from dvcray.runtime.hub import absolute_name
 from dvcray.runtime.progress import Progress
 from dvcray.storage.location import Location, PathLike
 

@@ -8,9 +8,10 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from dvcray.annotations.files import read_annotations
+from dvcray.api.model_argument import open_captioner
 from dvcray.config.files import Overrides
 from dvcray.distributed import predict_job, session
-from dvcray.distributed.filling import Extraction, StampedVideos
+from dvcray.distributed.extraction import Extraction, StampedVideos
 from dvcray.distributed.predict_job import PredictJob
 from dvcray.errors import InputError
 from dvcray.events import match_ids
@@ -22,7 +23,6 @@ from dvcray.outputs.predictions import write_predictions_stream
 from dvcray.runtime.hardware import require_choices
 from dvcray.storage.location import Location, PathLike
 from dvcray.storage.lock import WriterLock
-from dvcray.tracking.opening import open_captioner
 from dvcray.training.splits import with_features
 from dvcray.video.discovery import find_stamped_videos
 

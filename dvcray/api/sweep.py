@@ -33,7 +33,7 @@ from dvcray.tracking.training_log import record_blind_scores, record_outcome
 from dvcray.training.blind_check import check_against_blind
 from dvcray.training.config import DataConfig, RunConfig
 from dvcray.training.inputs import RunInputs
-from dvcray.training.loading import load_inputs, warn_of_limits
+from dvcray.training.preflight import load_inputs, warn_of_limits
 from dvcray.training.runs import RunFolder
 from dvcray.training.splits import Splits, ids_in, load_splits
 
@@ -141,7 +141,7 @@ def _with_table(space: Space) -> Space:
             f"{space.source}: its trials differ in data.videos, data.backbone or data.features; "
             "extract a table for each, and sweep over data.features alone"
         )
-    from dvcray.distributed.run_videos import with_table
+    from dvcray.api.train_videos import with_table
 
     tables = [with_table(config).data.features for config in runs.values()]
     base = apply_overrides(space.base, {"data.features": tables[0]})

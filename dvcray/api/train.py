@@ -27,7 +27,7 @@ from dvcray.training.collapse import check_for_collapse
 from dvcray.training.config import RunConfig
 from dvcray.training.history import RunState
 from dvcray.training.inputs import RunInputs
-from dvcray.training.loading import load_inputs, warn_of_limits
+from dvcray.training.preflight import load_inputs, warn_of_limits
 from dvcray.training.runs import RunFolder
 from dvcray.training.splits import load_splits
 
@@ -71,7 +71,7 @@ def train(
     if out is not None:
         _require_replaceable(Location.of(out))
     if settings.data.videos:
-        from dvcray.distributed.run_videos import with_table
+        from dvcray.api.train_videos import with_table
 
         settings = with_table(settings)
     if not settings.spec.needs_training:
@@ -108,7 +108,7 @@ def train(
 
 
 def _without_training(config: RunConfig, out: PathLike | None, fresh: bool) -> TrainResult:
-    from dvcray.distributed.untrained_job import register_untrained
+    from dvcray.api.train_untrained import register_untrained
 
     run, version, scores = register_untrained(config, fresh)
     uri = f"models:/{config.name}/{version}"

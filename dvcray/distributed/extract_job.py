@@ -15,7 +15,7 @@ import pyarrow as pa
 import ray.data
 
 from dvcray.distributed.capacity import cluster_capacity
-from dvcray.distributed.decoding import decode_videos
+from dvcray.distributed.decode_tasks import decode_videos
 from dvcray.distributed.planning import WorkerPlan, explain_a_blind_plan, plan_workers
 from dvcray.distributed.pools import bounded_pixels, in_a_pool, in_decoding_tasks
 from dvcray.distributed.waiting import wait_for_a_pool

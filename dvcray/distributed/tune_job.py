@@ -39,7 +39,7 @@ from dvcray.training.batches import ReadVideos
 from dvcray.training.config import DataConfig, RunConfig
 from dvcray.training.history import Report
 from dvcray.training.inputs import RunInputs
-from dvcray.training.loading import load_inputs
+from dvcray.training.preflight import load_inputs
 from dvcray.training.runs import RunFolder
 from dvcray.training.splits import Splits, load_splits
 

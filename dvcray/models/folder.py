@@ -17,6 +17,7 @@ from dvcray.models.seen import SeenVideos
 from dvcray.models.spec import ModelInputs
 from dvcray.models.tuner.config import TunerConfig
 from dvcray.models.tuner.network import TunerNetwork
+from dvcray.models.weights import under
 from dvcray.storage.checksums import is_intact, with_checksum
 from dvcray.storage.location import Location, PathLike
 from dvcray.text.vocabulary import Vocabulary
@@ -98,6 +99,17 @@ def load_tuner(folder: PathLike) -> TrainedTuner:
     network = TunerNetwork(card.model, card.features.width)
     digest = _load_weights(network, location / _WEIGHTS_FILE)
     return TrainedTuner(card, network.eval(), SeenVideos.read(location), digest)
+
+
+def tuner_inside(
+    card: ModelCard, weights: Mapping[str, Tensor], seen: SeenVideos, digest: str
+) -> TrainedTuner | None:
+    """Takes out the tuner that stands ahead of a captioner, if it has one."""
+    if card.tuner is None:
+        return None
+    network = TunerNetwork(card.tuner, card.features.width)
+    network.load_state_dict(under("tuner.network.", weights))
+    return TrainedTuner(card, network.eval(), seen, digest)
 
 
 def checksum_backbone(folder: Location) -> None:

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from dvcray.events import Event
 from dvcray.features.record import VideoFeatures
-from dvcray.models.layers import Frozen
+from dvcray.models.ops.layers import Frozen
 from dvcray.models.optimizer import OptimizerConfig
 from dvcray.runtime.hardware import Hardware
 

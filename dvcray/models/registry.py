@@ -54,6 +54,8 @@ def _spec_class(kind: str) -> type[ModelSpec[Any]]:
         raise InputError(f"{place}, is not a subclass of dvcray.ModelSpec")
     if getattr(getattr(spec, "config_class", None), "kind", None) != kind:
         raise InputError(f"{place}, needs a config_class whose `kind` defaults to {kind!r}")
+    if "__dataclass_fields__" not in vars(spec.config_class):
+        raise InputError(f"{place}, needs @dataclass(frozen=True) on its config_class")
     return spec
 
 

@@ -176,15 +176,16 @@ class ModelSpec(ABC, Generic[C]):
         By default, new words start as the mean of the others, along the one dimension that has
         grown by their number. It raises ValueError for any other change of shape.
         """
-        import torch
-
         growth = [ours - theirs for ours, theirs in zip(new.shape, old.shape, strict=False)]
         if old.ndim != new.ndim or [each for each in growth if each] != [num_ids - num_old_ids]:
             raise ValueError(f"has {name} of shape {[*old.shape]}, and this run {[*new.shape]}")
         axis = growth.index(num_ids - num_old_ids)
         words, rest = old.tensor_split([num_old_ids], axis)
-        added = words.mean(axis, keepdim=True).repeat_interleave(growth[axis], axis)
-        return torch.cat([words, added, rest], axis)
+        grown = new.clone()
+        parts = grown.tensor_split([num_old_ids, num_ids], axis)
+        for part, value in zip(parts, (words, words.mean(axis, keepdim=True), rest), strict=True):
+            part.copy_(value)
+        return grown
 
     def for_training(self, model: Any, setup: TrainingSetup) -> nn.Module:
         """Adds any parts that only training needs. Checkpoints hold the result's weights."""

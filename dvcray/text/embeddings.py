@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from dvcray.errors import InputError
-from dvcray.runtime.pretrained import absolute_name, loading, resolve_revision
+from dvcray.runtime.hub import absolute_name, loading, resolve_revision
 from dvcray.storage.location import Location
 
 _FORMAT_VERSION = 1

@@ -12,7 +12,7 @@ import transformers
 from transformers.utils.hub import cached_file
 
 from dvcray.errors import InputError
-from dvcray.runtime.pretrained import loading
+from dvcray.runtime.hub import loading
 
 _ROLE = "a text encoder"
 # These read the last position, so they must be padded to full length as they were in training.

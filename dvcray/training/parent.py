@@ -10,11 +10,15 @@ from torch import Tensor, nn
 from dvcray.errors import InputError
 from dvcray.models.card import ModelCard
 from dvcray.models.domain import TrainingDomain
-from dvcray.models.folder import SEGMENTER_FOLDER, TrainedTuner, load_model, load_tuner
+from dvcray.models.folder import (
+    SEGMENTER_FOLDER,
+    TrainedTuner,
+    load_model,
+    load_tuner,
+    tuner_inside,
+)
 from dvcray.models.seen import SeenVideos
 from dvcray.models.spec import ModelInputs, ModelSpec
-from dvcray.models.tuner.network import TunerNetwork
-from dvcray.models.weights import under
 from dvcray.storage.location import Location
 from dvcray.text.vocabulary import Vocabulary
 from dvcray.training.config import RunConfig
@@ -51,11 +55,7 @@ class Parent:
 
     @property
     def tuner(self) -> TrainedTuner | None:
-        if self.card.tuner is None:
-            return None
-        network = TunerNetwork(self.card.tuner, self.card.features.width)
-        network.load_state_dict(under("tuner.network.", self.weights))
-        return TrainedTuner(self.card, network.eval(), self.seen, self.digest)
+        return tuner_inside(self.card, self.weights, self.seen, self.digest)
 
     def vocabulary_with(self, words: tuple[str, ...]) -> Vocabulary:
         """Known words keep their ids, and new ones follow."""

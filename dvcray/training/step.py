@@ -1,17 +1,20 @@
 """One optimiser step: weigh a phase's named losses, sum them, and descend."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 from torch.nn.parallel import DistributedDataParallel
 
+from dvcray.errors import InputError
 from dvcray.models.interface import Batch, Phase
 from dvcray.runtime import ranks
 from dvcray.runtime.hardware import Hardware
+
+T = TypeVar("T")
 
 
 class TrainingStep:
@@ -52,7 +55,7 @@ class TrainingStep:
             with self._ddp.no_sync() if self._ddp and wait_for_more else nullcontext():
                 with self._hardware.autocast():
                     sums = (self._ddp or self._phase)(batch.to(self._hardware.device))
-                losses = torch.stack([sums[name] for name in self._summed]) * scales
+                losses = torch.stack(self._by_name(sums, "forward")) * scales
                 # DDP averages gradients, and the scales already hold the count over all ranks.
                 ((losses * self._weights).sum() * ranks.num_ranks()).backward()
             shares += losses.detach()
@@ -67,11 +70,20 @@ class TrainingStep:
         total = (shares * self._weights).sum()
         return torch.cat([shares, torch.stack([total, norm / ranks.num_ranks()])])
 
+    def _by_name(self, values: Mapping[str, T], method: str) -> list[T]:
+        if missing := [name for name in self._summed if name not in values]:
+            raise InputError(
+                f"the phase {self._phase.name!r} has a weight for the loss {missing[0]!r}, but "
+                f"{type(self._phase).__name__}.{method} gave only {sorted(values)}"
+            )
+        return [values[name] for name in self._summed]
+
     def _loss_scales(self, batches: Sequence[Batch], idle: bool) -> Tensor:
         """(losses,) one over each loss's number of targets in the whole step."""
         own: Counter[str] = Counter()
         for batch in () if idle else batches:
-            own.update(self._phase.count_targets(batch))
+            self._by_name(counted := self._phase.count_targets(batch), "count_targets")
+            own.update(counted)
         device = self._hardware.device
         counts = torch.tensor(
             [float(own[name]) for name in self._summed],

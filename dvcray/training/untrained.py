@@ -13,7 +13,7 @@ from dvcray.models.interface import Captioner
 from dvcray.models.seen import SeenVideos
 from dvcray.models.spec import ModelInputs
 from dvcray.runtime.hardware import Hardware
-from dvcray.runtime.pretrained import absolute_name
+from dvcray.runtime.hub import absolute_name
 from dvcray.storage.location import Location
 from dvcray.text.vocabulary import Vocabulary
 from dvcray.training.config import RunConfig

@@ -12,7 +12,7 @@ import transformers
 from dvcray.errors import InputError
 from dvcray.features.spec import DEFAULT_STREAM, StreamSpec
 from dvcray.runtime.hardware import Hardware
-from dvcray.runtime.pretrained import announce_download, loading, quiet, resolve_revision
+from dvcray.runtime.hub import announce_download, loading, quiet, resolve_revision
 from dvcray.video.preprocessing import colour_map_of, framing_of
 from dvcray.video.sampling import Pixels
 

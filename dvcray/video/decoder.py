@@ -106,7 +106,7 @@ class Decoder:
         self._replies = self._connection.makefile("rb")
         with theirs:
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "dvcray.video.decoding", str(theirs.fileno())],
+                [sys.executable, "-P", "-m", "dvcray.video.decoder_process", str(theirs.fileno())],
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,

@@ -11,7 +11,7 @@ import dvcray
 from dvcray.annotations.activitynet import as_activitynet
 from dvcray.annotations.files import read_predictions
 from dvcray.tracking.store import connect
-from dvcray.video.shapes import render_shapes_video
+from dvcray.video.synthetic import render_shapes_video
 from tests.in_process import extract_in_process, without_ray
 from tests.toy_set import RECIPE_COUNT, TINY_MODEL, TINY_SGR
 

@@ -16,7 +16,9 @@ import torch
 
 import dvcray
 from dvcray.annotations.activitynet import as_activitynet
-from dvcray.video.shapes import render_shapes_video
+from dvcray.annotations.files import read_predictions
+from dvcray.storage.location import Location
+from dvcray.video.synthetic import render_shapes_video
 from tests.in_process import without_ray
 from tests.toy_set import RECIPE_COUNT, TINY_MODEL
 from tests.video.backbones import save_tiny_backbone
@@ -195,3 +197,25 @@ def test_doctor_checks_the_nodes_that_it_brings_up(submit, toy_arguments):
     on_nodes = ("versions", "storage", "PDVC", "PDVC-plus", "SGR", "tuner")
     others = {("driver", "storage"), ("driver", "MLflow"), ("workers", "collective")}
     assert passed == others | {("node", name) for name in on_nodes}
+
+
+def test_predict_reads_videos_from_s3_and_resumes_there(
+    cluster, footage, upload, no_ray, tmp_path, monkeypatch, caplog
+):
+    for name, value in cluster.environment.items():
+        if name.startswith("AWS_"):
+            monkeypatch.setenv(name, value)
+    (folder := tmp_path / "footage").mkdir()
+    video = shutil.copy(footage / "videos" / "val1.mp4", folder)
+    (folder / "broken.mp4").write_text("no video")
+    uri, options = upload(folder), {"overrides": footage.tiny, "precision": "float32"}
+    out = f"{uri}-labels.json"
+    assert [each.path for each in dvcray.predict("pretrained", uri, out, **options).failed] == [
+        f"{uri}/broken.mp4"
+    ]
+    Location(f"{uri}/broken.mp4").delete()
+    caplog.set_level("INFO", "dvcray")
+    assert dvcray.predict("pretrained", uri, out, **options).failed == ()
+    assert "Resuming: 1 of 1" in caplog.text
+    assert read_predictions(out) == dvcray.caption(video, **options).events
+    assert not Location(f"{out}.partial").children()

@@ -4,7 +4,7 @@ import numpy as np
 
 from dvcray.features.record import Stream, VideoFeatures
 from dvcray.features.spec import FeatureSpec, StreamSpec
-from dvcray.features.writer import TableWriter
+from dvcray.features.table_writer import TableWriter
 from dvcray.storage.location import Location
 
 SPEC = FeatureSpec((StreamSpec("rgb", 6, 2.0), StreamSpec("sound", 3, 1.0)))

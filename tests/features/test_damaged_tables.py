@@ -9,7 +9,7 @@ import pytest
 
 import dvcray
 from dvcray.errors import InputError
-from dvcray.features import writer
+from dvcray.features import table_writer as writer
 from dvcray.features.damage import check_parts, lost_ids_of
 from dvcray.features.manifest import Manifest
 from dvcray.features.table import FeatureTable

@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from dvcray.errors import InputError
-from dvcray.features import writer
+from dvcray.features import table_writer as writer
 from dvcray.features.table import FeatureTable, videos_in
 from tests.features.made import SPEC, assert_same, video, write
 

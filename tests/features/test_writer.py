@@ -12,7 +12,7 @@ import pytest
 from dvcray.errors import InputError
 from dvcray.features.spec import FeatureSpec
 from dvcray.features.table import FeatureTable
-from dvcray.features.writer import TableWriter
+from dvcray.features.table_writer import TableWriter
 from dvcray.storage import lock
 from dvcray.storage.location import Location
 from tests.features.made import SPEC, assert_same, video, write

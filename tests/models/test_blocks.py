@@ -2,8 +2,8 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from dvcray.models.layers import Dropout
-from dvcray.models.recurrent import StepTable, StepWeight
+from dvcray.models.ops.layers import Dropout
+from dvcray.models.ops.recurrent import StepTable, StepWeight
 
 
 @pytest.mark.parametrize("rate", [0.1, 0.5, 0.9])

@@ -14,17 +14,17 @@ from PIL import Image
 
 import dvcray
 from dvcray import Event, InputError
+from dvcray.api.model_argument import open_captioner
 from dvcray.features.spec import StreamSpec
 from dvcray.features.table import FeatureTable
 from dvcray.models.frames import Candidate, Clip
 from dvcray.models.interface import Example
 from dvcray.models.pretrained.checker import Checker
-from dvcray.models.pretrained.decoding import decode
+from dvcray.models.pretrained.generation import decode
 from dvcray.models.pretrained.sentences import first_sentence, settle
 from dvcray.models.pretrained.vlm import VisionLanguageModel
 from dvcray.runtime.hardware import Hardware
 from dvcray.text.encoder import TextEncoder
-from dvcray.tracking.opening import open_captioner
 from dvcray.tracking.store import connect
 from tests.footage import save_tiny_describer
 from tests.in_process import extract_in_process

@@ -11,7 +11,7 @@ import dvcray
 from dvcray.annotations.activitynet import as_activitynet
 from dvcray.annotations.files import read_predictions
 from dvcray.tracking.store import connect
-from dvcray.video.shapes import render_shapes_video
+from dvcray.video.synthetic import render_shapes_video
 from tests.in_process import extract_in_process
 from tests.toy_set import ToySet
 from tests.video.backbones import save_tiny_backbone
@@ -121,3 +121,13 @@ def test_a_wrong_entry_point_is_named(tmp_path, monkeypatch, target, message):
     monkeypatch.syspath_prepend(tmp_path)
     with pytest.raises(dvcray.InputError, match=message):
         dvcray.train(TAGGER, ["model.kind=mine"])
+
+
+@pytest.mark.parametrize("method", ["forward", "count_targets"])
+def test_a_loss_whose_names_disagree_is_named(toy, no_ray, monkeypatch, method):
+    from dvcray_example.tagger import TaggerPhase
+
+    right = getattr(TaggerPhase, method)
+    monkeypatch.setattr(TaggerPhase, method, lambda *each: {"word": right(*each)["words"]})
+    with pytest.raises(dvcray.InputError, match=rf"'words', but TaggerPhase.{method} gave only"):
+        dvcray.train("examples/dvcray-example/tagger.yaml", toy.data)

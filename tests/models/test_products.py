@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch.nn import functional
 
-from dvcray.models import products
+from dvcray.models.ops import products
 
 pytestmark = pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="no oneDNN")
 

@@ -12,7 +12,7 @@ from dvcray.annotations.activitynet import as_activitynet
 from dvcray.events import AnnotatedVideo
 from dvcray.outputs.predictions import write_predictions
 from dvcray.outputs.report.content import report_content
-from dvcray.video.shapes import render_shapes_video
+from dvcray.video.synthetic import render_shapes_video
 
 HOSTILE = "</script><img src=x onerror=\"document.title='run'\"> ${x} <!--"
 expect.set_options(timeout=60_000)

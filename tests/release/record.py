@@ -21,7 +21,7 @@ import torch
 import yaml
 
 import dvcray
-from dvcray.video.shapes import render_shapes_video
+from dvcray.video.synthetic import render_shapes_video
 from tests.release import surface
 from tests.text.encoders import save_tiny_encoder
 from tests.toy_set import SENTENCES

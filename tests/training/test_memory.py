@@ -5,9 +5,9 @@ import dvcray
 from dvcray.config.files import read_config
 from dvcray.config.validation import validate
 from dvcray.distributed import train_job
+from dvcray.runtime.hardware import is_out_of_memory
 from dvcray.training.config import RunConfig
 from dvcray.training.inputs import RunInputs
-from dvcray.training.memory import is_out_of_memory
 from dvcray.training.splits import load_splits
 
 

@@ -117,7 +117,7 @@ def test_the_two_decoders_agree_on_awkward_files(shared_data):
 
 @pytest.mark.parametrize(("use_decord", "name"), [(True, "decord"), (False, "pyav")])
 def test_a_small_clip_goes_to_the_decoder_that_is_asked_for(tmp_path, use_decord, name):
-    from dvcray.video.pictures import pictures_of  # Late: decord must not come before torch.
+    from dvcray.video.backends import pictures_of  # Late: decord must not come before torch.
 
     path = str(write_numbered(tmp_path / "a.mp4", steady(3), options=OPEN_GOP))
     pictures = pictures_of(path, read_timeline(path, lambda: None), use_decord)

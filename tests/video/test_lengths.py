@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dvcray.distributed.decoding import decode_videos
+from dvcray.distributed.decode_tasks import decode_videos
 from dvcray.video.decoder import DEADLINE_SECONDS
 from tests.video.numbered import stripes, write_pictures
 from tests.video.playing import (

@@ -5,12 +5,12 @@ import math
 import torch
 from torch import Tensor, nn
 
-from dvcray.models.layers import Dropout, xavier_linear
+from dvcray.models.ops.layers import Dropout, xavier_linear
+from dvcray.models.ops.precision import Float32Linear
+from dvcray.models.ops.products import Linear
+from dvcray.models.ops.weighted_rows import sum_rows
 from dvcray.models.pdvc.config import PDVCConfig
 from dvcray.models.pdvc.grid import Grid
-from dvcray.models.precision import Float32Linear
-from dvcray.models.products import Linear
-from dvcray.models.weighted_rows import sum_rows
 
 
 class DeformableAttention(nn.Module):

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from dvcray.models.layers import AddAndNorm, FeedForward, sine_embedding
+from dvcray.models.ops.layers import AddAndNorm, FeedForward, sine_embedding
+from dvcray.models.ops.precision import Float32Linear
 from dvcray.models.pdvc.attention import DeformableAttention, SelfAttention
 from dvcray.models.pdvc.config import PDVCConfig
 from dvcray.models.pdvc.event_heads import Detections, event_heads
 from dvcray.models.pdvc.proposals import Proposals, Proposer
-from dvcray.models.precision import Float32Linear
 
 
 @dataclass(frozen=True)

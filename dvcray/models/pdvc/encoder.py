@@ -6,10 +6,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from dvcray.models.layers import AddAndNorm, FeedForward, sine_embedding, xavier_linear
+from dvcray.models.ops.layers import AddAndNorm, FeedForward, sine_embedding, xavier_linear
+from dvcray.models.ops.precision import matmul_dtype
 from dvcray.models.pdvc.attention import DeformableAttention
 from dvcray.models.pdvc.config import PDVCConfig
-from dvcray.models.precision import matmul_dtype
 
 _MAX_DURATION_SECONDS = 256
 

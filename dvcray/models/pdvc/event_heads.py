@@ -7,10 +7,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from dvcray.models.ops.precision import Float32Linear
+from dvcray.models.ops.products import Linear
 from dvcray.models.pdvc.config import PDVCConfig
 from dvcray.models.pdvc.spans import refine
-from dvcray.models.precision import Float32Linear
-from dvcray.models.products import Linear
 
 _INITIAL_EVENT_PROBABILITY = 0.01
 _INITIAL_LENGTH_LOGIT = -2.0

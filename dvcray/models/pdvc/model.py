@@ -11,7 +11,7 @@ from dvcray.errors import InputError
 from dvcray.events import Event
 from dvcray.features.record import VideoFeatures, nearest_rows
 from dvcray.models.interface import Captioner, Example
-from dvcray.models.layers import Frozen
+from dvcray.models.ops.layers import Frozen
 from dvcray.models.pdvc.batch import Segments, Videos, to_device
 from dvcray.models.pdvc.caption_head import CaptionHead, WordDecoder
 from dvcray.models.pdvc.config import PDVCConfig

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from dvcray.models.ops.precision import Float32Linear
 from dvcray.models.pdvc.config import PDVCConfig
 from dvcray.models.pdvc.spans import iou
-from dvcray.models.precision import Float32Linear
 
 _USELESS_IOU = 0.2
 # The prior starts from this, as if from one more video, so that no span is ruled out.

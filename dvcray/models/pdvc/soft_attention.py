@@ -3,12 +3,12 @@
 import torch
 from torch import Tensor, nn
 
-from dvcray.models.layers import xavier_linear
+from dvcray.models.ops.layers import xavier_linear
+from dvcray.models.ops.precision import Float32Linear
+from dvcray.models.ops.products import Linear
+from dvcray.models.ops.recurrent import StepTable, StepWeight
 from dvcray.models.pdvc.config import PDVCConfig
 from dvcray.models.pdvc.grid import Anchors, Grid
-from dvcray.models.precision import Float32Linear
-from dvcray.models.products import Linear
-from dvcray.models.recurrent import StepTable, StepWeight
 
 
 class SoftAttention(nn.Module):

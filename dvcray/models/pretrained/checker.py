@@ -9,7 +9,7 @@ from dvcray.errors import InputError
 from dvcray.features.spec import StreamSpec
 from dvcray.models.frames import Candidate, Clip
 from dvcray.runtime.hardware import Hardware
-from dvcray.runtime.pretrained import loading, resolve_revision
+from dvcray.runtime.hub import loading, resolve_revision
 from dvcray.text.encoder import TextEncoder
 
 # Against a sentence's mean log-likelihood. The cosine alone ranks worse than the likelihood alone.

@@ -16,7 +16,7 @@ from dvcray.models.pretrained.config import PretrainedConfig
 from dvcray.models.pretrained.keyframes import keyframe_times
 from dvcray.models.spec import ModelInputs
 from dvcray.runtime.hardware import Hardware
-from dvcray.runtime.pretrained import folder_revision
+from dvcray.runtime.hub import folder_revision
 from dvcray.video.sampling import Framing
 
 if TYPE_CHECKING:
@@ -85,7 +85,7 @@ class PretrainedCaptioner(FrameCaptioner):
         self, frame_counts: Sequence[int], inputs_of: Callable[[list[int]], dict[str, Any]]
     ) -> list[list[Candidate]]:
         """Decodes the clips with the same number of frames together, so no prompt needs padding."""
-        from dvcray.models.pretrained.decoding import decode
+        from dvcray.models.pretrained.generation import decode
 
         describer, rows_by_count = self.config.describer, defaultdict(list)
         for row, count in enumerate(frame_counts):

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 from dvcray.errors import InputError
 from dvcray.models.pretrained.config import PretrainedConfig
 from dvcray.models.spec import ModelConfig, ModelInputs, ModelSpec, TrainingSetup
-from dvcray.runtime.pretrained import absolute_name, loading, resolve_revision
+from dvcray.runtime.hub import absolute_name, loading, resolve_revision
 
 if TYPE_CHECKING:
     from dvcray.models.interface import Phase

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from dvcray.errors import InputError
 from dvcray.runtime.hardware import Hardware
-from dvcray.runtime.pretrained import announce_download, loading, quiet, resolve_revision
+from dvcray.runtime.hub import announce_download, loading, quiet, resolve_revision
 from dvcray.video.sampling import Pixels
 
 ROLE = "a vision-language model"

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from dvcray.models.layers import sine_embedding, xavier_linear
+from dvcray.models.ops.layers import sine_embedding, xavier_linear
 
 
 class Padded(NamedTuple):

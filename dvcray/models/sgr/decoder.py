@@ -7,7 +7,7 @@ from typing import Self, cast
 from torch import Tensor, nn
 from torch.nn import functional
 
-from dvcray.models.layers import AddAndNorm, Dropout, FeedForward
+from dvcray.models.ops.layers import AddAndNorm, Dropout, FeedForward
 from dvcray.models.sgr.attention import Attention, Memory, Padded, with_positions
 from dvcray.models.sgr.config import SGRConfig
 

@@ -2,7 +2,7 @@
 
 from torch import Tensor, nn
 
-from dvcray.models.layers import AddAndNorm, Dropout, FeedForward, xavier_linear
+from dvcray.models.ops.layers import AddAndNorm, Dropout, FeedForward, xavier_linear
 from dvcray.models.sgr.attention import Attention, Padded, with_positions
 from dvcray.models.sgr.config import SGRConfig
 

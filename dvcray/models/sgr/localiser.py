@@ -3,8 +3,8 @@
 from torch import Tensor, nn
 from torch.nn import functional
 
-from dvcray.models.layers import AddAndNorm, xavier_linear
-from dvcray.models.precision import Float32Linear
+from dvcray.models.ops.layers import AddAndNorm, xavier_linear
+from dvcray.models.ops.precision import Float32Linear
 from dvcray.models.sgr.attention import Padded
 from dvcray.models.sgr.config import SGRConfig
 

@@ -11,7 +11,7 @@ from dvcray.errors import InputError
 from dvcray.events import Event, spans_of
 from dvcray.features.record import VideoFeatures
 from dvcray.models.interface import Captioner, Example
-from dvcray.models.layers import Frozen
+from dvcray.models.ops.layers import Frozen
 from dvcray.models.sgr.attention import Padded
 from dvcray.models.sgr.config import SGRConfig, Stop
 from dvcray.models.sgr.decoder import SENTENCE, VIDEO, Decoder

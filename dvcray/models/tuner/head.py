@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from dvcray.models.layers import Dropout
+from dvcray.models.ops.layers import Dropout
 from dvcray.models.tuner.batch import Targets
 from dvcray.models.tuner.config import TunerConfig
 

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from dvcray.models.collectives import shared_rows
+from dvcray.models.ops.collectives import shared_rows
 
 
 def cosine_loss(videos: Tensor, texts: Tensor) -> Tensor:

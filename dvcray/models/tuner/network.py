@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from dvcray.models.collectives import SharedBatchNorm
-from dvcray.models.layers import Dropout, sine_embedding
+from dvcray.models.ops.collectives import SharedBatchNorm
+from dvcray.models.ops.layers import Dropout, sine_embedding
 from dvcray.models.tuner.config import TunerConfig
 
 

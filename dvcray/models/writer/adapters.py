@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from dvcray.errors import InputError
 from dvcray.models.pretrained.vlm import ROLE
 from dvcray.models.writer.config import LoRAConfig
-from dvcray.runtime.pretrained import loading
+from dvcray.runtime.hub import loading
 
 ADAPTER_FOLDER = "adapter"
 _LAYER = re.compile(r"\.layers\.(\d+)\.")

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from dvcray.models.products import Linear
+from dvcray.models.ops.products import Linear
 
 
 class Dropout(nn.Module):

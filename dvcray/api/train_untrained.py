@@ -24,7 +24,7 @@ from dvcray.tracking.registry import register_model, registered_version
 from dvcray.tracking.run import TrackedRun
 from dvcray.training.config import RunConfig
 from dvcray.training.export import add_backbone
-from dvcray.training.loading import require_lasting_storage, warn_of_leaks
+from dvcray.training.preflight import require_lasting_storage, warn_of_leaks
 from dvcray.training.runs import RunFolder
 from dvcray.training.splits import Videos, fingerprint_of, ids_in, video_files, with_features
 from dvcray.training.untrained import UntrainedModel

@@ -104,8 +104,8 @@ def warn_of_limits(inputs: RunInputs) -> None:
         )
     if len(splits.train) < _FEW_VIDEOS and not (config.spec.reads_frames or inputs.parent):
         log.warning(
-            "so few videos will teach little; this kind of model needs about a thousand, while "
-            "small/writer learns from tens"
+            "so few videos will teach little; a model that starts from nothing needs about a "
+            "thousand, while small/writer learns from tens"
         )
     for note in config.spec.limits(splits.train.values(), splits.vocabulary):
         log.warning(note)

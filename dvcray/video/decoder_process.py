@@ -12,7 +12,7 @@ import av
 import numpy as np
 from PIL import Image
 
-from dvcray.video.pictures import Picture, pictures_of
+from dvcray.video.backends import Picture, pictures_of
 from dvcray.video.sampling import Framing, Pixels, sample_times
 from dvcray.video.timeline import BadVideo, Timeline, read_timeline
 

@@ -5,7 +5,7 @@ import logging
 from dataclasses import replace
 
 from dvcray.annotations.files import read_annotations
-from dvcray.distributed.filling import Extraction
+from dvcray.distributed.extraction import Extraction
 from dvcray.errors import InputError
 from dvcray.events import match_ids
 from dvcray.features.spec import FeatureSpec
@@ -14,7 +14,7 @@ from dvcray.models.card import ModelCard
 from dvcray.storage.location import Location
 from dvcray.tracking.model_source import model_folder
 from dvcray.training.config import RunConfig
-from dvcray.training.loading import require_lasting_storage
+from dvcray.training.preflight import require_lasting_storage
 from dvcray.training.untrained import backbone_features, require_backbone
 from dvcray.video.discovery import find_stamped_videos
 

@@ -12,9 +12,9 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from dvcray.models.precision import matmul_dtype
-from dvcray.models.products import multiply, packed
-from dvcray.models.weighted_rows import share_gradient, sum_rows, table_gradient
+from dvcray.models.ops.precision import matmul_dtype
+from dvcray.models.ops.products import multiply, packed
+from dvcray.models.ops.weighted_rows import share_gradient, sum_rows, table_gradient
 
 _Notes = list[tuple[Tensor, ...]]
 

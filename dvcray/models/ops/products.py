@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from dvcray.models.precision import matmul_dtype
+from dvcray.models.ops.precision import matmul_dtype
 from dvcray.runtime.hardware import Hardware
 
 # Below these, oneDNN's cost for a call, or for a transposed weight, outweighs its speed.

@@ -12,7 +12,7 @@ from dvcray.distributed.nodes import require_shared
 from dvcray.distributed.session import embedded_cores, ray_session, user_errors_unwrapped
 from dvcray.features.result import Failure
 from dvcray.features.spec import FeatureSpec, StreamSpec
-from dvcray.features.writer import TableWriter
+from dvcray.features.table_writer import TableWriter
 from dvcray.runtime.progress import Progress
 from dvcray.storage.location import Location
 from dvcray.video.decoder import DEADLINE_SECONDS

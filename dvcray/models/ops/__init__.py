@@ -1,0 +1,1 @@
+"""Layers and numeric kernels that the kinds of model share."""
