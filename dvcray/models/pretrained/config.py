@@ -51,7 +51,7 @@ class DescriberConfig(Settings):
     frame_width: int = field(default=512, metadata={"ge": 16, "le": 2048})
     frame_height: int = field(default=512, metadata={"ge": 16, "le": 2048})
     max_tokens: int = field(default=20, metadata={"ge": 1, "le": 200})
-    end_chance: float = field(default=0.05, metadata={"gt": 0, "le": 1})
+    end_chance: float = field(default=0.3, metadata={"gt": 0, "le": 1})
     """A sentence ends where the model gives its ending this probability. Lower is shorter."""
     candidates: int = field(default=2, metadata={"ge": 1, "le": 16})
     """The sentences written for each event. The later ones tell it from its neighbour."""
