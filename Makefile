@@ -3,7 +3,7 @@ CONDA ?= micromamba
 BIN := .venv/bin
 PARALLEL ?= --numprocesses 2 --dist loadfile
 WEED := .venv/programs/bin/weed
-# The tests start many processes, and each would otherwise compile the package again.
+# Modules are compiled as they are first used, which is far fewer than pip would compile.
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: install demo test test-quick test-cluster cluster lint benchmarks pins
@@ -13,7 +13,7 @@ install: .venv/installed
 .venv/installed: pyproject.toml infra/constraints.txt examples/dvcray-example/pyproject.toml
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "dvcray needs Python 3.11 or newer: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint infra/constraints.txt --editable '.[dev]' --editable examples/dvcray-example
+	$(BIN)/pip install --quiet --no-compile --constraint infra/constraints.txt --editable '.[dev]' --editable examples/dvcray-example
 	touch $@
 
 demo: install
@@ -31,7 +31,8 @@ test-cluster: install $(WEED)
 cluster: install $(WEED)
 	$(BIN)/python infra/local_cluster.py dvcray-cluster
 
-$(WEED): | .venv/installed
+$(WEED):
+	@mkdir -p .venv
 	@command -v $(CONDA) >/dev/null || { echo "SeaweedFS and Compose come from conda-forge: install micromamba, or pass CONDA=conda"; exit 1; }
 	$(CONDA) create --quiet --yes --prefix $(CURDIR)/.venv/programs --override-channels --channel conda-forge seaweedfs=4.18 docker-compose
 

@@ -152,18 +152,23 @@ class LocalCluster:
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
             "RAY_worker_niceness": "0",
-            "PYTHONPATH": str(Path(__file__).parent),
+            "PYTHONPATH": os.pathsep.join(
+                filter(None, [str(Path(__file__).parent), os.environ.get("PYTHONPATH")])
+            ),
+            "REPORTER_UPDATE_INTERVAL_MS": "60000",
+            "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
             "RAY_FAKE_CLUSTER": "1",
             "RAY_enable_autoscaler_v2": "1",
             "RAY_CLOUD_INSTANCE_ID": _HEAD_ID,
             "RAY_OVERRIDE_NODE_ID_FOR_TESTING": _HEAD_ID,
-            "AUTOSCALER_UPDATE_INTERVAL_S": "1",
+            "AUTOSCALER_UPDATE_INTERVAL_S": "2",
             # A lost node is noticed in seconds, and one that is only busy is not taken for lost.
             "RAY_health_check_period_ms": "1000",
             "RAY_health_check_failure_threshold": "3",
         }
         options = ["--head", "--num-cpus=0", "--num-gpus=0", f"--port={ports['gcs']}"]
         options += [f"--dashboard-port={ports['jobs']}", "--disable-usage-stats"]
+        options += ["--include-log-monitor=false"]
         options += [f"--dashboard-agent-listen-port={ports['agent']}", f"--temp-dir={home}/ray"]
         options += [f"--ray-client-server-port={ports['client']}", f"--object-store-memory={2**29}"]
         options += [f"--autoscaling-config={home}/cluster.json"]

@@ -2,8 +2,10 @@
 
 import uuid
 from typing import Any
+from unittest.mock import patch
 
 from ray._private import ray_constants
+from ray._private.node import Node
 from ray.autoscaler._private.fake_multi_node.node_provider import FakeMultiNodeProvider
 
 
@@ -11,4 +13,6 @@ class LocalNodes(FakeMultiNodeProvider):
     def _create_node_with_resources_and_labels(self, *arguments: Any) -> None:
         # A node empties this folder as it starts, and here all share one session's directory.
         ray_constants.DEFAULT_RUNTIME_ENV_DIR_NAME = f"runtime_resources_{uuid.uuid4().hex[:8]}"
-        super()._create_node_with_resources_and_labels(*arguments)
+        # Each would poll the logs of all nodes.
+        with patch.object(Node, "start_log_monitor"):
+            super()._create_node_with_resources_and_labels(*arguments)

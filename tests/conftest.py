@@ -10,6 +10,8 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 # The models are tiny, and test processes run side by side.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+SITE = str(Path(__file__).with_name("site"))
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [SITE, os.environ.get("PYTHONPATH")]))
 
 
 @pytest.fixture(scope="session", autouse=True)

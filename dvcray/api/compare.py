@@ -1,6 +1,8 @@
 """`compare`: says whether two systems differ by more than chance."""
 
-from dvcray.metrics.files import Files, score_files, warn_of_unshared_videos
+from dataclasses import replace
+
+from dvcray.metrics.files import Files, score_files, warn_of_unshared_videos, with_caveats
 from dvcray.metrics.results import DEFAULT_RESAMPLES, Comparison
 from dvcray.metrics.significance import check_resampling
 from dvcray.storage.location import PathLike
@@ -19,6 +21,11 @@ def compare(
     """Give each score of B minus that of A, with a 95% paired bootstrap interval."""
     check_resampling(resamples, seed)
     files = [predictions_a, predictions_b]
-    scorer, _, (a, b), _ = score_files(files, references, toolkit, paragraphs)
+    scorer, annotated, (a, b), shares = score_files(files, references, toolkit, paragraphs)
     warn_of_unshared_videos(a.keys() ^ b.keys())
-    return scorer.compare(a, b, resamples, seed)
+    comparison = scorer.compare(a, b, resamples, seed)
+    first, second = (
+        with_caveats(evaluation, share, annotated)
+        for evaluation, share in zip((comparison.a, comparison.b), shares, strict=True)
+    )
+    return replace(comparison, a=first, b=second)

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from dvcray.metrics.files import Files, as_locations, is_model_labelled, score_blind, score_files
+from dvcray.metrics.files import Files, as_locations, score_blind, score_files, with_caveats
 from dvcray.metrics.results import DEFAULT_RESAMPLES, Evaluation
 from dvcray.metrics.significance import check_resampling
 from dvcray.storage.location import PathLike
@@ -29,11 +29,7 @@ def evaluate(
     scorer, annotated, (statistics,), (distinct,) = score_files(
         [predictions], references, toolkit, paragraphs
     )
-    evaluation = replace(
-        scorer.aggregate(statistics),
-        distinct_sentences=distinct,
-        model_labelled=any(is_model_labelled(videos.values()) for videos in annotated),
-    )
+    evaluation = with_caveats(scorer.aggregate(statistics), distinct, annotated)
     if training_files := as_locations(blind_from):
         evaluation = replace(evaluation, blind=score_blind(training_files, annotated, scorer))
     if intervals:

@@ -8,6 +8,7 @@ from unittest.mock import patch
 
 import ray
 from ray._private import ray_constants, services, utils, worker
+from ray._private.node import Node
 from ray._private.state import state
 from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 from ray.core.generated.gcs_pb2 import PlacementGroupTableData  # type: ignore[attr-defined]
@@ -59,6 +60,13 @@ def loopback_only() -> Iterator[None]:
         # Ray read the variable on import.
         patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
     ):
+        yield
+
+
+@contextmanager
+def no_log_monitor() -> Iterator[None]:
+    """Spares a Ray that starts in the block the process that polls logs for the driver."""
+    with patch.object(Node, "start_log_monitor"):
         yield
 
 

@@ -117,6 +117,8 @@ def _private_environment() -> Iterator[Path]:
     with (
         tempfile.TemporaryDirectory(prefix="dvcray-") as home,
         environment(settings | {"RAY_USAGE_STATS_ENABLED": "0"}),
+        # No cloud takes this node back, and each watcher is a process that imports Ray Train.
+        environment({"RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0"}),
         ray_internals.loopback_only(),
     ):
         # Without this file in its home, a Ray head queries the clouds' metadata addresses.
@@ -130,7 +132,7 @@ def _private_environment() -> Iterator[Path]:
 
 def _start_embedded(private_home: Path) -> None:
     real_home = str(Path.home())
-    with environment({"HOME": str(private_home)}):
+    with environment({"HOME": str(private_home)}), ray_internals.no_log_monitor():
         ray.init(
             "local",
             num_cpus=_usable_cores() + SPARE_CPUS,

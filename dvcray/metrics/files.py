@@ -4,6 +4,7 @@ import logging
 import os
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 
 from dvcray.annotations.files import read_annotations, read_predictions
 from dvcray.annotations.mending import describe_mending, mend_events
@@ -16,7 +17,7 @@ from dvcray.metrics.language import ANY_LANGUAGE, is_english
 from dvcray.metrics.limits import check_events, check_paragraphs
 from dvcray.metrics.paragraphs import read_paragraphs
 from dvcray.metrics.repetition import distinct_share
-from dvcray.metrics.results import BlindScores
+from dvcray.metrics.results import BlindScores, Evaluation
 from dvcray.metrics.scorer import Scorer
 from dvcray.metrics.statistics import VideoStatistics
 from dvcray.storage.location import Location, PathLike
@@ -107,6 +108,14 @@ def score_files(
     statistics = [_statistics(scorer, *pair) for pair in zip(files, predicted, strict=True)]
     scored = ({key: each[key] for key in match_ids(each, scorer.video_ids)} for each in predicted)
     return scorer, annotated, statistics, [*map(distinct_share, scored)]
+
+
+def with_caveats(
+    evaluation: Evaluation, distinct: float, references: Sequence[Mapping[str, AnnotatedVideo]]
+) -> Evaluation:
+    """Adds what the scores hide: how much the captions repeat, and who wrote the references."""
+    by_a_model = any(is_model_labelled(videos.values()) for videos in references)
+    return replace(evaluation, distinct_sentences=distinct, model_labelled=by_a_model)
 
 
 def score_blind(

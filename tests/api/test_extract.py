@@ -5,7 +5,7 @@ import pytest
 
 from dvcray.api.extract import extract
 from dvcray.api.import_features import import_features
-from dvcray.distributed import session
+from dvcray.distributed import extraction
 from dvcray.distributed.extract_job import assemble_videos
 from dvcray.errors import InputError
 from dvcray.features.result import Failure
@@ -14,6 +14,7 @@ from dvcray.features.table import FeatureTable
 from dvcray.runtime.hardware import Hardware
 from dvcray.storage.location import Location
 from dvcray.video.featurizer import Featurizer
+from tests.in_process import without_ray
 from tests.video.backbones import save_tiny_backbone
 from tests.video.numbered import steady, write_numbered
 
@@ -58,13 +59,14 @@ def test_a_table_follows_its_folder_of_videos(ray_cluster, backbone, tmp_path, m
 
     write_numbered(videos / "broken.mp4", steady(1), first=3000)
     write_numbered(videos / "short.mp4", steady(3), first=500)
-    second = extract(videos, out, **options)
+    with without_ray():
+        second = extract(videos, out, **options)
     assert second.to_json() == {"written": 2, "skipped": 2, "failed": []}
     assert sorted(pq.read_table(out)["id"].to_pylist()) == ["Café 1", "broken", "long", "short"]
     assert FeatureTable.open(out).fingerprint(["long"]) == before.fingerprint(["long"])
     assert_equal_to_featurizer(FeatureTable.open(out))
 
-    monkeypatch.setattr(session, "ray_session", lambda: pytest.fail("Ray was asked for"))
+    monkeypatch.setattr(extraction, "ray_session", lambda: pytest.fail("Ray was asked for"))
     finished = files_of(out)
     assert extract(videos, out, **options).to_json() == {"written": 0, "skipped": 4, "failed": []}
     assert extract(videos, out, limit=3, image_size=32, **options).skipped == 3

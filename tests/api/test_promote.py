@@ -1,9 +1,11 @@
 import json
 
 import pytest
+from typer.testing import CliRunner
 
 import dvcray
 from dvcray import InputError
+from dvcray.cli.main import app
 from dvcray.metrics.results import Difference
 from dvcray.tracking.aliases import Alias
 from dvcray.tracking.decisions import Evidence, weigh
@@ -54,7 +56,9 @@ def test_the_better_version_is_promoted_and_the_worse_refused(toy, no_ray, run_c
     options = ["--version", POOR, "--references", toy.folder / "val.json", "--metric", "cider"]
     done = run_cli("promote", "judged", *options)
     assert (done.returncode, done.stdout) == (3, f"{worse}\n")
-    assert run_cli("promote", "judged", *options, "--force").returncode == 0
+    assert (
+        CliRunner().invoke(app, ["promote", "judged", *map(str, options), "--force"]).exit_code == 0
+    )
     assert holder("champion") == POOR
 
 

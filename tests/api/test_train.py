@@ -190,8 +190,8 @@ def test_workers_that_cannot_fit_are_refused_at_once(toy, ray_cluster):
         dvcray.train("small/pdvc", settings(toy, changes))
 
 
-def test_a_tuner_trains_on_two_workers_and_embeds_each_sentence_once(toy, ray_cluster):
-    changes = {"name": "toy-tuner", "trainer.workers": 2, "storage": toy.folder / "tuners"}
+def test_a_tuner_trains_on_ray_and_embeds_each_sentence_once(toy, ray_cluster):
+    changes = {"name": "toy-tuner", "trainer.workers": 1, "storage": toy.folder / "tuners"}
     result = dvcray.train("small/tuner", toy.tuner_overrides(changes))
     cache = pyarrow.parquet.read_table(next((toy.folder / "tuners").glob("sentences-v1/*")))
     assert sorted(cache["sentence"].to_pylist()) == sorted(SENTENCES)

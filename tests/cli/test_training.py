@@ -91,7 +91,14 @@ def test_a_stopped_run_leaves_nothing_running_and_resumes_in_the_same_mlflow_run
     assert "Resuming" in caplog.text
     assert "so few videos will teach little" in caplog.text
     assert "Epoch  1/" not in caplog.text
-    assert result.keys() == {"run_id", "model_uri", "version", "scores", "blind_scores"}
+    assert result.keys() == {
+        "run_id",
+        "model_uri",
+        "version",
+        "scores",
+        "blind_scores",
+        "distinct_sentences",
+    }
     assert result["run_id"] == stopped.info.run_id
     steps = [point.step for point in client.get_metric_history(result["run_id"], "val/f1")]
     assert steps == list(range(1, num_epochs + 1))

@@ -58,7 +58,7 @@ class Job:
         while not re.search(pattern, self.log, re.DOTALL):
             assert not self.has_ended or re.search(pattern, self.log, re.DOTALL), self.log
             assert time.monotonic() < deadline, self.log
-            time.sleep(0.5)
+            time.sleep(1)
 
     def exit_status(self):
         deadline = time.monotonic() + PATIENCE_SECONDS

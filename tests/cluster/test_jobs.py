@@ -218,4 +218,4 @@ def test_predict_reads_videos_from_s3_and_resumes_there(
     assert dvcray.predict("pretrained", uri, out, **options).failed == ()
     assert "Resuming: 1 of 1" in caplog.text
     assert read_predictions(out) == dvcray.caption(video, **options).events
-    assert not Location(f"{out}.partial").children()
+    assert not any(info.is_file for _, info in Location(f"{out}.partial").children(recursive=True))

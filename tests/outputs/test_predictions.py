@@ -51,17 +51,18 @@ def test_any_text_and_time_comes_back_exactly(tmp_path_factory, name, prediction
 
 def test_the_suffix_picks_the_format(tmp_path):
     for name in ("p.PARQUET", "p.csv"):
-        write_predictions(tmp_path / name, {"a": [Event(0, 1.5, "stir", 0.5)], "b": []})
+        write_predictions(tmp_path / name, {"a": [Event(0, 1.5, "stir", 0.5, 0.25)], "b": []})
     assert pq.read_table(tmp_path / "p.PARQUET").to_pydict() == {
         "video": ["a", "b"],
         "start_seconds": [0, None],
         "end_seconds": [1.5, None],
         "sentence": ["stir", None],
         "confidence": [0.5, None],
+        "sentence_confidence": [0.25, None],
     }
     assert (tmp_path / "p.csv").read_text() == (
-        'video,start_seconds,end_seconds,sentence,confidence\n"a",0.0,1.5,"stir",0.5\n'
-        '"b","","","",""\n'
+        "video,start_seconds,end_seconds,sentence,confidence,sentence_confidence\n"
+        '"a",0.0,1.5,"stir",0.5,0.25\n"b","","","","",""\n'
     )
 
 

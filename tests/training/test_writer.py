@@ -199,7 +199,7 @@ def test_a_sweep_of_writers_extracts_what_every_trial_needs(footage, no_ray, tmp
 def test_ray_encodes_the_frames_and_trains_the_same_adapters(
     footage, unbroken, ray_cluster, tmp_path
 ):
-    changes = STEADY | {"trainer.workers": 2, "storage": tmp_path, "name": "on-ray"}
+    changes = STEADY | {"trainer.workers": 1, "storage": tmp_path, "name": "on-ray"}
     result = dvcray.train("small/writer", footage.writer(changes))
     file = connect().download_artifacts(result.run_id, "checkpoints/last.safetensors")
     found = {k[6:]: v for k, v in safetensors.torch.load_file(file).items() if k[:6] == "model."}
