@@ -124,7 +124,7 @@ def test_rows_are_assembled_in_any_order():
     ],
 )
 def test_bad_options_are_refused_before_ray_starts(tmp_path, monkeypatch, options, words):
-    monkeypatch.setattr(session, "ray_session", lambda: pytest.fail("Ray was asked for"))
+    monkeypatch.setattr(extraction, "ray_session", lambda: pytest.fail("Ray was asked for"))
     (tmp_path / "a.mp4").touch()
     with pytest.raises(InputError, match=words):
         extract(tmp_path / "a.mp4", tmp_path / "table", **options)
