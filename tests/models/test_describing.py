@@ -21,7 +21,7 @@ from dvcray.models.frames import Candidate, Clip
 from dvcray.models.interface import Example
 from dvcray.models.pretrained.checker import Checker
 from dvcray.models.pretrained.generation import decode
-from dvcray.models.pretrained.sentences import first_sentence, settle
+from dvcray.models.pretrained.sentences import first_sentence, settle, without_afterthought
 from dvcray.models.pretrained.vlm import VisionLanguageModel
 from dvcray.runtime.hardware import Hardware
 from dvcray.text.encoder import TextEncoder
@@ -95,6 +95,11 @@ def test_the_real_describer_names_what_it_sees_in_whole_short_sentences(footage)
 )
 def test_an_answer_becomes_one_sentence(answer, sentence):
     assert first_sentence(answer) == sentence
+
+
+def test_only_an_afterthought_is_dropped():
+    assert without_afterthought("A man stands, holding a phone, waving.") == "A man stands."
+    assert without_afterthought("A room with a TV, a couch.") == "A room with a TV, a couch."
 
 
 def test_neighbours_that_say_the_same_are_merged_or_told_apart():

@@ -95,11 +95,13 @@ class PretrainedCaptioner(FrameCaptioner):
             options = describer.candidates, describer.max_tokens, describer.end_chance
             decoded = decode(self.language_model, inputs_of(rows), *options)
             for row, own in zip(rows, decoded, strict=True):
-                written[row] = [
-                    Candidate(sentences.first_sentence(f"{self.first_words}{text}"), chance)
-                    for text, chance in own
-                ]
+                written[row] = [Candidate(self._sentence(text), chance) for text, chance in own]
         return [written[row] for row in range(len(frame_counts))]
+
+    def _sentence(self, continuation: str) -> str:
+        sentence = sentences.first_sentence(self.first_words + continuation)
+        is_kept_short = self.config.describer.end_chance < 1
+        return sentences.without_afterthought(sentence) if is_kept_short else sentence
 
     def ranked(
         self, clips: Sequence[Clip], written: list[list[Candidate]]

@@ -15,6 +15,7 @@ _END = re.compile(
     r"(?<!\b[A-Z])(?<!\b(?:Mr|Ms|Dr|St|vs))(?<!\bMrs)[.!?](?=[\s\"*])"
     r"|[.!?]$|[\n\u3002\uff01\uff1f\u0964]"
 )
+_AFTERTHOUGHT = re.compile(r", (?=[a-z]+ing\b)")
 _SAME_WORDS = 0.8
 _FILLERS = {"a", "an", "the", "is", "are"}
 
@@ -25,6 +26,11 @@ def first_sentence(answer: str) -> str:
     text = " ".join(_END.split(_PREAMBLE.sub("", answer.strip()))[0].split()).strip(",;: ")
     text = text.replace('"', "") if text.count('"') % 2 else text
     return with_full_stop(text)
+
+
+def without_afterthought(sentence: str) -> str:
+    """Drops a last clause such as ", holding a phone", which a small model mostly invents."""
+    return with_full_stop(_AFTERTHOUGHT.split(sentence)[0])
 
 
 def with_full_stop(text: str) -> str:
