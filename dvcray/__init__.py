@@ -31,6 +31,7 @@ __all__ = [
     "extract",
     "ground",
     "import_features",
+    "import_transcripts",
     "inspect",
     "predict",
     "program",
@@ -53,6 +54,7 @@ _HOMES = {
     "extract": "api.extract",
     "ground": "api.ground",
     "import_features": "api.import_features",
+    "import_transcripts": "api.import_transcripts",
     "inspect": "api.inspect",
     "predict": "api.predict",
     "program": "api.program",
@@ -86,6 +88,7 @@ if TYPE_CHECKING:
     from dvcray.api.extract import extract
     from dvcray.api.ground import ground
     from dvcray.api.import_features import import_features
+    from dvcray.api.import_transcripts import import_transcripts
     from dvcray.api.inspect import inspect
     from dvcray.api.predict import predict
     from dvcray.api.program import program

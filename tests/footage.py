@@ -33,7 +33,7 @@ _TEMPLATE = (
 _LAYERS = {"hidden_size": 32, "intermediate_size": 64, "num_attention_heads": 2}
 
 
-def _tokenizer():
+def tiny_tokenizer():
     core = tokenizers.Tokenizer(tokenizers.models.BPE())
     core.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
     core.decoder = tokenizers.decoders.ByteLevel()
@@ -50,7 +50,7 @@ def _tokenizer():
 
 def save_tiny_describer(folder, family="smolvlm", seed=0):
     torch.manual_seed(seed)
-    tokenizer, image = _tokenizer(), _MARKS.index("<image>")
+    tokenizer, image = tiny_tokenizer(), _MARKS.index("<image>")
     text = _LAYERS | {"model_type": "llama", "num_hidden_layers": 3, "vocab_size": len(tokenizer)}
     text |= {"initializer_range": 0.2, "bos_token_id": 0, "eos_token_id": 1, "pad_token_id": 1}
     vision = _LAYERS | {"num_hidden_layers": 1, "image_size": 32, "patch_size": 8}

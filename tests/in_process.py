@@ -10,6 +10,7 @@ from dvcray.features.result import UnusableFile
 from dvcray.features.spec import FeatureSpec
 from dvcray.inference.batches import caption_stream
 from dvcray.runtime.hardware import Hardware
+from dvcray.speech.spec import stream_stamp
 from dvcray.sweeps.trial import trial_reports
 from dvcray.sweeps.trial_queue import TrialQueue
 from dvcray.tracking.model_source import model_folder
@@ -66,13 +67,15 @@ def _predict(job):
 
 
 def _extract(extraction, writer, videos, stream, framing):
-    from dvcray.video.featurizer import Featurizer
+    from dvcray.inference.streams import StreamMaker
 
     hardware, failed = Hardware.choose("cpu", "float32"), []
-    featurizer = Featurizer(FeatureSpec((stream,)), hardware, extraction.bundled)
+    featurizer = StreamMaker(FeatureSpec((stream,)), hardware, extraction.bundled)
     for video_id, (file, stamp) in videos.items():
         try:
-            writer.add(featurizer.features_of(video_id, file), stamp)
+            writer.add(
+                featurizer.features_of(video_id, file), stream_stamp(stamp, stream.transcriber)
+            )
         except UnusableFile as error:
             failed.append(error.failure)
     return tuple(failed)

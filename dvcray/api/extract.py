@@ -1,23 +1,48 @@
 """Turns videos into a feature table, doing only what is new or changed."""
 
 import logging
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
-from typing import get_args
+from typing import NamedTuple
 
 from dvcray.errors import InputError
-from dvcray.features.result import TableUpdate
+from dvcray.events import match_ids
+from dvcray.features.merging import require_stream_name
+from dvcray.features.result import Failure, TableUpdate
 from dvcray.features.sources import Sources
-from dvcray.features.spec import DEFAULT_BACKBONE, FeatureSpec, require_fps
+from dvcray.features.spec import (
+    DEFAULT_BACKBONE,
+    DEFAULT_STREAM,
+    SPEECH_STREAM,
+    FeatureSpec,
+    StreamSpec,
+    require_fps,
+)
 from dvcray.features.table_writer import TableWriter
 from dvcray.runtime.hub import absolute_name, folder_revision
+from dvcray.speech.spec import IMPORTED, file_stamp_in, stream_stamp, text_encoder_for
 from dvcray.storage.location import Location, PathLike
 from dvcray.video.decoder import DEADLINE_SECONDS
 from dvcray.video.discovery import find_stamped_videos
+from dvcray.video.sampling import Framing
 
 log = logging.getLogger(__name__)
 
 MIN_IMAGE_SIZE, MAX_IMAGE_SIZE = 16, 1024
+NO_BACKBONE = "none"
+_DEFAULT_FRAMES = StreamSpec(DEFAULT_STREAM, 1, 1.0, DEFAULT_BACKBONE)
+_Videos = Mapping[str, tuple[Location, str]]
+
+
+class _Job(NamedTuple):
+    """One stream, and the videos that lack it."""
+
+    stream: StreamSpec
+    framing: Framing | None
+    videos: _Videos
 
 
 def extract(
@@ -34,47 +59,141 @@ def extract(
     precision: str = "auto",
     gpus_per_worker: float = 1.0,
     deadline_seconds: float = DEADLINE_SECONDS,
+    stream: str = DEFAULT_STREAM,
+    speech: PathLike | None = None,
+    text_encoder: PathLike | None = None,
 ) -> TableUpdate:
     """Add the new and changed videos among the files and folders in `sources` to the table `out`.
 
-    `backbone` is a transformers image model's name or folder, and `image_size` replaces its own
-    input size. `limit` takes the first videos in order of id. A video that cannot be decoded, or
+    `backbone` is a transformers image or video model's name or folder, and `image_size` replaces
+    its own input size. Another `stream` name puts them beside the table's features. `speech` names
+    a Whisper model, whose sentences `text_encoder` embeds. With it, a `backbone` of "none" makes
+    speech alone, and the default stands for the table's own features.
+
+    `limit` takes the first videos in order of id. A video that cannot be decoded, or
     whose decoder makes no progress for `deadline_seconds`, is listed in the result and the rest are
     kept; the result's `too_many_failed` compares their number with `max_failed`.
     """
     _require_sound_options(fps, image_size, limit, gpus_per_worker)
-    name = absolute_name(str(backbone))
+    require_stream_name(stream)
+    frames = StreamSpec(stream, 1, float(fps), absolute_name(str(backbone)), image_size=image_size)
+    if stream == SPEECH_STREAM:
+        raise InputError(f"the stream {stream!r} is what --speech makes; choose another name")
+    if speech is None and (text_encoder or frames.backbone == NO_BACKBONE):
+        raise InputError(f"--text-encoder and --backbone {NO_BACKBONE} go with --speech")
     videos = dict(list(find_stamped_videos(sources).items())[:limit])
-    with TableWriter(Location.of(out)) as writer:
-        due = {
-            key: file for key, (file, stamp) in videos.items() if not writer.is_current(key, stamp)
-        }
-        for key, file in due.items():
-            writer.require_no_namesake(key, str(file))
-        skipped = len(videos) - len(due)
-        if not due and _is_plainly_the_same(writer.spec, name, fps, image_size):
-            return TableUpdate(0, skipped, (), max_failed)
+    with TableWriter(Location.of(out)) as writer, ExitStack() as kept:
+        if speech or stream != DEFAULT_STREAM or (writer.spec and writer.spec.has_masks):
+            ids = match_ids(videos, writer.ids)
+            videos = {ids.get(key, key): each for key, each in videos.items()}
+        jobs = [_frames_job(writer, videos, frames, speech is not None, precision)]
+        if speech is not None:
+            jobs.append(_speech_job(writer, videos, absolute_name(str(speech)), text_encoder))
+        due = [job for job in jobs if job and job.videos]
+        _warn_of_stale_streams(writer, videos, due)
+        failed: dict[str, Failure] = {}
+        for job in due:
+            # Imported late: torch and Ray take seconds, which a finished job is spared.
+            from dvcray.distributed import extraction, session
+            from dvcray.runtime.hardware import require_choices
 
-        # Imported late: torch, transformers and Ray take seconds, which a finished job is spared.
-        from dvcray.runtime.hardware import DeviceChoice, Hardware, require_choice
-        from dvcray.video.backbone import Backbone
+            require_choices(device, precision)
+            writer.use_spec(FeatureSpec((job.stream,)))
+            kept.enter_context(session.ray_session())
+            options = device, workers, precision, gpus_per_worker, deadline_seconds
+            if left := {k: each for k, each in job.videos.items() if str(each[0]) not in failed}:
+                failures = extraction.Extraction(*options).add(
+                    writer, left, job.stream, job.framing
+                )
+                failed |= {failure.path: failure for failure in failures}
+    num_due = len({key for job in due for key in job.videos})
+    failures = tuple(sorted(failed.values()))
+    return TableUpdate(num_due - len(failed), len(videos) - num_due, failures, max_failed)
 
-        require_choice("device", device, get_args(DeviceChoice))
-        # Loading it here finds a bad backbone before Ray starts, and downloads a good one once.
-        log.info(f"Loading {name}")
-        pinned = _pinned_revision(writer.spec, name)
-        trial = Backbone(name, Hardware.choose("cpu", precision), pinned, image_size)
-        stream, framing = trial.stream_spec(float(fps)), trial.framing
-        del trial
-        writer.use_spec(FeatureSpec((stream,)))
-        if not due:
-            return TableUpdate(0, skipped, (), max_failed)
 
-        from dvcray.distributed.extraction import Extraction
+def _frames_job(
+    writer: TableWriter, videos: _Videos, asked: StreamSpec, with_speech: bool, precision: str
+) -> _Job | None:
+    if asked.backbone == NO_BACKBONE:
+        return None
+    table = writer.spec
+    own = next((each for each in table.streams if not each.is_speech), None) if table else None
+    if with_speech and own and asked == _DEFAULT_FRAMES:
+        if not own.backbone:
+            return None
+        asked = replace(own, fps=own.fps or 1.0)
+        videos = {key: each for key, each in videos.items() if not writer.has_imported(key)}
+    elif own and table and asked.name == DEFAULT_STREAM and not table.get(DEFAULT_STREAM):
+        raise InputError(
+            f"these features are of another kind than the table's, {table}; --stream NAME adds "
+            "them beside those"
+        )
+    due = _due(writer, videos, asked)
+    known, name = table.get(asked.name) if table else None, str(asked.backbone)
+    # A table goes on with the weights that it began with, even if the hub has newer ones.
+    pinned = known.revision if known and known.backbone == name else None
+    if not due and (not videos or _is_plainly_the_same(known, asked, pinned)):
+        return None
 
-        extraction = Extraction(device, workers, precision, gpus_per_worker, deadline_seconds)
-        failed = extraction.add(writer, {key: videos[key] for key in due}, stream, framing)
-    return TableUpdate(len(due) - len(failed), skipped, failed, max_failed)
+    from dvcray.runtime.hardware import Hardware
+    from dvcray.video.backbone import Backbone
+
+    # Loading it here finds a bad backbone before Ray starts, and downloads a good one once.
+    log.info(f"Loading {name}")
+    trial = Backbone(name, Hardware.choose("cpu", precision), pinned, asked.image_size)
+    stream = replace(trial.stream_spec(asked.fps or 1.0), name=asked.name)
+    if table and known:
+        try:
+            FeatureSpec((stream,)).require_within(table, str(writer.location))
+        except InputError as error:
+            raise InputError(f"{error}; --stream NAME adds that beside them") from None
+    return _Job(stream, trial.framing, due)
+
+
+def _speech_job(
+    writer: TableWriter, videos: _Videos, transcriber: str, text_encoder: PathLike | None
+) -> _Job | None:
+    stamps = {key: writer.stamps(key).get(SPEECH_STREAM, "") for key in videos}
+    heard = {key: videos[key] for key in videos if file_stamp_in(stamps[key]) != IMPORTED}
+    if num_imported := len(videos) - len(heard):
+        log.info(f"{num_imported:,} videos keep the transcripts that were imported for them")
+    due = _due(writer, heard, StreamSpec(SPEECH_STREAM, 1, transcriber=transcriber))
+    if not due and text_encoder is None:
+        return None
+
+    from dvcray.speech.listener import speech_stream
+
+    log.info(f"Loading {transcriber}")
+    stream = speech_stream(transcriber, *text_encoder_for(writer.spec, text_encoder))
+    if writer.spec and writer.spec.speech:
+        FeatureSpec((stream,)).require_within(writer.spec, str(writer.location))
+    return _Job(stream, None, due)
+
+
+def _due(writer: TableWriter, videos: _Videos, stream: StreamSpec) -> _Videos:
+    due = {
+        key: (file, stamp)
+        for key, (file, stamp) in videos.items()
+        if writer.stamps(key).get(stream.name) != stream_stamp(stamp, stream.transcriber)
+    }
+    for key, (file, _) in due.items():
+        writer.require_no_namesake(key, str(file), [stream.name])
+    return due
+
+
+def _warn_of_stale_streams(writer: TableWriter, videos: _Videos, jobs: Sequence[_Job]) -> None:
+    """Names the streams of a changed video that were made from its old file, and stay so."""
+    names, stale = {job.stream.name for job in jobs}, defaultdict(list)
+    for key, (_, stamp) in videos.items():
+        files = {name: file_stamp_in(each) for name, each in writer.stamps(key).items()}
+        old = {files[name] for name in names & files.keys()} - {stamp, IMPORTED}
+        for name in (name for name in files.keys() - names if files[name] in old):
+            stale[name].append(key)
+    for name, ids in stale.items():
+        log.warning(
+            f"{len(ids):,} videos, such as {ids[0]!r}, have changed since their stream {name!r} "
+            "was made; extract that again too"
+        )
 
 
 def _require_sound_options(
@@ -91,19 +210,10 @@ def _require_sound_options(
         raise InputError(f"GPUs per worker must be above 0 and at most 1, not {gpus_per_worker:g}")
 
 
-def _pinned_revision(spec: FeatureSpec | None, backbone: str) -> str | None:
-    """A table goes on with the weights that it began with, even if the hub has newer ones."""
-    return spec.streams[0].revision if spec and spec.streams[0].backbone == backbone else None
-
-
-def _is_plainly_the_same(
-    spec: FeatureSpec | None, backbone: str, fps: float, image_size: int | None
-) -> bool:
+def _is_plainly_the_same(known: StreamSpec | None, asked: StreamSpec, pinned: str | None) -> bool:
     """Whether the table has the features asked for, as far as shows without loading a model."""
-    if spec is None:
-        return False
-    [stream, *_] = spec.streams
-    is_folder = Path(backbone).is_dir()
-    revision = folder_revision(Path(backbone)) if is_folder else _pinned_revision(spec, backbone)
-    asked = replace(stream, backbone=backbone, revision=revision, fps=fps, image_size=image_size)
-    return not asked.differences(stream)
+    folder = Path(str(asked.backbone))
+    revision = folder_revision(folder) if folder.is_dir() else pinned
+    return known is not None and not replace(
+        asked, width=known.width, revision=revision
+    ).differences(known)

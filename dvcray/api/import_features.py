@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from dvcray.annotations.files import read_annotations
+from dvcray.annotations.durations import annotated_durations
 from dvcray.errors import InputError
 from dvcray.events import match_ids
 from dvcray.features.arrays import SUFFIXES, ArrayReader, StoredArray
@@ -57,7 +57,7 @@ def import_features(
                 f"{arrays[0].file}: arrays do not say how long their videos are; give --fps (rows "
                 "a second), or --annotations with the durations"
             )
-        durations = _annotated_durations(annotations, list(videos))
+        durations = annotated_durations(as_locations(annotations), list(videos), "features")
         spec = spec_of(layout, videos.values(), backbone and absolute_name(backbone), reader)
         log.info(f"Importing {len(videos):,} videos: {spec}")
 
@@ -67,11 +67,17 @@ def import_features(
             TableWriter(Location.of(out)) as writer,
             Progress("Importing", len(videos)) as progress,
         ):
-            for video_id, stored in videos.items():
-                duration = durations.get(video_id)
+            is_new_stream = writer.spec and not set(spec.names) & set(writer.spec.names)
+            known = (
+                match_ids(videos, writer.ids)
+                if writer.spec and (is_new_stream or writer.spec.has_masks)
+                else {}
+            )
+            for own_id, stored in videos.items():
+                video_id, duration = known.get(own_id, own_id), durations.get(own_id)
                 stamp = " ".join([*stored.stamps, str(duration)])
                 try:
-                    if writer.is_current(video_id, stamp):
+                    if all(writer.stamps(video_id).get(name) == stamp for name in spec.names):
                         writer.use_spec(spec)
                         skipped += 1
                         continue
@@ -82,7 +88,7 @@ def import_features(
                 finally:
                     progress.advance()
                 writer.use_spec(spec)
-                writer.require_no_namesake(video_id, video.source)
+                writer.require_no_namesake(video_id, video.source, spec.names)
                 is_news = writer.add(video, stamp)
                 written, skipped = written + is_news, skipped + (not is_news)
                 if _is_off_rate(video, spec.streams[0]):
@@ -116,24 +122,6 @@ def _tell_durations(layout: Sequence[StreamLayout], videos: Collection[VideoArra
         for stream in layout
         for video in videos
     )
-
-
-def _annotated_durations(annotations: Sources, ids: Sequence[str]) -> dict[str, float]:
-    files = as_locations(annotations)
-    videos = [video for file in files for video in read_annotations(file).values()]
-    known = {video.id for video in videos}
-    timed = {video.id: video.duration_seconds for video in videos if video.duration_seconds}
-    durations = {ours: timed[theirs] for ours, theirs in match_ids(ids, timed).items()}
-    if files and not durations and not match_ids(ids, known):
-        raise InputError(
-            f"{files[0]}: no id matches the features: the annotations have ids like "
-            f"{min(known)!r}, and the features like {ids[0]!r}"
-        )
-    if files and len(durations) < len(ids):
-        log.warning(
-            f"{len(ids) - len(durations):,} of {len(ids):,} videos have no annotated duration"
-        )
-    return durations
 
 
 def _with_side_files(stamps: dict[Location, str], sources: Sources) -> dict[Location, str]:

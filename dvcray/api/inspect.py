@@ -54,6 +54,10 @@ def _describe_table(table: FeatureTable) -> dict[str, Any]:
         "duration_seconds": _spread(durations.values()),
         "feature_bytes": table.num_bytes(list(durations)),
         "features": str(table.spec),
+        "videos_without": {
+            name: len(ids) for name in table.spec.names if (ids := table.ids_without(name))
+        }
+        or None,
         "fingerprint": table.fingerprint(),
         "damaged_parts": sorted(damages),
         "damaged_videos": lost_ids_of(damages),

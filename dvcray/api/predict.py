@@ -74,12 +74,12 @@ def predict(
 
     with open_captioner(model, overrides, known) as trained:
         place = Location.of(named or partial / f"features-{_digest(trained.card.features)}")
-        if known:
-            trained.card.features.require_match(known, str(place))
+        if known and videos is None:
+            trained.card.features.require_within(known, str(place))
         if trained.card.spec.needs_segments and segments is None:
             raise InputError(f"{model}: this model only describes given segments; pass --segments")
         if videos is None and not trained.card.spec.reads_frames:
-            opened = FeatureTable.open(place)
+            opened = FeatureTable.open(place).as_in(trained.card.features)
             chosen = _choose_videos(opened, opened.durations, videos_in, segments)
             job = PredictJob(trained, opened, *chosen, None, device, workers, precision, batch_size)
             with session.ray_session():
@@ -99,7 +99,7 @@ def predict(
                 files = {key: each for key, (each, _) in videos.items() if str(each) not in paths}
                 if not files:
                     raise _all_failed(failed)
-            opened = FeatureTable.open(place)
+            opened = FeatureTable.open(place).as_in(trained.card.features)
             chosen = _choose_videos(opened, files or opened.durations, videos_in, segments)
             job = PredictJob(
                 trained, opened, *chosen, files, device, workers, precision, batch_size

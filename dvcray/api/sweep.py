@@ -13,6 +13,8 @@ from typing import Any
 
 import yaml
 
+from dvcray.api.train import train_segmenter
+from dvcray.api.train_segmenter import with_trained_segmenter
 from dvcray.config.files import Overrides, apply_overrides, read_config
 from dvcray.errors import DvcrayError, InputError
 from dvcray.metrics import scorer
@@ -70,7 +72,10 @@ def sweep(config: PathLike, overrides: Overrides = (), *, fresh: bool = False) -
 
     The arguments mean what they mean to `train`. Only the winner is registered.
     """
-    space = Space.of(read_config(config, overrides), os.fspath(config))
+    values, source = read_config(config, overrides), os.fspath(config)
+    if "sweep" in values:
+        values = with_trained_segmenter(values, source, train_segmenter)
+    space = Space.of(values, source)
     if not all(chain.model.spec.needs_training for chain in space.probes):
         raise InputError(f"{config}: its model needs no training; `train` scores one setting of it")
     space = _with_table(space)
@@ -136,7 +141,7 @@ def _with_table(space: Space) -> Space:
     runs = {chain.model.data: chain.model for chain in space.probes}
     if not any(data.videos for data in runs):
         return space
-    if len({(data.videos, data.backbone, data.features) for data in runs}) > 1:
+    if len({(data.videos, data.backbone, data.speech, data.features) for data in runs}) > 1:
         raise InputError(
             f"{space.source}: its trials differ in data.videos, data.backbone or data.features; "
             "extract a table for each, and sweep over data.features alone"

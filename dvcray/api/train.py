@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from dvcray.api.train_segmenter import with_trained_segmenter
 from dvcray.config.files import Overrides, read_config
 from dvcray.config.validation import validate
 from dvcray.errors import InputError
@@ -67,9 +68,21 @@ def train(
         raise InputError(
             "tuner: `train` takes a trained tuner's folder or URI; only `sweep` trains one first"
         )
-    settings = validate(RunConfig, values, os.fspath(config))
     if out is not None:
         _require_replaceable(Location.of(out))
+    source = os.fspath(config)
+    values = with_trained_segmenter(values, source, lambda own: train_segmenter(own, fresh))
+    return _run(validate(RunConfig, values, source), out, fresh)
+
+
+def train_segmenter(settings: RunConfig, fresh: bool = False) -> str:
+    """Gives its URI. Its own sentences will not be used, so nothing is said of them."""
+    return _run(settings, None, fresh, checks_captions=False).model_uri
+
+
+def _run(
+    settings: RunConfig, out: PathLike | None, fresh: bool, checks_captions: bool = True
+) -> TrainResult:
     if settings.data.videos:
         from dvcray.api.train_videos import with_table
 
@@ -100,7 +113,7 @@ def train(
     scores = state.best()[1].scores
     test_scores = state.test.scores if state.test else None
     blind_scores = distinct = None
-    if settings.spec.writes_captions:
+    if settings.spec.writes_captions and checks_captions:
         blind_scores = check_against_blind(inputs, scores)
         distinct = check_for_collapse(folder.checkpoints.validation_file(state.best()[0]), splits)
     record_blind_scores(run, blind_scores)

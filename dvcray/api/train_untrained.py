@@ -24,9 +24,16 @@ from dvcray.tracking.registry import register_model, registered_version
 from dvcray.tracking.run import TrackedRun
 from dvcray.training.config import RunConfig
 from dvcray.training.export import add_backbone
-from dvcray.training.preflight import require_lasting_storage, warn_of_leaks
+from dvcray.training.preflight import require_lasting_storage, require_one_backbone, warn_of_leaks
 from dvcray.training.runs import RunFolder
-from dvcray.training.splits import Videos, fingerprint_of, ids_in, video_files, with_features
+from dvcray.training.splits import (
+    Videos,
+    fingerprint_of,
+    ids_in,
+    open_table,
+    video_files,
+    with_features,
+)
 from dvcray.training.untrained import UntrainedModel
 
 log = logging.getLogger(__name__)
@@ -46,13 +53,15 @@ def register_untrained(
     if (data.val or data.test) and not data.features:
         raise InputError("scoring needs the videos: give data.videos=FOLDER")
     require_lasting_storage(config)
-    table = FeatureTable.open(data.features) if data.features else None
+    table = open_table(data) if data.features else None
     untrained = UntrainedModel.of(config, table.spec if table else None, model_folder)
     model, references = untrained.model, {}
+    if config.bundle_backbone:
+        require_one_backbone(model.card.features, config.name)
     inner = model.segmenter.digest if model.segmenter else None
     identity = repr((model.digest, inner, model.card.features))
     if table:
-        model.card.features.require_match(table.spec, str(table.location))
+        table = table.as_in(model.card.features)
         for subset in (name for name in _SECTIONS if getattr(data, name)):
             references[subset] = [with_features(f, table, subset) for f in getattr(data, subset)]
         identity += fingerprint_of(table, *references.values())

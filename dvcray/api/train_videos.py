@@ -15,7 +15,8 @@ from dvcray.storage.location import Location
 from dvcray.tracking.model_source import model_folder
 from dvcray.training.config import RunConfig
 from dvcray.training.preflight import require_lasting_storage
-from dvcray.training.untrained import backbone_features, require_backbone
+from dvcray.training.splits import open_table
+from dvcray.training.untrained import features_for, require_backbone, with_speech
 from dvcray.video.discovery import find_stamped_videos
 
 log = logging.getLogger(__name__)
@@ -47,8 +48,8 @@ def with_table(config: RunConfig) -> RunConfig:
 
 def _features_of(config: RunConfig) -> FeatureSpec:
     if config.data.features and FeatureTable.exists(config.data.features):
-        return FeatureTable.open(config.data.features).spec
+        return with_speech(config, open_table(config.data).spec.streams)
     if model := next(iter(config.other_models), None):
         with model_folder(model) as folder:
-            return ModelCard.read(folder).features
-    return backbone_features(config.data.backbone)
+            return with_speech(config, ModelCard.read(folder).features.streams)
+    return features_for(config)

@@ -14,11 +14,15 @@ from dvcray.cli.printing import (
     print_json,
 )
 from dvcray.features.result import TableUpdate
-from dvcray.features.spec import DEFAULT_BACKBONE
+from dvcray.features.spec import DEFAULT_BACKBONE, DEFAULT_STREAM, DEFAULT_TRANSCRIBER
 
 log = logging.getLogger(__name__)
 
 OutOption = Annotated[str, typer.Option(metavar="TABLE", help="The table to make or update.")]
+TextEncoderOption = Annotated[
+    str | None,
+    typer.Option(help="What embeds the speech.", show_default="the table's own, or MiniLM"),
+]
 MaxFailedOption = Annotated[
     int, typer.Option(min=0, help="Exit with status 3 if more videos than this fail.")
 ]
@@ -28,8 +32,18 @@ def extract(
     videos: Annotated[list[str], typer.Argument(metavar="VIDEO_OR_FOLDER")],
     out: OutOption,
     backbone: Annotated[
-        str, typer.Option(help="A transformers image model, by name or folder.")
+        str, typer.Option(help="A transformers image or video model, by name or folder; or none.")
     ] = DEFAULT_BACKBONE,
+    stream: Annotated[
+        str, typer.Option(help="Another name adds these features beside the table's.")
+    ] = DEFAULT_STREAM,
+    speech: Annotated[
+        str | None,
+        typer.Option(
+            metavar="WHISPER", help=f"Transcribe too, such as with {DEFAULT_TRANSCRIBER}."
+        ),
+    ] = None,
+    text_encoder: TextEncoderOption = None,
     fps: Annotated[float, typer.Option(help="Frames sampled a second.")] = 1.0,
     image_size: Annotated[
         int | None,
@@ -60,6 +74,9 @@ def extract(
         workers=workers,
         precision=precision,
         gpus_per_worker=gpus_per_worker,
+        stream=stream,
+        speech=speech,
+        text_encoder=text_encoder,
     )
     _report(update, out, as_json)
 
@@ -85,6 +102,27 @@ def import_features(
         fps=fps,
         backbone=backbone,
         annotations=annotations or (),
+        max_failed=max_failed,
+    )
+    _report(update, out, as_json)
+
+
+def import_transcripts(
+    sources: Annotated[list[str], typer.Argument(metavar="FILE_OR_FOLDER")],
+    out: OutOption,
+    annotations: Annotated[
+        list[str] | None, typer.Option(metavar="FILE...", help="These give the durations.")
+    ] = None,
+    text_encoder: TextEncoderOption = None,
+    max_failed: MaxFailedOption = 0,
+    as_json: JsonOption = False,
+) -> None:
+    """Add SRT, VTT or Whisper's JSON to a feature table, as speech."""
+    update = dvcray.import_transcripts(
+        sources,
+        out,
+        annotations=annotations or (),
+        text_encoder=text_encoder,
         max_failed=max_failed,
     )
     _report(update, out, as_json)

@@ -38,6 +38,7 @@ def _root() -> None:
 app.command()(training.demo)
 app.command()(features.extract)
 app.command(cls=_SeveralFilesCommand)(features.import_features)
+app.command(cls=_SeveralFilesCommand)(features.import_transcripts)
 app.command()(inspection.inspect)
 app.command()(training.train)
 app.command()(training.sweep)

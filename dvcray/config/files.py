@@ -74,8 +74,9 @@ def _read_with_parents(
         for parent in parents_of(values, str(file))
     ]
     values.pop("extends", None)
-    if isinstance(tuner := values.get("tuner"), dict) and "extends" in tuner:
-        tuner["extends"] = [str(_find(parent, file)) for parent in parents_of(tuner, str(file))]
+    for inner in (values.get("tuner"), values.get("segmenter")):
+        if isinstance(inner, dict) and "extends" in inner:
+            inner["extends"] = [str(_find(each, file)) for each in parents_of(inner, str(file))]
     return reduce(merge, [*parents, values])
 
 

@@ -1,13 +1,17 @@
 """The decoding tasks of `extract`. Their workers import this, so it stays free of torch."""
 
+import math
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
 import pyarrow as pa
 
-from dvcray.features.result import UnusableFile
+from dvcray.distributed.packing import packed
+from dvcray.features.result import Failure, UnusableFile
 from dvcray.storage.location import Location
+from dvcray.video.audio import SoundWindow
 from dvcray.video.decoder import Decoder
 from dvcray.video.sampling import Framing
 
@@ -21,7 +25,7 @@ def decode_videos(
     videos: pa.Table, fps: float, framing: Framing, deadline_seconds: float
 ) -> Iterator[pa.Table]:
     """A row for each frame of the videos (`id`, `uri`), and one with a `reason` for a failure."""
-    picture = pa.binary(framing.height * framing.width * 3)
+    picture = pa.binary(math.prod(framing.shape))
     schema = pa.schema(
         {
             "id": pa.string(),
@@ -35,7 +39,11 @@ def decode_videos(
         try:
             file = Location(video["uri"])
             for frames in _decoder().frames(
-                file, fps, framing, _FRAMES_PER_YIELD, deadline_seconds
+                file,
+                fps,
+                framing,
+                max(1, _FRAMES_PER_YIELD // framing.num_frames),
+                deadline_seconds,
             ):
                 count = len(frames.pixels)
                 columns = [
@@ -49,3 +57,25 @@ def decode_videos(
         except UnusableFile as error:
             failure = {"id": video["id"], "reason": error.failure.reason}
             yield pa.Table.from_pylist([failure], schema)
+
+
+@dataclass(frozen=True)
+class SoundEnd:
+    """Follows a video's windows, and says how many there were."""
+
+    num_windows: int
+    duration_seconds: float
+
+
+def decode_sound(videos: pa.Table, deadline_seconds: float) -> Iterator[pa.Table]:
+    """A packed (id, window) for each window of sound, and then (id, its end or its failure)."""
+    for video in videos.to_pylist():
+        item: SoundWindow | SoundEnd | Failure
+        try:
+            for count, each in enumerate(
+                _decoder().sound(Location(video["uri"]), deadline_seconds)
+            ):
+                item = each if isinstance(each, SoundWindow) else SoundEnd(count, each)
+                yield packed([(video["id"], item)])
+        except UnusableFile as error:
+            yield packed([(video["id"], error.failure)])

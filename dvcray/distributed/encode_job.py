@@ -8,8 +8,9 @@ import pyarrow as pa
 import ray
 
 from dvcray.distributed.nodes import require_shared
+from dvcray.distributed.packing import packed, unpacked
 from dvcray.distributed.planning import WorkerPlan
-from dvcray.distributed.pools import bounded_pixels, in_a_pool, in_decoding_tasks, packed, unpacked
+from dvcray.distributed.pools import bounded_pixels, in_a_pool, in_decoding_tasks
 from dvcray.distributed.reading import read_table
 from dvcray.distributed.session import user_errors_unwrapped
 from dvcray.features.spec import FeatureSpec

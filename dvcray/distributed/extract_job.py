@@ -5,6 +5,7 @@ backbones, and no process holds more than a few blocks of pixels.
 """
 
 import logging
+import math
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from functools import cached_property, partial
 from pathlib import Path
@@ -24,7 +25,7 @@ from dvcray.features.result import Failure, UnusableFile
 from dvcray.features.spec import StreamSpec
 from dvcray.runtime.hardware import Hardware, claim_cores
 from dvcray.storage.location import Location
-from dvcray.video.backbone import FRAMES_PER_BATCH, Backbone
+from dvcray.video.backbone import Backbone, samples_per_batch
 from dvcray.video.sampling import Framing, sample_times, sampled_video
 
 log = logging.getLogger(__name__)
@@ -47,6 +48,11 @@ def plan_backbones(device: str, num_workers: int | None, gpus_per_worker: float)
     return plan
 
 
+def dataset_of(files: Mapping[str, Location]) -> ray.data.Dataset:
+    rows = [{"id": video_id, "uri": file.uri} for video_id, file in files.items()]
+    return ray.data.from_items(rows, override_num_blocks=min(len(files), _MAX_DECODING_TASKS))
+
+
 def extracted_videos(
     files: Mapping[str, Location],
     stream: StreamSpec,
@@ -58,18 +64,19 @@ def extracted_videos(
 ) -> Generator[VideoFeatures | Failure]:
     """Yields each file's features or its failure, as it finishes."""
     assert stream.fps
-    block_bytes = _FRAMES_PER_BLOCK[plan.device] * framing.height * framing.width * 3
+    block_bytes = max(1, _FRAMES_PER_BLOCK[plan.device] // framing.num_frames) * math.prod(
+        framing.shape
+    )
     with bounded_pixels(plan, block_bytes):
-        videos = ray.data.from_items(
-            [{"id": video_id, "uri": file.uri} for video_id, file in files.items()],
-            override_num_blocks=min(len(files), _MAX_DECODING_TASKS),
-        )
+        videos = dataset_of(files)
         decode = partial(
             decode_videos, fps=stream.fps, framing=framing, deadline_seconds=deadline_seconds
         )
         frames, weights = in_decoding_tasks(videos, decode, plan), str(bundled or stream.backbone)
         arguments = weights, stream, plan, precision
-        vectors = in_a_pool(frames, _Embedder, arguments, plan, FRAMES_PER_BATCH[plan.device])
+        vectors = in_a_pool(
+            frames, _Embedder, arguments, plan, samples_per_batch(framing, plan.device)
+        )
     blocks = vectors.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0)
     yield from assemble_videos(_announcing_hardware(blocks, plan), files, stream)
 
@@ -96,7 +103,7 @@ class _Embedder:
         pictures = [picture.as_buffer() for picture in rows["pixels"].drop_null()]
         if pictures:
             pixels = np.stack([np.frombuffer(picture, np.uint8) for picture in pictures])
-            shaped = pixels.reshape(-1, framing.height, framing.width, 3)
+            shaped = pixels.reshape(-1, *framing.shape)
             features[rows["pixels"].is_valid().to_numpy()] = self._backbone.embed(shaped)
         return (
             rows.drop_columns("pixels")

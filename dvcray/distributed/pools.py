@@ -1,12 +1,10 @@
 """The steps that Ray Data pipelines share: light tasks that feed a pool of models."""
 
 import math
-import pickle
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import pyarrow as pa
 import ray.data
 
 from dvcray.distributed.planning import WorkerPlan
@@ -64,15 +62,6 @@ def bounded_pixels(plan: WorkerPlan, block_bytes: int) -> Iterator[None]:
     )
     with ray.data.DataContext.current(context):
         yield
-
-
-def packed(items: Iterable[object]) -> pa.Table:
-    """Makes a row of each object. These pickles are a job's own, and never a user's."""
-    return pa.table({"item": pa.array(map(pickle.dumps, items), pa.large_binary())})
-
-
-def unpacked(rows: pa.Table) -> list[Any]:
-    return [pickle.loads(item.as_buffer()) for item in rows["item"]] if len(rows) else []
 
 
 def _num_decoders(plan: WorkerPlan) -> int:

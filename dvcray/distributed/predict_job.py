@@ -17,8 +17,9 @@ import ray.data
 
 from dvcray.distributed.capacity import cluster_capacity
 from dvcray.distributed.nodes import require_shared
+from dvcray.distributed.packing import packed, unpacked
 from dvcray.distributed.planning import WorkerPlan, explain_a_blind_plan, plan_workers
-from dvcray.distributed.pools import bounded_pixels, in_a_pool, in_decoding_tasks, packed, unpacked
+from dvcray.distributed.pools import bounded_pixels, in_a_pool, in_decoding_tasks
 from dvcray.distributed.reading import read_table
 from dvcray.distributed.session import user_errors_unwrapped
 from dvcray.distributed.waiting import wait_for_a_pool

@@ -3,7 +3,7 @@
 import json
 import re
 from dataclasses import asdict, dataclass, field
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from dvcray.config.validation import validate
 from dvcray.errors import InputError
@@ -13,7 +13,7 @@ from dvcray.storage.location import Location
 
 # Parquet readers pass over names that begin with an underscore.
 MANIFEST_NAME = "_manifest.json"
-_FORMAT = StoredFormat("dvcray feature table", 1)
+_FORMAT = StoredFormat("dvcray feature table", 2)
 
 
 class Entry(NamedTuple):
@@ -24,8 +24,8 @@ class Entry(NamedTuple):
     duration_seconds: float
     num_bytes: int
     digest: str
-    stamp: str
-    """The state of the source when it was read, by which a later job sees that it changed."""
+    stamps: dict[str, str]
+    """For each stream that was made, the state of its source, by which a job sees a change."""
 
 
 class Seal(NamedTuple):
@@ -50,6 +50,9 @@ class Manifest:
         file = table / MANIFEST_NAME
         document = _FORMAT.read(file)
         fields = {key: document.get(key) for key in ("spec", "parts", "videos")}
+        if isinstance(videos := fields["videos"], dict):
+            names = validate(FeatureSpec, fields["spec"], f"{file}: spec").names
+            fields["videos"] = {key: _with_stamps(entry, names) for key, entry in videos.items()}
         manifest = validate(cls, fields | {"seals": document.get("seals", {})}, str(file))
         named = {entry.part for entry in manifest.videos.values()}.union(manifest.parts)
         for part in named:
@@ -68,6 +71,12 @@ class Manifest:
         for video_id, entry in self.videos.items():
             live[entry.part][video_id] = entry
         return live
+
+
+def _with_stamps(entry: Any, streams: list[str]) -> Any:
+    """Version 1 has one stamp for all of a video's streams."""
+    is_old = isinstance(entry, list) and entry and isinstance(entry[-1], str)
+    return [*entry[:-1], dict.fromkeys(streams, entry[-1])] if is_old else entry
 
 
 def is_part_name(name: str) -> bool:

@@ -1,28 +1,16 @@
 """One video's features: a row of the table, in memory."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import numpy.typing as npt
 
+from dvcray.features.spec import FeatureSpec
+from dvcray.features.stream import Floats, Stream
 
-@dataclass(frozen=True)
-class Stream:
-    features: npt.NDArray[np.float16]
-    """(rows, width), at the stream's native rate."""
-    times_seconds: npt.NDArray[np.float32]
-    """(rows,)"""
-
-    def unit_rows(
-        self, rows: slice | npt.NDArray[np.int64] = slice(None)
-    ) -> npt.NDArray[np.float32]:
-        """Gives these rows at length 1, so that their products are cosines."""
-        features = self.features[rows].astype(np.float32)
-        unit: npt.NDArray[np.float32] = features / np.linalg.norm(
-            features, axis=1, keepdims=True
-        ).clip(1e-12)
-        return unit
+__all__ = ["Stream", "VideoFeatures", "nearest_rows"]
 
 
 @dataclass(frozen=True)
@@ -31,22 +19,66 @@ class VideoFeatures:
     duration_seconds: float
     source: str
     streams: Mapping[str, Stream]
-    """The streams by name, in the order of the table's spec."""
+    """The streams by name, in the order of the table's spec. One that it lacks has no rows."""
+    has_masks: bool = False
+    """Whether a model's input ends with `FeatureSpec.num_signals` more columns."""
 
     @property
     def is_imported(self) -> bool:
         return self.source.lower().endswith((".npy", ".npz", ".h5", ".hdf5"))
 
     @property
+    def has_pixels(self) -> bool:
+        """Whether its source is a video file, and neither arrays nor a transcript."""
+        is_text = self.source.lower().endswith((".srt", ".vtt", ".json"))
+        return bool(self.source) and not (self.is_imported or is_text)
+
+    @property
+    def is_blank(self) -> bool:
+        """Whether no stream has a row, as for a silent video and a model of speech alone."""
+        return not any(map(len, self.streams.values()))
+
+    @property
     def first_stream(self) -> Stream:
         return next(iter(self.streams.values()))
 
+    @property
+    def speech(self) -> Stream | None:
+        return next((each for each in self.streams.values() if each.texts is not None), None)
+
+    def as_in(self, spec: FeatureSpec) -> Self:
+        """Keeps to the streams that a model of this spec reads."""
+        streams = {name: self.streams[name] for name in spec.names}
+        return replace(self, streams=streams, has_masks=spec.has_masks)
+
+    def without(self, stream: str) -> Self:
+        return replace(self, streams={**self.streams, stream: self.streams[stream].part(slice(0))})
+
     def resampled(self, num_frames: int) -> npt.NDArray[np.float16]:
-        """(num_frames, total width): each stream resampled alone, then all side by side."""
-        parts = [
-            stream.features[nearest_rows(len(stream.features), num_frames)]
-            for stream in self.streams.values()
-        ]
+        """(num_frames, the spec's width) at even steps through the video."""
+        edges = np.linspace(0, self.duration_seconds, num_frames + 1)
+        return self.aligned(edges, lambda each: each.features[nearest_rows(len(each), num_frames)])
+
+    def aligned(
+        self, edges_seconds: Floats, of_even: Callable[[Stream], npt.NDArray[np.float16]]
+    ) -> npt.NDArray[np.float16]:
+        """(cells, the spec's width): the streams side by side, then any masks and speech signals.
+
+        `of_even` resamples a stream whose rows span the video evenly. Any other is averaged by its
+        times, and is zero where it has nothing.
+        """
+        parts, masks = [], []
+        for stream in self.streams.values():
+            if stream.is_even(self.duration_seconds):
+                features, mask = of_even(stream), np.ones(len(edges_seconds) - 1, bool)
+            else:
+                features, mask = stream.means_between(edges_seconds)
+            parts.append(features)
+            masks.append(mask)
+        if self.has_masks:
+            parts.append(np.stack(masks, axis=1).astype(np.float16))
+            if (speech := self.speech) is not None:
+                parts.append(speech.rhythm_between(edges_seconds))
         return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
 
 

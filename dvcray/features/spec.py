@@ -1,6 +1,7 @@
 """What made a table's features. It travels with the table, and with each model trained on it."""
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from dvcray.config.settings import Settings
@@ -8,7 +9,11 @@ from dvcray.errors import InputError
 
 DEFAULT_BACKBONE = "google/siglip2-base-patch16-224"
 DEFAULT_STREAM = "features"
+SPEECH_STREAM = "speech"
+DEFAULT_TRANSCRIBER = "openai/whisper-base"
+DEFAULT_TEXT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 MAX_FPS = 120
+_SPEECH_SIGNALS = 2
 
 
 @dataclass(frozen=True)
@@ -27,6 +32,12 @@ class StreamSpec(Settings):
     preprocessing: str | None = None
     image_size: int | None = field(default=None, metadata={"gt": 0})
     """The side of the backbone's input, in pixels. None is the backbone's own size."""
+    is_speech: bool = False
+    """Whether rows are timed sentences. The backbone then is their text encoder."""
+    transcriber: str | None = None
+    """The Whisper model that heard them, which is also the one to hear raw video."""
+    is_optional: bool = False
+    """Whether it is speech, or joined its table later, so that videos may lack it."""
 
     def __str__(self) -> str:
         details = [f"{self.width} wide"]
@@ -34,6 +45,8 @@ class StreamSpec(Settings):
             details.append(f"{self.fps:.4g} a second")
         if self.backbone:
             details.append(f"from {self.backbone}")
+        if self.transcriber:
+            details.append(f"heard by {self.transcriber}")
         if self.image_size:
             details.append(f"at {self.image_size} pixels")
         return f"{self.name} ({', '.join(details)})"
@@ -47,6 +60,7 @@ class StreamSpec(Settings):
             "fps": same_rate,
             "backbone": same_weights or self.backbone == other.backbone,
             "image_size": self.image_size == other.image_size,
+            "is_speech": self.is_speech == other.is_speech,
         }
         # These follow from the three above, so they are news only where those agree.
         if agrees["backbone"] and agrees["image_size"]:
@@ -73,6 +87,8 @@ class FeatureSpec(Settings):
     def __post_init__(self) -> None:
         if not self.streams or len(set(self.names)) < len(self.streams):
             raise ValueError("a feature spec needs one or more streams, with distinct names")
+        if any(stream.is_speech for stream in self.streams[:-1]):
+            raise ValueError("a feature spec has at most one stream of speech, which comes last")
 
     def __str__(self) -> str:
         return " + ".join(map(str, self.streams))
@@ -83,16 +99,49 @@ class FeatureSpec(Settings):
 
     @property
     def width(self) -> int:
-        """The width of all the streams, side by side."""
-        return sum(stream.width for stream in self.streams)
+        """The width of a model's input: all the streams side by side, and their signals."""
+        return sum(stream.width for stream in self.streams) + self.num_signals
+
+    @property
+    def has_masks(self) -> bool:
+        return any(stream.is_optional for stream in self.streams)
+
+    @property
+    def num_signals(self) -> int:
+        """Counts a mask for each stream, and then the rhythm of any speech."""
+        return self.has_masks * (len(self.streams) + _SPEECH_SIGNALS * bool(self.speech))
+
+    @property
+    def speech(self) -> StreamSpec | None:
+        return self.streams[-1] if self.streams[-1].is_speech else None
+
+    def get(self, name: str) -> StreamSpec | None:
+        return next((stream for stream in self.streams if stream.name == name), None)
+
+    def only(self, names: Collection[str]) -> "FeatureSpec":
+        return FeatureSpec(tuple(stream for stream in self.streams if stream.name in names))
+
+    def require_within(self, other: "FeatureSpec", source: str) -> None:
+        """As `require_match`, but `source` may hold more streams, and these may be optional."""
+        has_all = set(self.names) <= set(other.names)
+        self._refuse(self._differences(other.only(self.names) if has_all else other), source)
 
     def require_match(self, other: "FeatureSpec", source: str) -> None:
         """Refuse the features that `source` holds, of spec `other`, unless they are of this one."""
+        found = self._differences(other)
+        if not found and self.has_masks != other.has_masks:
+            found = ["only one of the two has streams that a video may lack"]
+        if set(self.names) < set(other.names):
+            found.append(f"data.streams=[{','.join(self.names)}] leaves out the rest")
+        self._refuse(found, source)
+
+    def _differences(self, other: "FeatureSpec") -> list[str]:
         if self.names != other.names:
-            found = [f"its streams are {', '.join(other.names)}, not {', '.join(self.names)}"]
-        else:
-            pairs = zip(self.streams, other.streams, strict=True)
-            found = [words for ours, theirs in pairs for words in ours.differences(theirs)]
+            return [f"its streams are {', '.join(other.names)}, not {', '.join(self.names)}"]
+        pairs = zip(self.streams, other.streams, strict=True)
+        return [words for ours, theirs in pairs for words in ours.differences(theirs)]
+
+    def _refuse(self, found: list[str], source: str) -> None:
         if found:
             raise InputError(
                 f"{source}: these features are of another kind: {'; '.join(found)}. "

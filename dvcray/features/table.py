@@ -1,6 +1,7 @@
 """Reads the feature table: a folder of Parquet files with a row for each video."""
 
 import hashlib
+import logging
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
@@ -19,14 +20,24 @@ from dvcray.storage.location import Location, PathLike
 
 __all__ = ["FeatureTable", "videos_in"]
 
+log = logging.getLogger(__name__)
+
 _BYTES_PER_READ = 32 * 2**20
 
 
 class FeatureTable:
     """A table as it was when opened. It holds an index and no features, and can be pickled."""
 
-    def __init__(self, location: Location, spec: FeatureSpec, entries: Mapping[str, Entry]) -> None:
+    def __init__(
+        self,
+        location: Location,
+        spec: FeatureSpec,
+        entries: Mapping[str, Entry],
+        stored: FeatureSpec | None = None,
+    ) -> None:
+        """`stored` is the files' spec, if `spec` has only some of their streams."""
         self.location, self.spec, self._entries = location, spec, entries
+        self._stored = stored or spec
 
     @classmethod
     def open(cls, where: PathLike) -> Self:
@@ -34,8 +45,8 @@ class FeatureTable:
         if not cls.exists(location):
             cause = f"it holds no {MANIFEST_NAME}" if location.is_folder() else "no such folder"
             raise InputError(
-                f"{location}: not a feature table ({cause}); make one with `dvcray extract` or "
-                "`dvcray import-features`"
+                f"{location}: not a feature table ({cause}); make one with `dvcray extract`, "
+                "`dvcray import-features` or `dvcray import-transcripts`"
             )
         manifest = Manifest.read(location)
         return cls(location, manifest.spec, manifest.videos)
@@ -51,7 +62,24 @@ class FeatureTable:
 
     def subset(self, ids: Iterable[str]) -> Self:
         """A handle on these videos alone, light enough to send to a task."""
-        return type(self)(self.location, self.spec, {key: self._entry(key) for key in ids})
+        entries = {key: self._entry(key) for key in ids}
+        return type(self)(self.location, self.spec, entries, self._stored)
+
+    def as_in(self, spec: FeatureSpec, source: str | None = None) -> Self:
+        """Keeps to the streams of a model's spec, and to the videos that have any of them."""
+        spec.require_within(self.spec, source or str(self.location))
+        names = set(spec.names)
+        entries = {key: each for key, each in self._entries.items() if names & each.stamps.keys()}
+        if left_out := self._entries.keys() - entries.keys():
+            log.warning(
+                f"{self.location}: {len(left_out):,} videos, such as {min(left_out)!r}, lack "
+                f"{' and '.join(spec.names)}, and are left out"
+            )
+        return type(self)(self.location, spec, entries, self._stored)
+
+    def ids_without(self, stream: str) -> list[str]:
+        """Lists the videos for which a stream was never made. A silent video has its speech."""
+        return [key for key in self.durations if stream not in self._entries[key].stamps]
 
     def fingerprint(self, ids: Iterable[str] | None = None) -> str:
         """Hashes the features and durations of these videos, or of all, and nothing else."""
@@ -97,10 +125,10 @@ class FeatureTable:
             with pq.ParquetFile(
                 file.path, filesystem=file.filesystem, page_checksum_verification=True
             ) as parquet:
-                return read_row_groups(parquet, row_groups, self.spec)
+                return read_row_groups(parquet, row_groups, self._stored)
 
         try:
-            table = file.retrying(read)
+            table = file.retrying(read).select(schema_of(self.spec).names)
         except FileNotFoundError:
             raise InputError(
                 f"{file}: this part of the table is gone. If a job has updated the table since it "

@@ -6,6 +6,7 @@ import logging
 import time
 import uuid
 import zlib
+from collections.abc import Collection, Mapping
 from dataclasses import asdict
 from types import TracebackType
 from typing import Self
@@ -14,10 +15,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from dvcray.errors import InputError
+from dvcray.events import VIDEO_SUFFIXES
 from dvcray.features.damage import check_parts, describe_damage, lost_ids_of
 from dvcray.features.manifest import MANIFEST_NAME, Entry, Manifest, Seal, is_part_name
+from dvcray.features.merging import joined_spec, joined_video, leads
 from dvcray.features.record import VideoFeatures
-from dvcray.features.rows import digest_of, row_of, schema_of
+from dvcray.features.rows import digest_of, row_of, schema_of, videos_in
 from dvcray.features.sources import stamp_of
 from dvcray.features.spec import FeatureSpec
 from dvcray.features.table import FeatureTable
@@ -38,12 +41,13 @@ class TableWriter:
     """Holds the table's lock for the length of a `with` block. Call `use_spec` before `add`."""
 
     def __init__(self, location: Location) -> None:
-        self._location = location
+        self.location = location
         self._lock = WriterLock(location, "table")
         self._opened_ns = time.time_ns()
         self._made_folder = False
         self._manifest: Manifest | None = None
-        self._damaged_parts: set[str] = set()
+        self._outdated_parts: set[str] = set()
+        """Those that are damaged, or that lack a stream's columns."""
         self._lost_ids: set[str] = set()
         """The videos whose rows are damaged, until they are added again."""
         self._pending: dict[str, tuple[pa.Table, Entry]] = {}
@@ -53,12 +57,12 @@ class TableWriter:
 
     def __enter__(self) -> Self:
         self._require_table_or_nothing()
-        self._made_folder = not self._location.is_folder()
+        self._made_folder = not self.location.is_folder()
         self._lock.acquire()
         try:
             self._delete_old_drafts()
-            if FeatureTable.exists(self._location):
-                self._manifest = Manifest.read(self._location)
+            if FeatureTable.exists(self.location):
+                self._manifest = Manifest.read(self.location)
                 self._check_parts()
         except BaseException:
             self._lock.release()
@@ -80,63 +84,73 @@ class TableWriter:
                 self._warn_of_lost_videos()
         finally:
             self._lock.release()
-            if self._made_folder and not self._location.children():
-                self._location.delete()
+            if self._made_folder and not self.location.children():
+                self.location.delete()
 
     @property
     def spec(self) -> FeatureSpec | None:
         """The table's spec, or None for a new table."""
         return self._manifest.spec if self._manifest else None
 
-    def use_spec(self, spec: FeatureSpec) -> None:
-        """Give a new table its spec, or check that an old one has it."""
-        if self._manifest:
-            spec.require_match(self._manifest.spec, str(self._location))
-        else:
-            self._manifest = Manifest(spec, {}, {})
+    @property
+    def ids(self) -> Collection[str]:
+        return self._manifest.videos.keys() if self._manifest else ()
 
-    def is_current(self, video_id: str, stamp: str) -> bool:
-        """Whether the table has the video, undamaged, as its source was at this stamp."""
-        entry = self._manifest.videos.get(video_id) if self._manifest else None
-        return entry is not None and entry.stamp == stamp and video_id not in self._lost_ids
+    def use_spec(self, spec: FeatureSpec) -> None:
+        """Gives a new table its spec. An old one must have these streams, or gains them."""
+        if (manifest := self._manifest) is None:
+            self._manifest = Manifest(spec, {}, {})
+        elif (joined := joined_spec(manifest.spec, spec, str(self.location))) != manifest.spec:
+            if joined.names != manifest.spec.names:
+                log.info(f"{self.location} gains {spec}, beside {manifest.spec}")
+                self._write_part()
+                self._outdated_parts |= manifest.parts.keys()
+            manifest.spec = joined
+
+    def stamps(self, video_id: str) -> Mapping[str, str]:
+        """Gives the state of each stream's source, if the table has the video undamaged."""
+        if video_id in self._pending:
+            return self._pending[video_id][1].stamps
+        is_there = video_id in self.ids and video_id not in self._lost_ids
+        return self._require_manifest().videos[video_id].stamps if is_there else {}
 
     def has_imported(self, video_id: str) -> bool:
         """Whether the table has the video, undamaged, from a file of arrays."""
-        manifest = self._manifest
-        if manifest is None or video_id not in manifest.videos or video_id in self._lost_ids:
-            return False
-        [row] = FeatureTable(self._location, manifest.spec, manifest.videos).read([video_id])
-        return row.is_imported
+        return bool(self.stamps(video_id)) and self._read(video_id).is_imported
 
-    def require_no_namesake(self, video_id: str, source: str) -> None:
-        """Refuse to replace the row of another file, unless that file is gone or is a copy."""
-        manifest = self._manifest
-        if manifest is None or video_id not in manifest.videos or video_id in self._lost_ids:
+    def require_no_namesake(self, video_id: str, source: str, streams: Collection[str]) -> None:
+        """Refuses to mix up the rows of two files, unless the old one is gone or is a copy."""
+        if not (kept := self.stamps(video_id)):
             return
-        [row] = FeatureTable(self._location, manifest.spec, manifest.videos).read([video_id])
-        old, new = Location(row.source), Location(source)
-        if old == new or not old.is_file():
+        old, new = Location(self._read(video_id).source), Location(source)
+        replaces = leads(kept.keys() & streams, kept, self._require_manifest().spec)
+        are_videos = all(file.name.lower().endswith(VIDEO_SUFFIXES) for file in (old, new))
+        if old == new or not (replaces or are_videos) or not old.is_file():
             return
         if not (old.is_local and new.is_local and filecmp.cmp(old, new, shallow=False)):
             raise InputError(
-                f"{old} and {new} both have the id {video_id!r}, and {self._location} holds the "
+                f"{old} and {new} both have the id {video_id!r}, and {self.location} holds the "
                 "first; rename one, or use another table"
             )
 
     def add(self, video: VideoFeatures, stamp: str = "") -> bool:
-        """Add or replace a video. False if the table already had this very content."""
-        manifest = self._require_manifest()
+        """Adds or replaces a video's streams, and keeps its others. False if nothing changes."""
+        manifest, kept = self._require_manifest(), self.stamps(video.id)
+        stamps = {**kept, **dict.fromkeys(video.streams, stamp)}
+        old = self._read(video.id) if kept.keys() - video.streams.keys() else None
+        video = joined_video(video, old, kept, manifest.spec)
         digest = digest_of(video)
-        old = None if video.id in self._lost_ids else manifest.videos.get(video.id)
         self._lost_ids.discard(video.id)
-        is_news = old is None or old.digest != digest or video.id in self._pending
+        is_news = (
+            not kept or video.id in self._pending or manifest.videos[video.id].digest != digest
+        )
         if is_news:
             row = row_of(video, manifest.spec)
-            entry = Entry("", 0, video.duration_seconds, row.nbytes, digest, stamp)
+            entry = Entry("", 0, video.duration_seconds, row.nbytes, digest, stamps)
             self._pending[video.id] = row, entry
             self._pending_bytes += entry.num_bytes
-        elif old and old.stamp != stamp:
-            manifest.videos[video.id] = old._replace(stamp=stamp)
+        elif kept != stamps:
+            manifest.videos[video.id] = manifest.videos[video.id]._replace(stamps=stamps)
             self._has_changes = True
         if time.monotonic() >= self._next_commit:
             self.commit()
@@ -154,14 +168,20 @@ class TableWriter:
         now = time.monotonic()
         self._next_commit = now + max(COMMIT_SECONDS, _WORK_PER_COMMIT * (now - started))
 
+    def _read(self, video_id: str) -> VideoFeatures:
+        manifest = self._require_manifest()
+        if video_id in self._pending:
+            return next(videos_in(self._pending[video_id][0], manifest.spec))
+        return next(FeatureTable(self.location, manifest.spec, manifest.videos).read([video_id]))
+
     def _check_parts(self) -> None:
         manifest = self._require_manifest()
-        seals, damages = check_parts(self._location, manifest)
+        seals, damages = check_parts(self.location, manifest)
         if damages:
-            log.warning(describe_damage(self._location, damages))
-        self._damaged_parts, self._lost_ids = set(damages), set(lost_ids_of(damages))
+            log.warning(describe_damage(self.location, damages))
+        self._outdated_parts, self._lost_ids = set(damages), set(lost_ids_of(damages))
         # New seals spare the next job a download, or the decoding of a large table.
-        if self._location.is_local:
+        if self.location.is_local:
             new = seals.keys() - manifest.seals.keys()
             num_bytes = sum(each.num_bytes for each in manifest.videos.values() if each.part in new)
             self._has_changes = num_bytes > PART_BYTES
@@ -172,7 +192,7 @@ class TableWriter:
     def _write_manifest(self) -> None:
         content = self._require_manifest().to_bytes()
         try:
-            with (self._location / MANIFEST_NAME).replacing() as draft:
+            with (self.location / MANIFEST_NAME).replacing() as draft:
                 draft.write(content)
                 # If a job takes over after this check, it deletes the draft before it reads.
                 self._lock.claim.require_held()
@@ -195,7 +215,7 @@ class TableWriter:
             groups[-1].append(row)
             room -= entry.num_bytes
             entries[video_id] = entry._replace(part=part, row_group=len(groups) - 1)
-        file, content = self._location / part, _parquet_of(groups, manifest.spec)
+        file, content = self.location / part, _parquet_of(groups, manifest.spec)
         file.write_bytes(content)
         manifest.seals[part] = Seal(zlib.crc32(content), stamp_of(file.info()))
         manifest.parts[part] = len(entries)
@@ -204,16 +224,16 @@ class TableWriter:
         self._pending, self._pending_bytes = {}, 0
 
     def _drop_superseded_rows(self) -> None:
-        """Move the live rows out of such parts and damaged ones, which other tools read whole."""
+        """Move the live rows out of such parts and outdated ones, which other tools read whole."""
         manifest = self._require_manifest()
         stale_parts = {
             part: live
             for part, live in manifest.videos_by_part().items()
-            if len(live) < manifest.parts[part] or part in self._damaged_parts
+            if len(live) < manifest.parts[part] or part in self._outdated_parts
             # A lost video keeps its part in the manifest, so that the loss stays known.
             if self._lost_ids.isdisjoint(live)
         }
-        table = FeatureTable(self._location, manifest.spec, manifest.videos)
+        table = FeatureTable(self.location, manifest.spec, manifest.videos)
         for ids in stale_parts.values():
             for video in table.read(ids):
                 entry = manifest.videos[video.id]
@@ -229,14 +249,14 @@ class TableWriter:
 
     def _delete_old_drafts(self) -> None:
         """What killed jobs left, and what a stalled job would commit when it wakes."""
-        for file, info in self._location.children():
+        for file, info in self.location.children():
             # A young draft may be the renewal of our own lock.
             if _is_draft(file.name) and info.mtime_ns < self._opened_ns:
                 file.delete()
 
     def _delete_unnamed_parts(self) -> None:
         """Superseded parts, and those of killed jobs."""
-        files = self._location.children()
+        files = self.location.children()
         # After the listing, so that it cannot hold the parts of a job that took over.
         self._lock.claim.require_held()
         live = self._require_manifest().parts
@@ -247,20 +267,20 @@ class TableWriter:
     def _warn_of_lost_videos(self) -> None:
         if self._lost_ids:
             log.warning(
-                f"{self._location}: the table is still damaged. Videos that this job did not make "
+                f"{self.location}: the table is still damaged. Videos that this job did not make "
                 f"again: {len(self._lost_ids):,}, such as {min(self._lost_ids)!r}. Run it on their "
                 "files too, or make a new table"
             )
 
     def _require_table_or_nothing(self) -> None:
-        if self._location.is_file():
-            raise InputError(f"{self._location}: this is a file, and a table is a folder")
-        if FeatureTable.exists(self._location):
+        if self.location.is_file():
+            raise InputError(f"{self.location}: this is a file, and a table is a folder")
+        if FeatureTable.exists(self.location):
             return
-        for file, _ in self._location.children():
+        for file, _ in self.location.children():
             if not (file.name.startswith((".", "_lock-")) or is_part_name(file.name)):
                 raise InputError(
-                    f"{self._location}: this folder is not a feature table, and holds other "
+                    f"{self.location}: this folder is not a feature table, and holds other "
                     f"files, such as {file.name}; choose a new or empty folder"
                 )
 

@@ -65,8 +65,9 @@ def may_merge(model: TrainedModel, segments: Segments | None) -> bool:
 
 
 def unfamiliar_ids(model: TrainedModel, videos: Sequence[VideoFeatures]) -> list[str]:
-    domain = model.domain or (model.segmenter.domain if model.segmenter else None)
-    return [video.id for video in videos if domain and domain.excludes(video)]
+    model = model if model.domain or not model.segmenter else model.segmenter
+    domain, spec = model.domain, model.card.features
+    return [video.id for video in videos if domain and domain.excludes(video.as_in(spec))]
 
 
 def warn_of_unfamiliar(model: TrainedModel, ids: Collection[str]) -> None:

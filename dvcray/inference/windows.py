@@ -21,6 +21,7 @@ Window = tuple[float, float]
 
 def caption_videos(model: TrainedModel, videos: Sequence[VideoFeatures]) -> list[list[Event]]:
     """Captions each video, in overlapping windows if it is far longer than the training videos."""
+    videos = [video.as_in(model.card.features) for video in videos]
     long = [_caption_in_windows(model, video) for video in videos]
     usual = [video for video, events in zip(videos, long, strict=True) if events is None]
     found = iter(model.captioner.caption(usual) if usual else ())
@@ -28,6 +29,8 @@ def caption_videos(model: TrainedModel, videos: Sequence[VideoFeatures]) -> list
 
 
 def _caption_in_windows(model: TrainedModel, video: VideoFeatures) -> list[Event] | None:
+    if video.is_blank:
+        return []
     if not (windows := model.card.windows and windows_over(video, model.card.windows)):
         return None
     groups = in_groups((crop(video, window) for window in windows), _WINDOWS_AT_ONCE)
@@ -63,8 +66,11 @@ def crop(video: VideoFeatures, window: Window) -> VideoFeatures:
     for name, stream in video.streams.items():
         times = stream.times_seconds
         first, after = times.searchsorted(window)
-        rows = slice(min(first, len(times) - 1), max(after, first + 1))
-        streams[name] = Stream(stream.features[rows], times[rows] - np.float32(start))
+        if stream.is_even(video.duration_seconds):
+            first, after = min(first, len(times) - 1), max(after, first + 1)
+        elif first and stream.spans()[1][first - 1] > start:
+            first -= 1
+        streams[name] = stream.part(slice(first, after), start)
     return replace(video, duration_seconds=end - start, streams=streams)
 
 

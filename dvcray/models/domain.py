@@ -31,7 +31,7 @@ class TrainingDomain:
     @classmethod
     def fit(cls, videos: Iterable[VideoFeatures]) -> Self | None:
         """Gives None for so few videos that nothing can be said."""
-        frames = [_frames_of(video) for video in videos]
+        frames = [_frames_of(video) for video in videos if len(video.first_stream)]
         if len(frames) < _MIN_VIDEOS:
             return None
         pool = np.concatenate(frames[::2])
@@ -46,7 +46,8 @@ class TrainingDomain:
         return type(self)(references[kept], max(self.limit, other.limit))
 
     def excludes(self, video: VideoFeatures) -> bool:
-        return _distance(_frames_of(video), self.references) > self.limit
+        has_rows = len(video.first_stream) > 0
+        return has_rows and _distance(_frames_of(video), self.references) > self.limit
 
     @classmethod
     def read(cls, folder: Location) -> Self | None:

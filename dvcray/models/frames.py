@@ -46,6 +46,8 @@ class Clip:
     candidates: tuple[Candidate, ...] = ()
     """The best comes first."""
     source: str = ""
+    speech: str = ""
+    """What is said around the event, if the model listens."""
 
 
 @dataclass(frozen=True)
@@ -75,7 +77,11 @@ class FrameCaptioner(Captioner):
 
     @abstractmethod
     def frame_times(self, example: Example) -> list[list[float]]:
-        """Chooses each event's frames, by their times in seconds."""
+        """Chooses each event's frames, by their times in seconds. Speech may stand in for all."""
+
+    @abstractmethod
+    def speech_of(self, example: Example, event: Event) -> str:
+        """Gives what is said around an event, or nothing if the model does not listen."""
 
     @abstractmethod
     def candidates(self, clips: Sequence[Clip]) -> Sequence[list[Candidate] | str]:
@@ -116,10 +122,17 @@ class FrameCaptioner(Captioner):
         try:
             with Progress("Describing", len(times), "events") as progress:
                 for index, pixels in _pixels_at(video, times, self.framing):
-                    yield replace(clip_of(example, index), pixels=pixels)
+                    yield replace(self.clip_of(example, index), pixels=pixels)
                     progress.advance()
         except UnusableFile as error:
             yield Captioned(video.id, failure=error.failure)
+
+    def clip_of(self, example: Example, index: int) -> Clip:
+        video, event = example.video, example.events[index]
+        total = video.first_stream.unit_rows(rows_of(example, event)).sum(0)
+        direction = total / max(float(np.linalg.norm(total)), 1e-12)
+        clip = Clip(video.id, index, len(example.events), event, direction, source=video.source)
+        return replace(clip, speech=self.speech_of(example, event))
 
     def write(self, items: Sequence[Clip | Captioned]) -> list[Clip | Captioned]:
         """Swaps each clip's pixels for its candidates."""
@@ -156,25 +169,16 @@ def rows_of(example: Example, event: Event) -> slice:
     """Finds the rows of the first stream that lie in an event, or else the one nearest to it."""
     times, span = example.video.first_stream.times_seconds, example.span_of(event)
     first, after = times.searchsorted(span).tolist()
-    if first == after:
+    if first == after and len(times):
         first = int(np.abs(times - sum(span) / 2).argmin())
         after = first + 1
     return slice(first, after)
 
 
-def clip_of(example: Example, index: int) -> Clip:
-    event = example.events[index]
-    mean = example.video.first_stream.unit_rows(rows_of(example, event)).mean(0)
-    direction = mean / max(float(np.linalg.norm(mean)), 1e-12)
-    return Clip(
-        example.video.id, index, len(example.events), event, direction, source=example.video.source
-    )
-
-
 def frames_at(video: VideoFeatures, times: list[float], framing: Framing) -> Iterator[Pixels]:
     """Decodes the frames at these times, which are in order. Raises UnusableFile."""
-    if video.is_imported or not Location(video.source).is_file():
-        cause = "it is no video" if video.is_imported else "it is no longer there"
+    if not (video.has_pixels and Location(video.source).is_file()):
+        cause = "it is no longer there" if video.has_pixels else "it is no video"
         raise UnusableFile(
             video.source, f"the model needs frames, and {cause}; give the videos too"
         )
@@ -186,6 +190,10 @@ def _pixels_at(
     video: VideoFeatures, times: Sequence[Sequence[float]], framing: Framing
 ) -> Iterator[tuple[int, Pixels]]:
     """Decodes once, and holds a frame only while an event still waits for it."""
+    if not any(times):
+        none = np.empty((0, framing.height, framing.width, 3), np.uint8)
+        yield from ((index, none) for index in range(len(times)))
+        return
     uses = Counter(time for own in times for time in own)
     due = sorted(range(len(times)), key=lambda index: -times[index][-1])
     held: dict[float, Pixels] = {}

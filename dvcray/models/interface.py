@@ -76,6 +76,8 @@ class Phase(nn.Module, ABC, Generic[B]):
         """The share of the phase's steps that are done. The loop keeps it."""
         self.is_continued = False
         """Whether the weights are a trained parent's, which `begin` is then not asked to set."""
+        self.stream_dropout = 0.0
+        """The share of training examples that go through `with_a_stream_dropped`."""
 
     def trainable_parameters(self) -> list[nn.Parameter]:
         """The loop freezes all others for the length of the phase."""
@@ -88,6 +90,13 @@ class Phase(nn.Module, ABC, Generic[B]):
 
     def prepare(self, examples: Iterable[Example]) -> None:
         """One-off work on the training examples, which are read only if this iterates them."""
+
+    def with_a_stream_dropped(self, example: Example, random: np.random.Generator) -> Example:
+        """Empties one of a video's streams, unless it is the only one that has rows."""
+        names = [name for name, stream in example.video.streams.items() if len(stream)]
+        if len(names) < 2:
+            return example
+        return Example(example.video.without(names[random.integers(len(names))]), example.events)
 
     @abstractmethod
     def collate(self, examples: Sequence[Example], randoms: Sequence[np.random.Generator]) -> B:

@@ -131,6 +131,16 @@ class ModelSpec(ABC, Generic[C]):
         return False
 
     @property
+    def needs_speech(self) -> bool:
+        """Whether a table that is made for the model from videos gets their speech."""
+        return False
+
+    @property
+    def needs_pixels(self) -> bool:
+        """Whether such a table gets features of their frames."""
+        return True
+
+    @property
     def text_encoder(self) -> str | None:
         """Names the encoder whose sentence embeddings training needs, if any."""
         return None

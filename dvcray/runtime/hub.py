@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from safetensors import SafetensorError
 
@@ -15,6 +16,8 @@ from dvcray.errors import InputError
 log = logging.getLogger(__name__)
 
 _TESTED_COMMITS = {
+    "google/flan-t5-small": "0fc9ddf78a1e988dac52e2dac162b0ede4fd74ab",
+    "openai/whisper-base": "e37978b90ca9030d5170a5c07aadb050351a65bb",
     "google/siglip2-base-patch16-224": "75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2",
     "HuggingFaceTB/SmolVLM2-256M-Video-Instruct": "9cda5c165b28c68a52e9bb542d2b89f0f6963709",
     "HuggingFaceTB/SmolVLM2-500M-Video-Instruct": "4cde9d208e19519c36917aa170fffc7e381aa0ad",
@@ -77,6 +80,27 @@ def announce_download(name: str, commit: str) -> None:
         sizes = [get_hf_file_metadata(hf_hub_url(name, f, revision=commit)).size or 0 for f in due]
         if due:
             log.info(f"Downloading {name}, once: {sum(sizes) / 1e9:.2f} GB")
+
+
+def loading_options(name: str, revision: str | None) -> dict[str, Any]:
+    """Gives `from_pretrained` the pin of a hub model, and never lets it run a model's own code."""
+    pin = {} if Path(name).is_dir() else {"revision": resolve_revision(name, revision)}
+    return {"trust_remote_code": False, **pin}
+
+
+def pretrained_network(
+    kind: Any, name: str, revision: str | None, dtype: object
+) -> tuple[Any, dict[str, Any]]:
+    """Loads a whole network from safetensors, and gives the options that load its processor."""
+    options = loading_options(name, revision)
+    if "revision" in options:
+        announce_download(name, options["revision"])
+    network, report = kind.from_pretrained(
+        name, dtype=dtype, use_safetensors=True, output_loading_info=True, **options
+    )
+    if missing := sorted(report["missing_keys"]):
+        raise ValueError(f"it lacks weights, such as {missing[0]}")
+    return network, options
 
 
 @contextmanager

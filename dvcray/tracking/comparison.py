@@ -51,13 +51,13 @@ class _Version:
         if model.card.spec.needs_segments:
             raise InputError(f"{uri} only describes given segments")
         try:
-            model.card.features.require_match(table.spec, f"{table.location}, for {uri}")
+            table = table.as_in(model.card.features, f"{table.location}, for {uri}")
         except InputError:
             # When the challenger brings a new backbone, the champion reads its own features.
             if not is_champion:
                 raise
             table = FeatureTable.open(_data_of(alias, version).features or table.location)
-            model.card.features.require_match(table.spec, f"{table.location}, for {uri}")
+            table = table.as_in(model.card.features, f"{table.location}, for {uri}")
         return cls(version, model, seen, table)
 
     def ids_for(self, ids: Sequence[str]) -> list[str]:
@@ -115,7 +115,7 @@ class ModelComparison:
                 raise InputError(f"version {version} was saved without labels; give --references")
             data = replace(data, features=str(features or data.features))
             if data.train:
-                splits = load_splits(data)
+                splits = load_splits(replace(data, streams=()))
                 table, videos = splits.table, splits.test or splits.val
             else:
                 table = FeatureTable.open(str(data.features))

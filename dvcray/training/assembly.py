@@ -87,6 +87,7 @@ def model_and_phases(inputs: RunInputs) -> tuple[nn.Module, list[Phase[Any]]]:
         # One that is taken over keeps its place in the list, which seeds the later ones.
         each.num_epochs = inputs.epochs.get(each.name, 0)
         each.is_continued = parent is not None
+        each.stream_dropout = config.data.stream_dropout * inputs.splits.table.spec.has_masks
     return model, phases
 
 

@@ -65,6 +65,13 @@ def make_batches(
                 np.random.default_rng([*seeds, zlib.crc32(example.video.id.encode())])
                 for example in piece
             ]
+            if rate := phase.stream_dropout:
+                piece = [
+                    phase.with_a_stream_dropped(example, random)
+                    if random.random() < rate
+                    else example
+                    for example, random in zip(piece, randoms, strict=True)
+                ]
             batch = phase.collate(piece, randoms)
             batches.append(batch.map(Tensor.pin_memory) if pinned else batch)
         yield batches

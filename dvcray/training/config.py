@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from dvcray.config.settings import Settings, non_negative, positive
+from dvcray.config.settings import Settings, fraction, non_negative, positive
 from dvcray.metrics.scorer import SCORE_NAMES
 from dvcray.models.optimizer import OptimizerConfig
 from dvcray.models.registry import AnyModelConfig, default_model_config, spec_of
@@ -36,6 +36,12 @@ class DataConfig(Settings):
     """Video files or folders. Those that the table lacks are extracted into it."""
     backbone: str | None = None
     """The image model of a table that is made from `videos`, if not the default one."""
+    speech: str | None = None
+    """The Whisper model that gives such a table speech. A model that listens has a default."""
+    streams: Annotated[tuple[str, ...], BeforeValidator(_one_or_several)] = ()
+    """The table's streams that the model reads. By default, all."""
+    stream_dropout: float = fraction(0.1)
+    """The share of training videos that lose a stream, where the table has optional ones."""
     train: Files = ()
     """The training annotations. Several files must not share a video."""
     val: Files = ()

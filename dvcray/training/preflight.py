@@ -7,6 +7,7 @@ from dataclasses import replace
 from dvcray.errors import InputError
 from dvcray.events import Event, match_ids
 from dvcray.features.frame_cache import FrameCache
+from dvcray.features.spec import FeatureSpec
 from dvcray.inference.batches import segmented
 from dvcray.metrics.language import ANY_LANGUAGE
 from dvcray.models.card import ModelCard
@@ -29,8 +30,8 @@ _FEW_VIDEOS = 100
 
 def load_inputs(config: RunConfig, splits: Splits, open_model: OpenModel) -> RunInputs:
     require_lasting_storage(config)
-    if config.bundle_backbone and not all(s.backbone for s in splits.table.spec.streams):
-        raise InputError(f"bundle_backbone: {splits.table.location} names no backbone")
+    if config.bundle_backbone:
+        require_one_backbone(splits.table.spec, str(splits.table.location))
     config = replace(config, model=config.spec.pinned())
     encoder, warm_start = config.spec.text_encoder, None
     table = SentenceTable.of(encoder, config.storage_location) if encoder else None
@@ -50,12 +51,15 @@ def load_inputs(config: RunConfig, splits: Splits, open_model: OpenModel) -> Run
         inputs = _with_parent(inputs, config.init_from, open_model)
     if config.segmenter:
         segmenter = Segmenter.open(config.segmenter, open_model)
-        _check_earlier(
-            f"the segmenter {config.segmenter}", segmenter.model.card, segmenter.seen, splits
+        name = f"the segmenter {config.segmenter}"
+        segmenter.model.card.features.require_within(
+            splits.table.spec, f"{splits.table.location}, for {name}"
         )
+        warn_of_leaks(name, segmenter.seen.uses, splits.val, splits.test)
         inputs = replace(inputs, segmenter=segmenter)
-    if name := config.spec.frame_encoder:
-        cache = FrameCache.of(name, config.storage_location)
+    if config.spec.reads_frames:
+        tower = config.spec.frame_encoder
+        cache = FrameCache.of(tower, config.storage_location) if tower else None
         inputs = replace(inputs, frame_cache=cache, found_events=_found_events(inputs))
     return inputs
 
@@ -84,6 +88,15 @@ def _found_events(inputs: RunInputs) -> dict[str, tuple[Event, ...]]:
         else tuple(model.find_events([video])[0])
         for video in splits.table.read(ids_in([*splits.val, *splits.test]))
     }
+
+
+def require_one_backbone(features: FeatureSpec, source: str) -> None:
+    if not all(stream.backbone for stream in features.streams):
+        raise InputError(f"bundle_backbone: {source} names no backbone")
+    if features.speech or len(features.streams) > 1:
+        raise InputError(
+            f"bundle_backbone: it takes one stream of frames, and {source} has {features}"
+        )
 
 
 def require_lasting_storage(config: RunConfig) -> None:

@@ -68,7 +68,7 @@ def load_splits(config: DataConfig) -> Splits:
         )
     if not (config.train and config.features):
         raise InputError("data.train is not set: give data.train=ANNOTATIONS")
-    table = FeatureTable.open(config.features)
+    table = open_table(config)
     train_files, val, test = (
         [with_features(file, table, subset) for file in getattr(config, subset)]
         for subset in ("train", "val", "test")
@@ -101,6 +101,15 @@ def load_splits(config: DataConfig) -> Splits:
     return Splits(table, train, val, test, vocabulary, fingerprint, is_english(sentences))
 
 
+def open_table(config: DataConfig) -> FeatureTable:
+    table = FeatureTable.open(str(config.features))
+    if unknown := set(config.streams) - set(table.spec.names):
+        raise InputError(
+            f"data.streams: {table.location} has {table.spec}, and no {min(unknown)!r}"
+        )
+    return table.as_in(table.spec.only(config.streams)) if config.streams else table
+
+
 def video_files(config: DataConfig) -> dict[str, Location]:
     """Finds the files of `data.videos`, which take the place of those that the table names."""
     return find_videos(config.videos) if config.videos else {}
@@ -123,6 +132,12 @@ def with_features(
             f"{_some(lacking)}"
         )
     found = {known: replace(videos[video_id], id=known) for video_id, known in matches.items()}
+    for stream in table.spec.names if table.spec.has_masks else ():
+        if without := [key for key in table.ids_without(stream) if key in found]:
+            log.warning(
+                f"{file}: {len(without):,} of {len(found):,} videos lack the stream {stream!r}: "
+                f"{_some(without)}"
+            )
     _check_durations(file, found, table)
     events = {key: video.events for key, video in found.items()}
     if misfit := misfit_with_durations(events, table.durations):

@@ -6,7 +6,13 @@ from typing import Self
 
 import dvcray
 from dvcray.errors import InputError
-from dvcray.features.spec import DEFAULT_BACKBONE, FeatureSpec
+from dvcray.features.spec import (
+    DEFAULT_BACKBONE,
+    DEFAULT_TEXT_ENCODER,
+    DEFAULT_TRANSCRIBER,
+    FeatureSpec,
+    StreamSpec,
+)
 from dvcray.models.card import ModelCard
 from dvcray.models.folder import TrainedModel, save_model
 from dvcray.models.interface import Captioner
@@ -27,17 +33,17 @@ class UntrainedModel:
 
     @classmethod
     def of(cls, config: RunConfig, features: FeatureSpec | None, open_model: OpenModel) -> Self:
-        """Without `features`, it takes its segmenter's, or else those of `data.backbone`."""
+        """Without `features`, it takes its segmenter's, or else those that the config names."""
         segmenter = Segmenter.open(config.segmenter, open_model) if config.segmenter else None
         if segmenter:
-            features = segmenter.model.card.features
+            features = with_speech(config, segmenter.model.card.features.streams)
         if features:
             require_backbone(config.data.backbone, features)
         card = ModelCard(
             name=config.name,
             dvcray_version=dvcray.__version__,
             model=config.spec.pinned(),
-            features=features or backbone_features(config.data.backbone),
+            features=features or features_for(config),
             scores={},
             score_signature="",
             data_fingerprint="",
@@ -69,9 +75,25 @@ def require_backbone(name: str | None, features: FeatureSpec) -> None:
         raise InputError(f"data.backbone is {name}, but the features in use are {features}")
 
 
-def backbone_features(name: str | None) -> FeatureSpec:
-    """Describes what an image backbone makes of a frame a second."""
+def features_for(config: RunConfig) -> FeatureSpec:
+    """Describes what a config makes of raw video: a frame a second, its speech, or both."""
     from dvcray.video.backbone import Backbone
 
-    backbone = Backbone(absolute_name(name or DEFAULT_BACKBONE), Hardware.choose("cpu", "float32"))
-    return FeatureSpec((backbone.stream_spec(1.0),))
+    if not (config.spec.needs_pixels or config.data.backbone):
+        return with_speech(config, ())
+    name = absolute_name(config.data.backbone or DEFAULT_BACKBONE)
+    return with_speech(
+        config, (Backbone(name, Hardware.choose("cpu", "float32")).stream_spec(1.0),)
+    )
+
+
+def with_speech(config: RunConfig, streams: tuple[StreamSpec, ...]) -> FeatureSpec:
+    """Adds speech to these streams, if they lack it and the config asks for it."""
+    if any(each.is_speech for each in streams) or not (
+        config.data.speech or config.spec.needs_speech
+    ):
+        return FeatureSpec(streams)
+    from dvcray.speech.listener import speech_stream
+
+    transcriber = absolute_name(config.data.speech or DEFAULT_TRANSCRIBER)
+    return FeatureSpec((*streams, speech_stream(transcriber, DEFAULT_TEXT_ENCODER, None)))

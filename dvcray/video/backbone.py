@@ -1,6 +1,7 @@
-"""A transformers image model that turns frames into one vector each."""
+"""A transformers image or video model that turns frames, or clips, into one vector each."""
 
 import inspect
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +14,17 @@ from dvcray.errors import InputError
 from dvcray.features.spec import DEFAULT_STREAM, StreamSpec
 from dvcray.runtime.hardware import Hardware
 from dvcray.runtime.hub import announce_download, loading, quiet, resolve_revision
-from dvcray.video.preprocessing import colour_map_of, framing_of
-from dvcray.video.sampling import Pixels
+from dvcray.video.preprocessing import colour_map_of, framing_of, processor_of
+from dvcray.video.sampling import Framing, Pixels
 
 # On a CPU, small batches stay in the cache, and are no slower than large ones.
-FRAMES_PER_BATCH = {"cpu": 8, "cuda": 256}
+_FRAMES_PER_BATCH = {"cpu": 8, "cuda": 256}
+# V-JEPA 2 takes any number, and more than this would be nearly every frame of a second.
+_FREE_CLIP_FRAMES = 16
+
+
+def samples_per_batch(framing: Framing, device: str) -> int:
+    return max(1, _FRAMES_PER_BATCH[device] // framing.num_frames)
 
 
 class Backbone:
@@ -41,22 +48,21 @@ class Backbone:
             self._model, self._has_class_token_only = _image_tower(
                 name, hardware.dtype, options, safetensors_only=is_folder
             )
-            self._processor = transformers.AutoImageProcessor.from_pretrained(
-                name, backend="pil", **options
-            )
-            self.framing = framing_of(self._processor, image_size)
-            self.image_size = (
-                None if self.framing == framing_of(self._processor, None) else image_size
-            )
+            self._processor = processor_of(name, self._model.config.model_type, options)
+            framing = framing_of(self._processor, image_size)
+            self.image_size = None if framing == framing_of(self._processor, None) else image_size
+            self.framing = replace(framing, num_frames=_frames_per_clip(self._model.config))
             self._matrix, self._offset = (
                 torch.from_numpy(part).to(hardware.device)
                 for part in colour_map_of(self._processor)
             )
-            self._model.to(hardware.device, memory_format=torch.channels_last)
+            self._model.to(hardware.device)
+            if self.framing.num_frames == 1:
+                self._model.to(memory_format=torch.channels_last)
             accepted = inspect.signature(self._model.forward).parameters
             stretches = self.image_size and "interpolate_pos_encoding" in accepted
             self._arguments = {"interpolate_pos_encoding": True} if stretches else {}
-            blank = np.zeros((1, self.framing.height, self.framing.width, 3), np.uint8)
+            blank = np.zeros((1, *self.framing.shape), np.uint8)
             self.pooling, vectors = self._pooled(blank)
             self.width = int(vectors.shape[1])
 
@@ -73,7 +79,7 @@ class Backbone:
         )
 
     def embed(self, pixels: Pixels) -> npt.NDArray[np.float16]:
-        """(frames, width) from (frames, height, width, 3) RGB, framed as `framing` says."""
+        """(samples, width) from (samples, *framing.shape) RGB."""
         _, vectors = self._pooled(pixels)
         return vectors.to(torch.float16).cpu().numpy()
 
@@ -82,6 +88,8 @@ class Backbone:
             self._model.to(memory_format=torch.contiguous_format)
             self._model.save_pretrained(folder)
             self._processor.save_pretrained(folder)
+            if self._model.config.model_type == "vjepa2":
+                self._processor.to_json_file(folder / "video_preprocessor_config.json")
 
     @torch.inference_mode()
     def _pooled(self, pixels: Pixels) -> tuple[str, torch.Tensor]:
@@ -91,7 +99,11 @@ class Backbone:
         staged.numpy()[:] = pixels
         colours = staged.to(device, non_blocking=True).float().view(-1, 3)
         inputs = torch.addmm(self._offset, colours, self._matrix).to(self._hardware.dtype)
-        images = inputs.view(pixels.shape).permute(0, 3, 1, 2)
+        images = inputs.view(pixels.shape).movedim(-1, -3)
+        if hasattr(self._model, "get_video_features"):
+            return "projected", self._model.get_video_features(images).pooler_output
+        if self._model.main_input_name == "pixel_values_videos":
+            return "mean", self._model.get_vision_features(images).mean(1)
         output = self._model(pixel_values=images, **self._arguments)
         if "image_embeds" in output:
             return "projected", output.image_embeds
@@ -103,12 +115,19 @@ class Backbone:
         return "mean", states.mean((2, 3) if states.ndim == 4 else 1)
 
 
+def _frames_per_clip(config: Any) -> int:
+    if config.model_type == "vjepa2":
+        return min(int(config.frames_per_clip), _FREE_CLIP_FRAMES)
+    return int(getattr(getattr(config, "vision_config", config), "num_frames", 1))
+
+
 def _image_tower(
     name: str, dtype: torch.dtype, options: dict[str, Any], safetensors_only: bool
 ) -> tuple[Any, bool]:
     """The model, less any text tower, and whether its pooler had no weights and was taken off."""
     whole = transformers.AutoConfig.from_pretrained(name, **options)
-    config = getattr(whole, "vision_config", whole)
+    # X-CLIP's vision tower lacks the transformer that joins a clip's frames.
+    config = whole if whole.model_type == "xclip" else getattr(whole, "vision_config", whole)
     kind: Any = transformers.AutoModel
     # What people call CLIP features lie in the space that it shares with text.
     if whole.model_type == "clip" or whole.architectures == ["CLIPVisionModelWithProjection"]:
@@ -124,7 +143,7 @@ def _image_tower(
         output_loading_info=True,
         **options,
     )
-    if model.main_input_name != "pixel_values":
+    if not (model.main_input_name.startswith("pixel_values") or whole.model_type == "xclip"):
         raise InputError(f"{name}: this is a {whole.model_type} model, which takes no images")
     # transformers fills missing weights at random, which would give other features on each load.
     missing = sorted(report["missing_keys"])

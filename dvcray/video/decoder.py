@@ -1,4 +1,4 @@
-"""Gets a video's frames from a child process, since a decoder can hang for good or crash."""
+"""Gets a video's frames or sound from a child process, since a decoder can hang or crash."""
 
 import os
 import pickle
@@ -18,6 +18,7 @@ import numpy as np
 
 from dvcray.features.result import UnusableFile
 from dvcray.storage.location import Location
+from dvcray.video.audio import SoundWindow
 from dvcray.video.sampling import Framing, Pixels, sample_times
 
 DEADLINE_SECONDS = 60.0
@@ -32,7 +33,7 @@ class Frames:
     first: int
     """The index of the first among all that were asked for."""
     pixels: Pixels
-    """(frames, height, width, 3), RGB."""
+    """(frames, height, width, 3) RGB, or (clips, frames, height, width, 3)."""
 
 
 class _Refusal(Exception):
@@ -66,17 +67,33 @@ class Decoder:
 
         `when` is a rate in frames a second, or a sorted list of times in seconds.
         """
+        with self._serving(file, deadline_seconds) as path:
+            duration = self._receive(file, request=(path, when, framing, self._use_decord))
+            total = len(when if isinstance(when, list) else sample_times(duration, when))
+            for first in range(0, total, batch_size):
+                batch = [self._receive(file) for _ in range(min(batch_size, total - first))]
+                yield Frames(duration, first, np.stack(batch))
+
+    def sound(
+        self, file: Location, deadline_seconds: float = DEADLINE_SECONDS
+    ) -> Iterator[SoundWindow | float]:
+        """Yields the windows that are not silent, and last the duration. Raises UnusableFile."""
+        with self._serving(file, deadline_seconds) as path:
+            reply = self._receive(file, request=(path,))
+            while isinstance(reply, SoundWindow):
+                yield reply
+                reply = self._receive(file)
+        yield reply
+
+    @contextmanager
+    def _serving(self, file: Location, deadline_seconds: float) -> Iterator[str]:
         if self._process.poll() is not None:
             self._stop()
             self._start()
         self._connection.settimeout(deadline_seconds)
         with _local_copy(file) as path:
             try:
-                duration = self._receive(file, request=(path, when, framing, self._use_decord))
-                total = len(when if isinstance(when, list) else sample_times(duration, when))
-                for first in range(0, total, batch_size):
-                    batch = [self._receive(file) for _ in range(min(batch_size, total - first))]
-                    yield Frames(duration, first, np.stack(batch))
+                yield path
             except _Refusal as refusal:
                 raise UnusableFile(str(file), str(refusal)) from None
             except BaseException:

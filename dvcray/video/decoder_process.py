@@ -12,8 +12,10 @@ import av
 import numpy as np
 from PIL import Image
 
+from dvcray.runtime.groups import in_groups
+from dvcray.video.audio import SoundWindow, sound_of
 from dvcray.video.backends import Picture, pictures_of
-from dvcray.video.sampling import Framing, Pixels, sample_times
+from dvcray.video.sampling import Framing, Pixels, clip_times
 from dvcray.video.timeline import BadVideo, Timeline, read_timeline
 
 _FRAMES_PER_HEARTBEAT = 16
@@ -53,6 +55,25 @@ def _framed(picture: Picture, timeline: Timeline, framing: Framing) -> Pixels:
     return np.asarray(Image.fromarray(pixels).resize(size, framing.resample, box))
 
 
+def _frames_of(
+    path: str,
+    when: float | list[float],
+    framing: Framing,
+    use_decord: bool,
+    *,
+    heartbeat: Callable[[], None],
+) -> Iterator[float | Pixels]:
+    """Yields the duration, and then the frame or the clip of each sample."""
+    timeline = read_timeline(path, heartbeat)
+    yield (duration := timeline.duration_seconds)
+    pictures = pictures_of(path, timeline, use_decord)
+    times = when if isinstance(when, list) else clip_times(duration, when, framing.num_frames)
+    frames = sample_frames(pictures, timeline, times, framing, heartbeat)
+    yield from (
+        frames if framing.num_frames == 1 else map(np.stack, in_groups(frames, framing.num_frames))
+    )
+
+
 def _exit_with_parent() -> None:
     """The parent holds our stdin open. This works even while the main thread hangs in decord."""
     os.read(sys.stdin.fileno(), 1)
@@ -60,23 +81,20 @@ def _exit_with_parent() -> None:
 
 
 def _serve(connection: socket.socket) -> None:
-    """Replies with a duration and then frames, or a reason. None says that work goes on."""
+    """Replies with what was asked for, or a reason. None says that work goes on."""
 
-    def send(message: float | Pixels | str | None = None) -> None:
+    def send(message: float | Pixels | SoundWindow | str | None = None) -> None:
         connection.sendall(pickle.dumps(message, pickle.HIGHEST_PROTOCOL))
 
     requests = connection.makefile("rb")
     while True:
-        path, when, framing, use_decord = pickle.load(requests)
+        path, *options = pickle.load(requests)
         try:
-            timeline = read_timeline(path, send)
-            send(timeline.duration_seconds)
-            pictures = pictures_of(path, timeline, use_decord)
-            times = (
-                when if isinstance(when, list) else sample_times(timeline.duration_seconds, when)
+            replies = (
+                _frames_of(path, *options, heartbeat=send) if options else sound_of(path, send)
             )
-            for frame in sample_frames(pictures, timeline, times, framing, send):
-                send(frame)
+            for reply in replies:
+                send(reply)
         except BadVideo as error:
             send(str(error))
         except av.FFmpegError as error:

@@ -1,4 +1,4 @@
-"""Gives raw video the features that a spec describes, in this process and without Ray."""
+"""Gives raw video one stream of visual features, in this process and without Ray."""
 
 from dataclasses import replace
 from itertools import chain
@@ -13,7 +13,7 @@ from dvcray.features.spec import FeatureSpec, StreamSpec
 from dvcray.runtime.hardware import Hardware
 from dvcray.runtime.progress import Progress
 from dvcray.storage.location import Location
-from dvcray.video.backbone import FRAMES_PER_BATCH, Backbone
+from dvcray.video.backbone import Backbone, samples_per_batch
 from dvcray.video.decoder import Decoder
 from dvcray.video.sampling import Framing, sample_times, sampled_video
 
@@ -24,10 +24,10 @@ class Featurizer:
     def __init__(self, spec: FeatureSpec, hardware: Hardware, bundled: Path | None = None) -> None:
         """`bundled` is a folder that `bundle_backbone` filled, to use in place of the original."""
         self._stream = image_stream(spec)
-        self._batch_size = FRAMES_PER_BATCH[hardware.device.type]
         # First, so that its process starts while the backbone loads.
         self._decoder = Decoder()
         self._backbone = _load(self._stream, hardware, bundled)
+        self._batch_size = samples_per_batch(self._backbone.framing, hardware.device.type)
 
     def features_of(self, video_id: str, file: Location) -> VideoFeatures:
         """Raises InputError, with the reason, for a file that cannot be decoded."""
@@ -74,5 +74,6 @@ def _load(stream: StreamSpec, hardware: Hardware, bundled: Path | None) -> Backb
 
 
 def _made_by(backbone: Backbone, stream: StreamSpec, bundled: Path | None) -> StreamSpec:
-    made = replace(backbone.stream_spec(stream.fps or _FPS_WHEN_UNKNOWN), name=stream.name)
+    made = backbone.stream_spec(stream.fps or _FPS_WHEN_UNKNOWN)
+    made = replace(made, name=stream.name, is_optional=stream.is_optional)
     return replace(made, backbone=stream.backbone, revision=stream.revision) if bundled else made

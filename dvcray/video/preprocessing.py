@@ -3,16 +3,30 @@
 Decoders then resize with no transformers import, and bytes, not floats, travel to the backbone.
 """
 
+import json
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import numpy.typing as npt
+import transformers
 from PIL import Image
+from transformers.utils.hub import cached_file
 
 from dvcray.video.sampling import Framing
 
 _CONVNEXT_SQUASHES_FROM = 384
+
+
+def processor_of(name: str, model_type: str, options: dict[str, Any]) -> Any:
+    if model_type != "vjepa2":
+        return transformers.AutoImageProcessor.from_pretrained(name, backend="pil", **options)
+    # V-JEPA 2 has only a video processor, which needs torchvision. Its recipe is VideoMAE's.
+    file = cached_file(name, "video_preprocessor_config.json", revision=options.get("revision"))
+    recipe = json.loads(Path(str(file)).read_bytes())
+    keys = ("size", "crop_size", "do_center_crop", "resample", "image_mean", "image_std")
+    return transformers.VideoMAEImageProcessorPil(**{key: recipe[key] for key in keys})
 
 
 def framing_of(processor: Any, image_size: int | None) -> Framing:
@@ -38,6 +52,7 @@ def colour_map_of(processor: Any) -> tuple[npt.NDArray[np.float32], npt.NDArray[
     """
     swatches = [Image.new("RGB", (32, 32), name) for name in ("black", "red", "lime", "blue")]
     inputs = processor(images=swatches, return_tensors="np")["pixel_values"]
-    _, _, height, width = inputs.shape
+    height, width = inputs.shape[-2:]
+    inputs = inputs.reshape(len(swatches), 3, height, width)  # A video processor makes a clip.
     colours = inputs[:, :, height // 2, width // 2].astype(np.float32)
     return (colours[1:] - colours[0]) / np.float32(255), colours[0]

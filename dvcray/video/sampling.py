@@ -24,11 +24,20 @@ class Framing:
     """How much of the width and height then stays."""
     resample: int = 2
     """Pillow's number for the filter."""
+    num_frames: int = 1
+    """The frames of each sample. More than one make a clip, which spans the sample's step."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """That of one sample's pixels."""
+        frame = self.height, self.width, 3
+        return frame if self.num_frames == 1 else (self.num_frames, *frame)
 
     def __str__(self) -> str:
         verb = "cropped" if self.keeps_aspect else "squashed"
         margin = f", central {self.crop_fraction:.1%}" if self.crop_fraction < 1 else ""
-        return f"{verb} to {self.width}x{self.height}{margin}"
+        clips = f", in clips of {self.num_frames} frames" * (self.num_frames > 1)
+        return f"{verb} to {self.width}x{self.height}{margin}{clips}"
 
     def kept_fractions(self, aspect: float) -> tuple[float, float]:
         """Gives the kept fractions of a picture's width and height, whose ratio is `aspect`."""
@@ -40,6 +49,16 @@ def sample_times(duration_seconds: float, fps: float) -> npt.NDArray[np.float64]
     """The middle of each step of 1/fps seconds, or of the video if it has no such moment."""
     count = math.ceil(duration_seconds * fps - 0.5 - 1e-6)
     return (np.arange(count) + 0.5) / fps if count > 0 else np.array([duration_seconds / 2])
+
+
+def clip_times(duration_seconds: float, fps: float, num_frames: int) -> npt.NDArray[np.float64]:
+    """(samples x num_frames,) spread evenly over each sample's step, as far as the video goes."""
+    middles = sample_times(duration_seconds, fps)
+    if num_frames == 1:
+        return middles
+    starts, ends = (middles - 0.5 / fps).clip(0), (middles + 0.5 / fps).clip(max=duration_seconds)
+    shares = (np.arange(num_frames) + 0.5) / num_frames
+    return np.ravel(starts[:, None] + shares * (ends - starts)[:, None])
 
 
 def sampled_video(

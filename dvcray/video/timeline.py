@@ -46,18 +46,26 @@ class Timeline:
     suits_decord: bool
 
 
-def open_video(path: str) -> tuple[av.container.InputContainer, av.VideoStream]:
+def open_container(path: str) -> av.container.InputContainer:
     if not os.path.getsize(path):
         raise BadVideo("the file is empty")
     try:
         # Joined transport streams may number their streams anew, which would end the video there.
         options = {"format_whitelist": _CONTAINERS, "merge_pmt_versions": "1"}
-        container = av.open(path, container_options=options, metadata_errors="ignore")
+        return av.open(path, container_options=options, metadata_errors="ignore")
     except av.FFmpegError as error:
         raise BadVideo(f"not a video, or cut short: {error.strerror}") from None
+
+
+def picture_stream(container: av.container.InputContainer) -> av.VideoStream | None:
     stream = container.streams.best("video")
     is_cover_art = stream and stream.disposition & av.stream.Disposition.attached_pic
-    if not isinstance(stream, av.VideoStream) or is_cover_art:
+    return stream if isinstance(stream, av.VideoStream) and not is_cover_art else None
+
+
+def open_video(path: str) -> tuple[av.container.InputContainer, av.VideoStream]:
+    container = open_container(path)
+    if (stream := picture_stream(container)) is None:
         has_sound = bool(container.streams.audio)
         container.close()
         raise BadVideo("it has audio only, and no video" if has_sound else "it has no video stream")
@@ -71,7 +79,7 @@ def read_timeline(path: str, heartbeat: Callable[[], None]) -> Timeline:
             raise BadVideo("there is no decoder for its video codec")
         require_small_enough(stream.width, stream.height)
         if not may_jump(container):  # Else the length is a guess from the first and last times.
-            _require_short_enough(float((stream.duration or 0) * stream.time_base))
+            require_short_enough(float((stream.duration or 0) * stream.time_base))
         packets = _scan(container, stream, heartbeat)
         is_mpeg_stream = container.format.name in ("mpeg", "mpegts")
         if not is_mpeg_stream:  # These state no length to fall short of.
@@ -84,7 +92,7 @@ def read_timeline(path: str, heartbeat: Callable[[], None]) -> Timeline:
             # The last frame's length is often a guess, so it may not outlast the file by much.
             least = packets.starts[-1] - origin + np.diff(packets.starts).min(initial=duration)
             duration = min(duration, max(container.duration / av.time_base, round(float(least), 6)))
-        _require_short_enough(duration)
+        require_short_enough(duration)
         if duration <= 0:
             raise BadVideo("its frames have no duration")
         picture = packets.first_picture
@@ -204,7 +212,7 @@ def require_small_enough(width: int, height: int) -> None:
         raise BadVideo(f"{width}x{height} is over the limit of 8192x8192 pixels")
 
 
-def _require_short_enough(seconds: float) -> None:
+def require_short_enough(seconds: float) -> None:
     if seconds > MAX_DURATION_SECONDS:
         hours = MAX_DURATION_SECONDS // 3600
         raise BadVideo(f"it lasts {seconds / 3600:,.1f} hours, over the limit of {hours}")

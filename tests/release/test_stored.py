@@ -2,6 +2,7 @@
 
 import json
 import logging
+import shutil
 import subprocess
 import sys
 
@@ -11,6 +12,7 @@ import dvcray
 from dvcray.tracking.store import connect
 from tests.release.record import COMMANDS
 from tests.release.surface import json_fields
+from tests.text.encoders import save_tiny_encoder
 
 # Paths into the workspace, which has moved, and what names the version that is running.
 MAY_CHANGE = {"best_config", "plot", "file", "signature"}
@@ -37,6 +39,16 @@ def test_a_command_prints_what_the_release_printed(release, command, caplog):
     caplog.set_level(logging.INFO, "dvcray")
     assert_holds(release.run(command), release.printed(command))
     assert "Starting Ray" not in caplog.text
+
+
+def test_a_table_gains_speech_and_its_model_predicts_as_before(release, no_ray, tmp_path):
+    table = shutil.copytree(release.data / "table", tmp_path / "table")
+    dvcray.predict(release.stored / "plus", table, before := tmp_path / "before.json")
+    (said := tmp_path / "val0.srt").write_text("1\n00:00:01,000 --> 00:00:02,000\nHello.\n")
+    save_tiny_encoder(tmp_path / "encoder", "bert")
+    assert dvcray.import_transcripts(said, table, text_encoder=tmp_path / "encoder").written == 1
+    dvcray.predict(release.stored / "plus", table, after := tmp_path / "after.json")
+    assert after.read_text() == before.read_text()
 
 
 def test_a_promotion_is_on_record_and_is_not_scored_again(release, caplog):

@@ -83,7 +83,7 @@ def test_only_the_sentences_tokens_bear_loss(footage, tmp_path, family):
     [phase], writer = loop.phases, loop.model
     model, question = writer.language_model, writer.config.describer.question
     examples = [Example(video, loop.events[video.id]) for video in loop.read(list(loop.events))]
-    batch = phase.collate(examples, [])
+    batch = phase.collate(examples, [np.random.default_rng(0)] * len(examples))
     assert set(batch.frame_counts) == {1, 2}
 
     expected, num_tokens = 0, 0
@@ -103,7 +103,7 @@ def test_a_sentence_that_names_a_special_token_stays_text(unbroken):
     event = unbroken.events["train1"][0]
     example = Example(video, (Event(event.start_seconds, event.end_seconds, "an <image> </s>"),))
     tokens, tokenizer = (
-        phase.collate([example], []).targets[0],
+        phase.collate([example], [np.random.default_rng(0)]).targets[0],
         phase.model.language_model.tokenizer,
     )
     assert not tokenizer.backend_tokenizer.encode_special_tokens, "the step shares this one"

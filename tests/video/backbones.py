@@ -33,6 +33,21 @@ def _parts(family):
         case "vit":
             model = hf.ViTForImageClassification(hf.ViTConfig(**_VISION))
             return model, hf.ViTImageProcessorPil(size=_SQUARE)
+    processor = hf.VideoMAEImageProcessorPil(size={"shortest_edge": 32}, crop_size=_SQUARE)
+    match family:
+        case "videomae":
+            return hf.VideoMAEModel(hf.VideoMAEConfig(**_VISION, num_frames=4)), processor
+        case "xclip":
+            joiner = {f"mit_{key}": value for key, value in _LAYERS.items()}
+            vision = _VISION | joiner | {"num_frames": 4}
+            sizes = {"projection_dim": 16, "prompt_layers": 1, "prompt_num_attention_heads": 2}
+            config = hf.XCLIPConfig(vision_config=vision, text_config=_TEXT, **sizes)
+            return hf.XCLIPModel(config), processor
+        case "vjepa2":
+            sizes = {"hidden_size": 24, "num_hidden_layers": 1, "num_attention_heads": 2}
+            sizes |= {f"pred_{key}": value for key, value in sizes.items()}
+            config = hf.VJEPA2Config(**sizes, crop_size=32, patch_size=8, frames_per_clip=4)
+            return hf.VJEPA2Model(config), processor
 
 
 def save_tiny_backbone(folder, family="siglip", seed=0):
@@ -40,4 +55,6 @@ def save_tiny_backbone(folder, family="siglip", seed=0):
     model, processor = _parts(family)
     model.save_pretrained(folder)
     processor.save_pretrained(folder)
+    if family == "vjepa2":
+        (folder / "preprocessor_config.json").rename(folder / "video_preprocessor_config.json")
     return model.eval(), processor

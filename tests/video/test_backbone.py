@@ -66,6 +66,29 @@ def test_features_equal_those_of_the_models_own_processor(tmp_path, clip, decode
     assert smaller.stream_spec(1).image_size == 16
 
 
+CLIP_FORMS = {
+    "videomae": lambda model, pixels: model(pixels).last_hidden_state.mean(1),
+    "xclip": lambda model, pixels: model.get_video_features(pixels).pooler_output,
+    "vjepa2": lambda model, pixels: model(pixels).last_hidden_state.mean(1),
+}
+
+
+@pytest.mark.parametrize("family", CLIP_FORMS)
+def test_a_video_model_reads_the_frames_of_each_step_in_order(tmp_path, clip, decoder, family):
+    model, processor = save_tiny_backbone(tmp_path, family)
+    file, (first, second, third) = clip
+    clips = [[first, first, second, second], [third] * 4, [second, second, first, first]]
+    with torch.no_grad():
+        expected = CLIP_FORMS[family](model, processor(clips, return_tensors="pt")["pixel_values"])
+    backbone = Backbone(str(tmp_path), CPU)
+    [frames] = decoder.frames(file, 0.5, backbone.framing, batch_size=8)
+    [found] = backbone.embed(frames.pixels)
+    assert relative_error(found, expected[0]) < min(0.03, relative_error(found, expected[2]))
+    assert "clips of 4 frames" in backbone.stream_spec(0.5).preprocessing
+    [frames] = decoder.frames(file, 1, backbone.framing, batch_size=8)
+    assert relative_error(backbone.embed(frames.pixels)[2], expected[1]) < 0.03
+
+
 def test_a_pretrained_model_serves_features_that_were_imported_under_its_name(clip):
     name, (file, pictures) = "facebook/dinov2-small", clip
     spec = FeatureSpec((StreamSpec("features", 384, 1.0, name),))
@@ -76,10 +99,11 @@ def test_a_pretrained_model_serves_features_that_were_imported_under_its_name(cl
     assert torch.cosine_similarity(torch.from_numpy(found), expected).min() > 0.97
 
 
-@pytest.mark.parametrize("family", ["clip", "vit"])
+@pytest.mark.parametrize("family", ["clip", "vit", "xclip", "vjepa2"])
 def test_a_bundled_backbone_stands_in_for_the_original(tmp_path, clip, family):
     save_tiny_backbone(tmp_path / "original", family)
-    spec = FeatureSpec((Backbone(str(tmp_path / "original"), CPU, image_size=24).stream_spec(2),))
+    size = None if family in CLIP_FORMS else 24
+    spec = FeatureSpec((Backbone(str(tmp_path / "original"), CPU, image_size=size).stream_spec(2),))
     before = features_of(Featurizer(spec, CPU), clip[0])
     bundle_backbone(spec, tmp_path / "bundle")
     shutil.rmtree(tmp_path / "original")

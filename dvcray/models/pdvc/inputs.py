@@ -1,9 +1,12 @@
 """What the pyramid reads: the features, standardised and thinned, and how fast they change."""
 
+from typing import cast
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from dvcray.features.spec import FeatureSpec
 from dvcray.models.ops.layers import Dropout
 from dvcray.models.pdvc.config import InputConfig
 
@@ -33,6 +36,27 @@ class Standardizer(nn.Module):
         return (frames - self.mean) / self.radius
 
 
+class StreamStandardizer(nn.Module):
+    """Standardises each stream alone, over the frames that have it. The others stay at zero."""
+
+    def __init__(self, spec: FeatureSpec) -> None:
+        super().__init__()
+        self._widths = [stream.width for stream in spec.streams] + [spec.num_signals]
+        self.streams = nn.ModuleList(Standardizer(stream.width) for stream in spec.streams)
+
+    def fit(self, mean: Tensor, mean_square: Tensor) -> None:
+        *means, shares = mean.split(self._widths)
+        moments = zip(self.streams, means, mean_square.split(self._widths), shares, strict=False)
+        for stream, first, second, share in moments:
+            if share > 0:
+                cast(Standardizer, stream).fit(first / share, second / share)
+
+    def forward(self, frames: Tensor) -> Tensor:
+        *parts, signals = frames.split(self._widths, dim=-1)
+        masked = zip(self.streams, parts, signals.split(1, dim=-1), strict=False)
+        return torch.cat([*(stream(part) * mask for stream, part, mask in masked), signals], dim=-1)
+
+
 def frame_changes(frames: Tensor) -> Tensor:
     """(videos, frames, 2 x (lags + 1)) distances, as they are and against the video's usual ones.
 
@@ -51,21 +75,32 @@ def frame_changes(frames: Tensor) -> Tensor:
 class Inputs(nn.Module):
     """Prepares features for the pyramid. With the published settings it changes nothing."""
 
-    def __init__(self, config: InputConfig, feature_width: int) -> None:
+    def __init__(
+        self, config: InputConfig, feature_width: int, masked: FeatureSpec | None = None
+    ) -> None:
+        """`masked` is the features' spec, if they end with masks."""
         super().__init__()
-        self.standardizer = Standardizer(feature_width) if config.standardize else None
+        self.standardizer: Standardizer | StreamStandardizer | None = None
+        if config.standardize:
+            self.standardizer = (
+                StreamStandardizer(masked) if masked else Standardizer(feature_width)
+            )
         self.dropout = Dropout(config.dropout)
         self.change = None
         self.width = feature_width
+        self._num_signals = masked.num_signals if masked else 0
         if config.change:
-            self.change = nn.Conv1d(2 * (len(_LAGS) + 1), _CHANGE_WIDTH, kernel_size=3, padding=1)
-            self.width += _CHANGE_WIDTH
+            num_inputs = 2 * (len(_LAGS) + 1) + self._num_signals
+            self.change = nn.Conv1d(num_inputs, _CHANGE_WIDTH, kernel_size=3, padding=1)
+            self.width += _CHANGE_WIDTH - self._num_signals
 
     def forward(self, frames: Tensor) -> Tensor:
         """(videos, frames, feature_width) to (videos, frames, self.width)."""
         frames = self.standardizer(frames) if self.standardizer else frames
+        frames, signals = frames.tensor_split([frames.shape[-1] - self._num_signals], dim=-1)
         thinned: Tensor = self.dropout(frames)
         if self.change is None:
-            return thinned
-        change = self.change(frame_changes(frames).mT).mT.relu()
+            return torch.cat([thinned, signals], dim=-1) if self._num_signals else thinned
+        changes = torch.cat([frame_changes(frames), signals], dim=-1)
+        change = self.change(changes.mT).mT.relu()
         return torch.cat([_FEATURE_WEIGHT * thinned.to(change.dtype), change], dim=-1)

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from dvcray.errors import InputError
 from dvcray.events import Event
 from dvcray.features.record import VideoFeatures, nearest_rows
+from dvcray.features.spec import FeatureSpec
 from dvcray.models.interface import Captioner, Example
 from dvcray.models.ops.layers import Frozen
 from dvcray.models.pdvc.batch import Segments, Videos, to_device
@@ -47,7 +48,9 @@ class PDVC(Captioner):
         feature_width: int,
         vocabulary: Vocabulary,
         tuner: TunerNetwork | None = None,
+        masked: FeatureSpec | None = None,
     ) -> None:
+        """`masked` is the features' spec, if they end with masks that no tuner has mixed in."""
         super().__init__()
         self.config = config
         self.feature_width = feature_width
@@ -56,7 +59,7 @@ class PDVC(Captioner):
         self.num_input_frames = (tuner.config if tuner else config).num_frames
         rows = torch.from_numpy(nearest_rows(self.num_input_frames, config.num_frames))
         self.tuned_rows = nn.Buffer(rows, persistent=False)
-        self.inputs = Inputs(config.inputs, feature_width)
+        self.inputs = Inputs(config.inputs, feature_width, masked)
         self.encoder = Encoder(config, self.inputs.width)
         self.decoder = SegmentDecoder(config) if config.given_segments else Decoder(config)
         self.caption_head = CaptionHead(config, len(vocabulary))

@@ -32,7 +32,9 @@ class PDVCSpec(ModelSpec[PDVCConfig]):
     def build(self, inputs: ModelInputs) -> PDVC:
         from dvcray.models.pdvc.model import PDVC
 
-        return PDVC(self.config, inputs.features.width, inputs.nonempty_vocabulary, inputs.tuner)
+        features, tuner = inputs.features, inputs.tuner
+        masked = features if features.has_masks and not tuner else None
+        return PDVC(self.config, features.width, inputs.nonempty_vocabulary, tuner, masked)
 
     def phases(self, model: PDVC, setup: TrainingSetup) -> list[Phase[Any]]:
         from dvcray.models.pdvc.phase import PDVCPhase

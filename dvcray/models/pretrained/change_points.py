@@ -5,7 +5,8 @@ cut. The penalty is a multiple of the variance around the cut, so no threshold d
 backbone or the footage: a cut must explain as much as a few seconds of that variance.
 """
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Self
 
@@ -13,13 +14,15 @@ import numpy as np
 import numpy.typing as npt
 
 from dvcray.events import Event
-from dvcray.features.record import VideoFeatures
+from dvcray.features.record import Stream, VideoFeatures
 
 Floats = npt.NDArray[np.float64]
 
 _MAX_ROWS_PER_SECOND = 2
 # Below this, features differ only by noise or lighting.
 _MIN_VARIANCE = 1e-3
+# A cut that only speech calls for must explain the variance of this many sentences.
+_SENTENCES_PER_CUT = 1.0
 
 
 @dataclass(frozen=True)
@@ -48,9 +51,13 @@ class _Pieces:
 
     @classmethod
     def of(cls, video: VideoFeatures) -> Self:
-        times = video.first_stream.times_seconds.astype(np.float64)
+        stream = video.first_stream
+        if stream.texts is not None or not len(stream):
+            edges = np.linspace(0, video.duration_seconds, math.ceil(video.duration_seconds) + 1)
+            return cls(edges, np.zeros((len(edges) - 1, 1), np.float32))
+        times = stream.times_seconds.astype(np.float64)
         inner = ((times[1:] + times[:-1]) / 2).clip(0, video.duration_seconds)
-        rows = cls(np.r_[0.0, inner, video.duration_seconds], video.first_stream.unit_rows())
+        rows = cls(np.r_[0.0, inner, video.duration_seconds], stream.unit_rows())
         bins = np.floor(times * _MAX_ROWS_PER_SECOND)
         return rows.joined([0, *np.flatnonzero(np.diff(bins)) + 1, len(times)])
 
@@ -66,11 +73,16 @@ class _Pieces:
         return type(self)(self.edges_seconds[cuts], (sums / totals).astype(np.float32))
 
 
-def find_events(video: VideoFeatures, granularity: str) -> list[Event]:
+def find_events(video: VideoFeatures, granularity: str, uses_speech: bool = False) -> list[Event]:
     """Divides the whole video. An event is as sure as the weaker of its two cuts."""
+    if video.is_blank:
+        return []
     pieces = _Pieces.of(video)
+    frame_width = pieces.means.shape[1]
+    if uses_speech and (speech := video.speech) is not None and len(speech) > 1:
+        pieces = replace(pieces, means=np.hstack([pieces.means, _topics(pieces, speech)]))
     for scale in _SCALES[granularity]:
-        penalties = _penalties(pieces, scale)
+        penalties = _penalties(replace(pieces, means=pieces.means[:, :frame_width]), scale)
         cuts = _best_cuts(pieces, penalties, scale)
         pieces = pieces.joined(cuts)
     lengths = pieces.lengths_seconds
@@ -82,6 +94,18 @@ def find_events(video: VideoFeatures, granularity: str) -> list[Event]:
         Event(round(start, 3), round(end, 3), "", min(both))
         for (start, end), both in zip(spans, pairwise(strengths), strict=True)
     ]
+
+
+def _topics(pieces: _Pieces, speech: Stream) -> npt.NDArray[np.float32]:
+    """(pieces, width) the latest sentence's vector, scaled against the frames' usual penalty."""
+    vectors, edges = speech.unit_rows(), pieces.edges_seconds
+    vectors -= vectors.mean(0)
+    sentence_seconds = max(float(np.diff(speech.times_seconds).mean()), 1.0)
+    variance = max(float(np.square(vectors).sum(1).mean()), _MIN_VARIANCE)
+    usual = float(np.median(_penalties(pieces, _EVENTS)))
+    rows = (speech.times_seconds.searchsorted((edges[1:] + edges[:-1]) / 2) - 1).clip(0)
+    vectors *= math.sqrt(usual / (_SENTENCES_PER_CUT * sentence_seconds * variance))
+    return vectors.take(rows, axis=0)
 
 
 def _penalties(pieces: _Pieces, scale: _Scale) -> Floats:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 from urllib.parse import urlsplit
 
-from dvcray.config.settings import Settings, positive
+from dvcray.config.settings import Settings, non_negative, positive
 from dvcray.models.spec import ModelConfig
 
 # Asked what is happening, a small model invents an action for about half of unbroken footage.
@@ -44,8 +44,8 @@ class DescriberConfig(Settings):
     """Its English name, such as Spanish."""
     answer_start: str | None = field(default=None, metadata={"max_length": 200})
     """Words that the model goes on from. By default "A" for the default prompt in English."""
-    max_frames: int = field(default=2, metadata={"ge": 1, "le": 32})
-    """The most frames of an event that moves."""
+    max_frames: int = field(default=2, metadata={"ge": 0, "le": 32})
+    """The most frames of an event that moves. With 0, it is worded from its speech alone."""
     seconds_per_frame: float = positive(7.0)
     """An event gets at most one frame for each such length, which bounds the cost."""
     frame_width: int = field(default=512, metadata={"ge": 16, "le": 2048})
@@ -78,8 +78,24 @@ class DescriberConfig(Settings):
 
 
 @dataclass(frozen=True)
+class SpeechConfig(Settings):
+    enabled: bool = False
+    """Whether changes of topic divide the video too, and prompts quote what is said."""
+    before_seconds: float = non_negative(3.0)
+    """People say what they will do a little before they do it."""
+    after_seconds: float = non_negative(0.0)
+    max_characters: int = field(default=500, metadata={"ge": 1, "le": 8000})
+    """The most of an event's speech that a prompt quotes, from its start."""
+
+
+@dataclass(frozen=True)
 class PretrainedConfig(ModelConfig):
     kind: str = "pretrained"
     granularity: Literal["fine", "normal", "chapters"] = "normal"
     """How finely change points divide a video."""
     describer: DescriberConfig = field(default_factory=DescriberConfig)
+    speech: SpeechConfig = field(default_factory=SpeechConfig)
+
+    def __post_init__(self) -> None:
+        if not (self.describer.max_frames or self.speech.enabled):
+            raise ValueError("describer.max_frames: with no frames, speech.enabled must be true")

@@ -3,11 +3,10 @@
 import math
 from dataclasses import dataclass, field
 from statistics import fmean
-from typing import Any
 
 import torch
 
-from dvcray.models.pretrained.vlm import VisionLanguageModel
+from dvcray.models.pretrained.language_model import Inputs, LanguageModel
 
 _MIN_TOKENS = 3
 
@@ -28,29 +27,30 @@ class _Draft:
 
 @torch.inference_mode()
 def decode(
-    model: VisionLanguageModel,
-    inputs: dict[str, Any],
+    model: LanguageModel,
+    inputs: Inputs,
     num_candidates: int,
     max_tokens: int,
     end_chance: float,
 ) -> list[list[tuple[str, float]]]:
     """Gives each prompt's candidates, with the geometric mean of their tokens' probabilities.
 
-    The prompts have one length. A sentence ends as soon as its ending has a probability of
+    A sentence ends as soon as its ending has a probability of
     `end_chance`, which keeps it from adding the detail that small models invent.
     """
     ends = model.ends_sentence
-    output = model.network(**inputs, use_cache=True, logits_to_keep=1)
-    first = output.logits[:, -1].float().log_softmax(-1).masked_fill(ends, -math.inf)
+    logits, state = model.first_step(inputs)
+    first = logits.float().log_softmax(-1).masked_fill(ends, -math.inf)
     scores, tokens = (each.flatten() for each in first.topk(num_candidates))
     drafts = [_Draft() for _ in tokens]
     # Candidates share their prompt's keys and values, and a finished one leaves the batch.
     live, kept = drafts, torch.arange(len(tokens), device=tokens.device) // num_candidates
     for length in range(1, max_tokens + 1):
-        if length == 1 or len(live) < len(output.logits):
-            output.cache.reorder_cache(kept)
-        output = model.network(input_ids=tokens[:, None], cache=output.cache, use_cache=True)
-        following = output.logits[:, -1].float().log_softmax(-1)
+        if length == 1 or len(live) < len(logits):
+            state["cache"].reorder_cache(kept)
+            state = {key: each if key == "cache" else each[kept] for key, each in state.items()}
+        logits, state = model.next_step(tokens, state)
+        following = logits.float().log_softmax(-1)
         chances = following[:, ends].logsumexp(-1).exp()
         steps = zip(live, tokens.tolist(), scores.tolist(), chances.tolist(), strict=True)
         for draft, token, score, chance in steps:

@@ -17,6 +17,8 @@ def keyframe_times(example: Example, event: Event, config: DescriberConfig) -> l
     stream, rows = example.video.first_stream, rows_of(example, event)
     features, times = stream.unit_rows(rows), stream.times_seconds[rows]
     start, end = example.span_of(event)
+    if stream.texts is not None or not len(times):
+        return [round((start + end) / 2, 3)]
     count = min(config.max_frames, int((end - start) / config.seconds_per_frame), len(times))
     parts = np.array_split(np.arange(len(times)), max(count, 1))
     mean = features.mean(0)

@@ -13,6 +13,7 @@ from dvcray.models.frames import Candidate, Clip, FrameCaptioner
 from dvcray.models.interface import Example
 from dvcray.models.pretrained import change_points, sentences
 from dvcray.models.pretrained.config import PretrainedConfig
+from dvcray.models.pretrained.context import speech_around
 from dvcray.models.pretrained.keyframes import keyframe_times
 from dvcray.models.spec import ModelInputs
 from dvcray.runtime.hardware import Hardware
@@ -21,8 +22,8 @@ from dvcray.video.sampling import Framing
 
 if TYPE_CHECKING:
     from dvcray.models.pretrained.checker import Checker
+    from dvcray.models.pretrained.language_model import LanguageModel
     from dvcray.models.pretrained.server import ServerDescriber
-    from dvcray.models.pretrained.vlm import VisionLanguageModel
 
 DESCRIBER_FOLDER = "describer"
 _BICUBIC = 3
@@ -33,6 +34,11 @@ class PretrainedCaptioner(FrameCaptioner):
     def __init__(self, config: PretrainedConfig, inputs: ModelInputs) -> None:
         super().__init__()
         self.config, self._stream = config, inputs.features.streams[0]
+        if config.speech.enabled and not inputs.features.speech:
+            raise InputError(
+                f"model.speech.enabled: the features are {inputs.features}, with no speech; add it "
+                "with `dvcray extract --speech` or `dvcray import-transcripts`"
+            )
         self._bundled = inputs.folder and inputs.folder / DESCRIBER_FOLDER
         self._hardware = Hardware.choose("cpu", "float32")
 
@@ -62,29 +68,37 @@ class PretrainedCaptioner(FrameCaptioner):
         describer = self.config.describer
         if describer.server.url:
             return 4 * describer.server.concurrency
-        return describer.batch_size or max(1, _FRAMES_PER_BATCH[device] // describer.max_frames)
+        most = _FRAMES_PER_BATCH[device] // max(describer.max_frames, 1)
+        return describer.batch_size or max(1, most)
 
     def find_events(self, videos: Sequence[VideoFeatures]) -> list[list[Event]]:
-        return [change_points.find_events(video, self.config.granularity) for video in videos]
+        options = self.config.granularity, self.config.speech.enabled
+        return [change_points.find_events(video, *options) for video in videos]
 
     def frame_times(self, example: Example) -> list[list[float]]:
-        return [keyframe_times(example, event, self.config.describer) for event in example.events]
+        describer = self.config.describer
+        if self.config.speech.enabled and not (describer.max_frames and example.video.has_pixels):
+            return [[] for _ in example.events]
+        return [keyframe_times(example, event, describer) for event in example.events]
+
+    def speech_of(self, example: Example, event: Event) -> str:
+        return speech_around(example.video, example.span_of(event), self.config.speech)
 
     def candidates(self, clips: Sequence[Clip]) -> Sequence[list[Candidate] | str]:
         describer, pixels = self.config.describer, [c.pixels for c in clips if c.pixels is not None]
         if describer.server.url:
-            return self._server.describe(pixels)
+            return self._server.describe(pixels, [clip.speech for clip in clips])
 
         def inputs_of(rows: list[int]) -> dict[str, Any]:
-            some = [pixels[row] for row in rows]
-            return self.language_model.inputs(some, describer.question, self.first_words)
+            some, said = [pixels[row] for row in rows], [clips[row].speech for row in rows]
+            return self.language_model.inputs(some, describer.question, self.first_words, said)
 
         return self.ranked(clips, self.generate([len(each) for each in pixels], inputs_of))
 
     def generate(
         self, frame_counts: Sequence[int], inputs_of: Callable[[list[int]], dict[str, Any]]
     ) -> list[list[Candidate]]:
-        """Decodes the clips with the same number of frames together, so no prompt needs padding."""
+        """Decodes the clips with the same number of frames together."""
         from dvcray.models.pretrained.generation import decode
 
         describer, rows_by_count = self.config.describer, defaultdict(list)
@@ -114,17 +128,17 @@ class PretrainedCaptioner(FrameCaptioner):
         return sentences.settle(clips, may_merge and self.config.granularity != "fine")
 
     @cached_property
-    def language_model(self) -> "VisionLanguageModel":
+    def language_model(self) -> "LanguageModel":
         return self._load_language_model()
 
-    def _load_language_model(self) -> "VisionLanguageModel":
-        from dvcray.models.pretrained.vlm import VisionLanguageModel
+    def _load_language_model(self) -> "LanguageModel":
+        from dvcray.models.pretrained.loading import load_language_model
 
         describer, weights = self.config.describer, self._weights
         is_own_folder = weights == describer.name and Path(weights).is_dir()
         if is_own_folder and describer.revision not in (None, folder_revision(Path(weights))):
             raise InputError(f"{weights}: these are not the weights that the model was made with")
-        return VisionLanguageModel(weights, describer.revision, self._hardware)
+        return load_language_model(weights, describer, self._hardware)
 
     @cached_property
     def _server(self) -> "ServerDescriber":

@@ -51,17 +51,20 @@ class ServerDescriber:
         if self._key:
             self._session.headers["Authorization"] = f"Bearer {self._key}"
 
-    def describe(self, clips: Sequence[Pixels]) -> list[list[Candidate] | str]:
+    def describe(
+        self, clips: Sequence[Pixels], speech: Sequence[str] = ()
+    ) -> list[list[Candidate] | str]:
         """Gives each clip's sentence, or the reason why the server would not describe it."""
         with ThreadPoolExecutor(self._config.server.concurrency) as pool:
-            return list(pool.map(self._ask, clips))
+            return list(pool.map(self._ask, clips, speech or [""] * len(clips)))
 
-    def _ask(self, clip: Pixels) -> list[Candidate] | str:
+    def _ask(self, clip: Pixels, said: str) -> list[Candidate] | str:
         config = self._config
         content: list[dict[str, Any]] = [
             {"type": "image_url", "image_url": {"url": _as_data_url(frame)}} for frame in clip
         ]
-        content.append({"type": "text", "text": f"{config.question} {_FORM}"})
+        narration = f"Narration: {said}\n" if said else ""
+        content.append({"type": "text", "text": f"{narration}{config.question} {_FORM}"})
         request: dict[str, Any] = {
             "model": config.name,
             "messages": [{"role": "user", "content": content}],

@@ -30,6 +30,14 @@ class PretrainedSpec(ModelSpec[C]):
         return self.config.describer.server.url is None
 
     @property
+    def needs_speech(self) -> bool:
+        return self.config.speech.enabled
+
+    @property
+    def needs_pixels(self) -> bool:
+        return self.config.describer.max_frames > 0
+
+    @property
     def local_folders(self) -> list[str]:
         name = self.config.describer.name
         return [name] if self.needs_device and Path(name).is_dir() else []
@@ -55,17 +63,15 @@ class PretrainedSpec(ModelSpec[C]):
         url = self.config.describer.server.url
         if url and os.environ.get(_ALLOWED_SERVER, "").rstrip("/") != url.rstrip("/"):
             raise InputError(
-                f"this model sends frames, and any key, to {url!r:.200}. To allow that, set "
-                f"{_ALLOWED_SERVER} to that address"
+                f"this model sends frames, and any speech or key, to {url!r:.200}. To allow that, "
+                f"set {_ALLOWED_SERVER} to that address"
             )
 
     def bundle(self, folder: Path) -> None:
+        from dvcray.models.pretrained.loading import load_language_model
         from dvcray.models.pretrained.model import DESCRIBER_FOLDER
-        from dvcray.models.pretrained.vlm import VisionLanguageModel
         from dvcray.runtime.hardware import Hardware
 
         describer, cpu = self.config.describer, Hardware.choose("cpu", "float32")
         if not describer.server.url:
-            VisionLanguageModel(describer.name, describer.revision, cpu).save(
-                folder / DESCRIBER_FOLDER
-            )
+            load_language_model(describer.name, describer, cpu).save(folder / DESCRIBER_FOLDER)

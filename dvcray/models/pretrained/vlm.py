@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -11,54 +10,68 @@ from PIL import Image
 from torch import Tensor
 
 from dvcray.errors import InputError
+from dvcray.models.pretrained.language_model import ROLE, Inputs, LanguageModel
 from dvcray.runtime.hardware import Hardware
-from dvcray.runtime.hub import announce_download, loading, quiet, resolve_revision
+from dvcray.runtime.hub import loading, pretrained_network
 from dvcray.video.sampling import Pixels
 
-ROLE = "a vision-language model"
-_SENTENCE_ENDS = tuple(".!?\n\u3002\uff01\uff1f\u0964")
 
-
-class VisionLanguageModel:
+class VisionLanguageModel(LanguageModel):
     def __init__(self, name: str, revision: str | None, hardware: Hardware) -> None:
         """`name` is a hub name or a folder. `revision` pins a hub model to a commit."""
         self.name, self.hardware = name, hardware.for_pretrained
         with loading(name, ROLE):
-            options: dict[str, Any] = {"trust_remote_code": False}
-            if not Path(name).is_dir():
-                options["revision"] = resolve_revision(name, revision)
-                announce_download(name, options["revision"])
-            kind: Any = transformers.AutoModelForImageTextToText
-            self.network, report = kind.from_pretrained(
-                name,
-                dtype=self.hardware.dtype,
-                use_safetensors=True,
-                output_loading_info=True,
-                **options,
-            )
-            if missing := sorted(report["missing_keys"]):
-                raise ValueError(f"it lacks weights, such as {missing[0]}")
+            kind, dtype = transformers.AutoModelForImageTextToText, self.hardware.dtype
+            self.network, options = pretrained_network(kind, name, revision, dtype)
             self.processor = _processor(name, self.network, options)
             if not self.processor.chat_template:
                 raise ValueError("it has no chat template")
         self.network.to(self.hardware.device).requires_grad_(False).eval()
         self.tokenizer = self.processor.tokenizer
 
-    def inputs(self, clips: Sequence[Pixels], question: str, answer_start: str) -> dict[str, Any]:
-        """Makes the network's arguments for clips that all have the same number of frames."""
+    def inputs(
+        self, clips: Sequence[Pixels], question: str, answer_start: str, speech: Sequence[str] = ()
+    ) -> Inputs:
         if marks := [t for t in self.tokenizer.all_special_tokens if t in question + answer_start]:
             raise InputError(f"the prompt holds {marks[0]!r}, which {self.name} reserves")
-        text = self._template(len(clips[0]), question)
-        text += self.joiner + answer_start if answer_start else ""
+        start = self.joiner + answer_start if answer_start else ""
+        texts = [
+            self._template(len(clips[0]), self.narration(said) + question) + start
+            for said in speech or [""] * len(clips)
+        ]
         images = [[Image.fromarray(frame) for frame in clip] for clip in clips]
-        is_begun = text.startswith(self.tokenizer.bos_token or "\0")
         batch = self.processor(
-            text=[text] * len(clips),
-            images=images,
-            add_special_tokens=not is_begun,
+            text=texts,
+            images=images if images[0] else None,
+            add_special_tokens=not texts[0].startswith(self.tokenizer.bos_token or "\0"),
+            padding=len(set(texts)) > 1,
+            padding_side="left",
             return_tensors="pt",
         )
         return dict(batch.to(self.hardware.device, self.hardware.dtype))
+
+    def first_step(self, inputs: Inputs) -> tuple[Tensor, Inputs]:
+        output = self.network(**inputs, use_cache=True, logits_to_keep=1)
+        mask = inputs.get("attention_mask")
+        padding = {} if mask is None or mask.all() else {"attention_mask": mask}
+        return output.logits[:, -1], {"cache": output.cache, **padding}
+
+    def next_step(self, tokens: Tensor, state: Inputs) -> tuple[Tensor, Inputs]:
+        output = self.network(
+            input_ids=tokens[:, None], use_cache=True, **(state := _longer(state, 1))
+        )
+        return output.logits[:, -1], state | {"cache": output.cache}
+
+    def answer_logits(self, inputs: Inputs, answers: Tensor) -> Tensor:
+        # Padding comes last, where causal attention hides it without a mask.
+        words = self.network.get_input_embeddings()(answers[:, :-1])
+        whole = {"inputs_embeds": torch.cat([inputs["inputs_embeds"], words], dim=1)}
+        logits: Tensor = self.network(
+            **_longer(inputs, words.shape[1]) | whole,
+            use_cache=False,
+            logits_to_keep=answers.shape[1],
+        ).logits
+        return logits
 
     @cached_property
     def joiner(self) -> str:
@@ -70,34 +83,11 @@ class VisionLanguageModel:
         messages = [{"role": "user", "content": content}]
         return str(self.processor.apply_chat_template(messages, add_generation_prompt=True))
 
-    @cached_property
-    def ends_sentence(self) -> Tensor:
-        """(vocabulary,) whether each token ends a sentence or the whole answer."""
-        size = self.network.get_output_embeddings().out_features
-        texts = self.tokenizer.batch_decode([[n] for n in range(min(size, len(self.tokenizer)))])
-        ends = torch.zeros(size, dtype=torch.bool)
-        ends[: len(texts)] = torch.tensor(
-            [t.lstrip(' "').startswith(_SENTENCE_ENDS) for t in texts]
-        )
-        last = self.network.generation_config.eos_token_id or []
-        ends[[n for n in self.tokenizer.all_special_ids if n < size]] = True
-        ends[last] = True
-        return ends.to(self.hardware.device)
 
-    @cached_property
-    def digit_tokens(self) -> set[int]:
-        return {
-            number for text, number in self.tokenizer.get_vocab().items() if text[-1:].isdigit()
-        }
-
-    @cached_property
-    def point_token(self) -> int:
-        return int(self.tokenizer.convert_tokens_to_ids("."))
-
-    def save(self, folder: Path) -> None:
-        with quiet():
-            self.network.save_pretrained(folder)
-            self.processor.save_pretrained(folder)
+def _longer(inputs: Inputs, num_tokens: int) -> Inputs:
+    if (mask := inputs.get("attention_mask")) is None:
+        return inputs
+    return inputs | {"attention_mask": torch.nn.functional.pad(mask, (0, num_tokens), value=1)}
 
 
 def _processor(name: str, network: Any, options: dict[str, Any]) -> Any:

@@ -44,12 +44,16 @@ class Grid:
         widened: Floats = (spans + single * np.array([-0.5, 0.5])) * self.step_seconds
         return widened.clip(0, self.duration_seconds)
 
+    @property
+    def edges_seconds(self) -> Floats:
+        edges = (np.arange(self.num_snippets + 1) - 0.5) * self.step_seconds
+        return edges.clip(0, self.duration_seconds)
+
     def pool(self, stream: Stream) -> npt.NDArray[np.float16]:
         """(snippets, width) means over time, in which a moment belongs to the nearest row."""
         times = stream.times_seconds.astype(np.float64)
         rows = np.concatenate([[-np.inf], (times[:-1] + times[1:]) / 2, [np.inf]])
-        edges = (np.arange(self.num_snippets + 1) - 0.5) * self.step_seconds
-        edges = edges.clip(0, self.duration_seconds)
+        edges = self.edges_seconds
         overlaps = np.diff(rows.clip(edges[:-1, None], edges[1:, None]), axis=1)
         weights = sparse.csr_array(overlaps / np.diff(edges)[:, None], dtype=np.float32)
         return np.asarray(weights @ stream.features.astype(np.float32), dtype=np.float16)
@@ -76,7 +80,7 @@ class Snippets(Batch):
             rows = padded([nearest_rows(num_tuner_frames, grid.num_snippets) for grid in grids])
             return cls(frames, mask, rows, grids)
         pooled = [
-            np.concatenate([grid.pool(stream) for stream in video.streams.values()], axis=1)
+            video.aligned(grid.edges_seconds, grid.pool)
             for video, grid in zip(videos, grids, strict=True)
         ]
         return cls(padded(pooled), mask, None, grids)

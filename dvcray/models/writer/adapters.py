@@ -13,19 +13,21 @@ import transformers
 from torch import Tensor, nn
 
 from dvcray.errors import InputError
-from dvcray.models.pretrained.vlm import ROLE
+from dvcray.models.pretrained.config import DescriberConfig
+from dvcray.models.pretrained.language_model import ROLE
+from dvcray.models.pretrained.loading import is_text_only, settings_of
 from dvcray.models.writer.config import LoRAConfig
 from dvcray.runtime.hub import loading
 
 ADAPTER_FOLDER = "adapter"
-_LAYER = re.compile(r"\.layers\.(\d+)\.")
+_LAYER = re.compile(r"\.(?:layers|block)\.(\d+)\.")
 
 
 class Adapters(nn.Module):
-    def __init__(self, config: LoRAConfig, base: str, revision: str | None) -> None:
+    def __init__(self, config: LoRAConfig, base: str, describer: DescriberConfig) -> None:
         """Reads only the base's config. A fresh adapter changes nothing."""
         super().__init__()
-        self._config, targets = config, _targets(config, base, revision)
+        self._config, targets = config, _targets(config, base, settings_of(base, describer))
         self.names = list(targets)
         self.down, self.up = nn.ParameterList(), nn.ParameterList()
         for layer in targets.values():
@@ -58,13 +60,15 @@ class Adapters(nn.Module):
         return kind(r=rank, lora_alpha=alpha, target_modules="|".join(map(re.escape, self.names)))
 
 
-def _targets(config: LoRAConfig, base: str, revision: str | None) -> Mapping[str, nn.Linear]:
+def _targets(config: LoRAConfig, base: str, settings: Any) -> Mapping[str, nn.Linear]:
     """Finds the language model's layers to adapt, in a copy of the base that has no weights."""
-    pin: dict[str, Any] = {} if Path(base).is_dir() else {"revision": revision}
     with loading(base, ROLE), torch.random.fork_rng([]), torch.device("meta"):
-        settings = transformers.AutoConfig.from_pretrained(base, trust_remote_code=False, **pin)
-        network = transformers.AutoModelForImageTextToText.from_config(settings)
-        inner = set(network.get_decoder().modules())
+        if is_text_only(settings):
+            network = language = transformers.AutoModelForSeq2SeqLM.from_config(settings)
+        else:
+            network = transformers.AutoModelForImageTextToText.from_config(settings)
+            language = network.get_decoder()
+        inner = set(language.modules())
         first = settings.get_text_config().num_hidden_layers - config.last_layers
     linear = {
         name: module

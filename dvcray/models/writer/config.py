@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from dvcray.config.settings import Settings, positive
+from dvcray.config.settings import Settings, non_negative, positive
 from dvcray.models.pretrained.config import PretrainedConfig
 
 
@@ -23,7 +23,11 @@ class WriterConfig(PretrainedConfig):
     max_training_tokens: int = positive(48)
     """A longer sentence is learnt only this far."""
 
+    span_noise: float = non_negative(0.0)
+    """In training, the speech is of a span whose ends are off by this share of its length."""
+
     def __post_init__(self) -> None:
+        super().__post_init__()
         if self.describer.server.url:
             raise ValueError("describer.server: a writer trains its model here, not on a server")
         if self.describer.answer_start:

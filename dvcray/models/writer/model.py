@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
 from dvcray.errors import InputError
 from dvcray.features.frame_cache import Encodings
 from dvcray.models.frames import Candidate, Clip
+from dvcray.models.pretrained.language_model import Inputs, LanguageModel
 from dvcray.models.pretrained.model import PretrainedCaptioner
-from dvcray.models.pretrained.vlm import VisionLanguageModel
 from dvcray.models.spec import ModelInputs
 from dvcray.models.writer.adapters import Adapters
 from dvcray.models.writer.config import WriterConfig
@@ -20,6 +21,7 @@ from dvcray.video.sampling import Pixels
 
 # These put an image's encoding in place of its tokens, and do nothing more with it.
 _FAMILIES = ("smolvlm", "idefics3", "llava")
+NO_FRAMES: Encodings = np.empty((0, 0, 0), np.float16)
 
 
 class Writer(PretrainedCaptioner):
@@ -27,19 +29,21 @@ class Writer(PretrainedCaptioner):
 
     def __init__(self, config: WriterConfig, inputs: ModelInputs) -> None:
         super().__init__(config, inputs)
-        self.adapters = Adapters(config.lora, self._weights, config.describer.revision)
-        self._prompts: dict[int, Tensor] = {}
+        self.adapters = Adapters(config.lora, self._weights, config.describer)
+        self._prompts: dict[int, tuple[Tensor, int]] = {}
 
     @property
     def first_words(self) -> str:
         return ""
 
     @cached_property
-    def language_model(self) -> VisionLanguageModel:
+    def language_model(self) -> LanguageModel:
         model = self._load_language_model()
-        if (family := model.network.config.model_type) not in _FAMILIES:
+        family = model.network.config.model_type
+        if family not in _FAMILIES and not model.network.config.is_encoder_decoder:
             raise InputError(
-                f"{model.name}: a writer adapts {', '.join(_FAMILIES)} models, and this is {family}"
+                f"{model.name}: a writer adapts {', '.join(_FAMILIES)} and T5-like "
+                f"models, and this is {family}"
             )
         self.adapters.attach_to(model.network)
         return model
@@ -47,6 +51,8 @@ class Writer(PretrainedCaptioner):
     @torch.no_grad()
     def encode(self, pixels: Pixels) -> Encodings:
         """(frames, tokens, width) from the frozen vision tower."""
+        if not len(pixels):
+            return NO_FRAMES
         model = self.language_model
         inputs = model.inputs(list(pixels[:, None]), self.config.describer.question, "")
         images = {name: value for name, value in inputs.items() if name.startswith("pixel_")}
@@ -67,19 +73,35 @@ class Writer(PretrainedCaptioner):
     ) -> list[list[Candidate]]:
         def inputs_of(rows: list[int]) -> dict[str, Any]:
             stacked = torch.from_numpy(np.stack([encodings[row] for row in rows]))
-            return {"inputs_embeds": self.embed_prompts(stacked)}
+            return self.prompts(stacked, [clips[row].speech for row in rows])
 
         return self.ranked(clips, self.generate([len(each) for each in encodings], inputs_of))
 
-    def embed_prompts(self, encodings: Tensor) -> Tensor:
-        """(events, prompt tokens, width) from (events, frames, tokens, width)."""
-        model, (count, num_frames, _, width) = self.language_model, encodings.shape
+    def prompts(self, encodings: Tensor, speech: Sequence[str]) -> Inputs:
+        """Makes the prompts of events from their (events, frames, tokens, width) encodings."""
+        model, question = self.language_model, self.config.describer.question
+        if model.network.config.is_encoder_decoder:
+            return model.inputs([self._blank(0)] * len(speech), question, "", speech)
+        bare, place = self._bare_prompt(encodings.shape[1])
+        said = model.tokenizer([*map(model.narration, speech)], add_special_tokens=False).input_ids
+        rows = [torch.cat([bare[:place], bare.new_tensor(own), bare[place:]]) for own in said]
+        ids = pad_sequence(rows, batch_first=True, padding_value=-1, padding_side="left")
+        embedded: Tensor = model.network.get_input_embeddings()(ids.clamp(min=0))
+        if encodings.shape[1]:
+            is_image = ids == model.network.config.image_token_id
+            embedded[is_image] = encodings.flatten(0, 2).to(embedded)
+        padding = {"attention_mask": (ids >= 0).long()} if len(set(map(len, said))) > 1 else {}
+        return {"inputs_embeds": embedded, **padding}
+
+    def _bare_prompt(self, num_frames: int) -> tuple[Tensor, int]:
+        """Gives the ids of a prompt with no speech, and the place where speech would go."""
         if num_frames not in self._prompts:
-            blank = np.zeros((num_frames, self.framing.height, self.framing.width, 3), np.uint8)
-            inputs = model.inputs([blank], self.config.describer.question, "")
-            self._prompts[num_frames] = inputs["input_ids"][0]
-        ids = self._prompts[num_frames]
-        embedded: Tensor = model.network.get_input_embeddings()(ids).repeat(count, 1, 1)
-        is_image = ids == model.network.config.image_token_id
-        embedded[:, is_image] = encodings.reshape(count, -1, width).to(embedded)
-        return embedded
+            arguments = [self._blank(num_frames)], self.config.describer.question, ""
+            bare, spoken = (
+                self.language_model.inputs(*arguments, [said])["input_ids"][0] for said in ("", "a")
+            )
+            self._prompts[num_frames] = bare, int((bare != spoken[: len(bare)]).int().argmax())
+        return self._prompts[num_frames]
+
+    def _blank(self, num_frames: int) -> Pixels:
+        return np.zeros((num_frames, self.framing.height, self.framing.width, 3), np.uint8)

@@ -1,4 +1,4 @@
-"""The writer's one phase: cross-entropy on each event's sentence, given its cached frames."""
+"""The writer's one phase: cross-entropy on each event's sentence, given its frames and speech."""
 
 import copy
 from collections.abc import Iterable, Sequence
@@ -15,14 +15,16 @@ from torch.nn.utils.rnn import pad_sequence
 
 from dvcray.events import Event
 from dvcray.features.frame_cache import Encodings, FrameCache
-from dvcray.models.frames import Clip, clip_of
+from dvcray.models.frames import Clip
 from dvcray.models.interface import Batch, Example, Phase
 from dvcray.models.pretrained.sentences import with_full_stop
 from dvcray.models.spec import TrainingSetup
-from dvcray.models.writer.model import Writer
+from dvcray.models.writer.model import NO_FRAMES, Writer
 from dvcray.runtime.groups import in_groups
 
 _PADDING = -100
+# Events go through the network with those whose speech is about as long, to save padding.
+_CHARACTERS_PER_BUCKET = 170
 
 
 @dataclass(frozen=True)
@@ -31,13 +33,14 @@ class WriterBatch(Batch):
     """(frames of all events, tokens, width)"""
     frame_counts: tuple[int, ...]
     """Each event's, in rising order."""
+    speech: tuple[str, ...]
     targets: Tensor
     """(events, tokens) of the sentences alone, padded with -100."""
     num_tokens: int
 
 
 class WriterPhase(Phase[WriterBatch]):
-    def __init__(self, model: Writer, cache: FrameCache, setup: TrainingSetup) -> None:
+    def __init__(self, model: Writer, cache: FrameCache | None, setup: TrainingSetup) -> None:
         super().__init__(model.config.kind, setup.num_epochs, setup.optimizer, {"caption": 1.0})
         self.model, self._cache, self._setup = model, cache, setup
 
@@ -46,20 +49,32 @@ class WriterPhase(Phase[WriterBatch]):
         self.model.load()
         self._tokens("")
 
+    def with_a_stream_dropped(self, example: Example, random: np.random.Generator) -> Example:
+        """Takes away an event's frames or its speech, if it has both."""
+        video, config = example.video, self.model.config
+        has_frames = video.has_pixels and config.describer.max_frames
+        if not (config.speech.enabled and has_frames and len(video.streams) > 1):
+            return example
+        if random.random() < 0.5:
+            return replace(example, video=replace(video, source=""))
+        return replace(example, video=video.without([*video.streams][-1]))
+
     def collate(
         self, examples: Sequence[Example], randoms: Sequence[np.random.Generator]
     ) -> WriterBatch:
         events = [
-            (frames, self._tokens(event.sentence))
-            for example in examples
+            (frames, self._speech(example, event, random), self._tokens(event.sentence))
+            for example, random in zip(examples, randoms, strict=True)
             for event, frames in zip(example.events, self._encodings(example), strict=True)
         ]
         if not events:
-            return WriterBatch(torch.empty(0), (), torch.empty(0), 0)
-        frames, tokens = zip(*sorted(events, key=lambda pair: len(pair[0])), strict=True)
+            return WriterBatch(torch.empty(0), (), (), torch.empty(0), 0)
+        events.sort(key=lambda each: (len(each[0]), len(each[1])))
+        frames, speech, tokens = zip(*events, strict=True)
         return WriterBatch(
-            torch.from_numpy(np.concatenate(frames)),
+            torch.from_numpy(np.concatenate([each for each in frames if len(each)] or [NO_FRAMES])),
             tuple(map(len, frames)),
+            speech,
             pad_sequence(list(tokens), batch_first=True, padding_value=_PADDING),
             sum(map(len, tokens)),
         )
@@ -71,22 +86,19 @@ class WriterPhase(Phase[WriterBatch]):
         return {"caption": float(batch.num_tokens)}
 
     def forward(self, batch: WriterBatch) -> dict[str, Tensor]:
-        network = self.model.language_model.network
         # DDP needs a gradient for every adapter, even from a batch with no events.
         loss = 0 * torch.stack([each.sum() for each in self.model.adapters.parameters()]).sum()
         frames, targets = batch.frames, batch.targets
-        for num_frames, same in groupby(batch.frame_counts):
-            count = len(list(same))
+        events = zip(batch.frame_counts, batch.speech, strict=True)
+        for (num_frames, _), same in groupby(
+            events, lambda e: (e[0], len(e[1]) // _CHARACTERS_PER_BUCKET)
+        ):
+            count = len(speech := [said for _, said in same])
             own, frames = frames[: count * num_frames], frames[count * num_frames :]
             tokens, targets = targets[:count], targets[count:]
-            prompts = self.model.embed_prompts(own.unflatten(0, (count, num_frames)))
-            # Padding comes last, where causal attention hides it without a mask.
-            words = network.get_input_embeddings()(tokens[:, :-1].clamp(min=0))
-            logits = network(
-                inputs_embeds=torch.cat([prompts, words], dim=1),
-                use_cache=False,
-                logits_to_keep=tokens.shape[1],
-            ).logits
+            tokens = tokens[:, : int((tokens != _PADDING).sum(1).max())]
+            prompts = self.model.prompts(own.unflatten(0, (count, num_frames)), speech)
+            logits = self.model.language_model.answer_logits(prompts, tokens.clamp(min=0))
             loss = loss + functional.cross_entropy(
                 logits.flatten(0, 1).float(), tokens.flatten(), reduction="sum"
             )
@@ -96,7 +108,7 @@ class WriterPhase(Phase[WriterBatch]):
         model, setup = self.model, self._setup
         found = [Example(each.video, setup.found_events[each.video.id]) for each in examples]
         pairs = (
-            (clip_of(example, index), frames)
+            (model.clip_of(example, index), frames)
             for example in found
             for index, frames in enumerate(self._encodings(example))
         )
@@ -109,7 +121,17 @@ class WriterPhase(Phase[WriterBatch]):
         return [model.settle(clips, not setup.has_segmenter) for clips in by_video.values()]
 
     def _encodings(self, example: Example) -> list[Encodings]:
-        return self._cache.read(example.video, self.model.frame_times(example))
+        times = self.model.frame_times(example)
+        if self._cache is None or not any(times):
+            return [NO_FRAMES] * len(times)
+        return self._cache.read(example.video, times)
+
+    def _speech(self, example: Example, event: Event, random: np.random.Generator) -> str:
+        """Moves the span's ends at random, since the finder's spans will not be the true ones."""
+        start, end = example.span_of(event)
+        noise = random.normal(size=2) * self.model.config.span_noise * (end - start)
+        first, last = sorted(noise + np.array([start, end]))
+        return self.model.speech_of(example, Event(first, last, ""))
 
     @cached_property
     def _tokenizer(self) -> Any:

@@ -23,8 +23,9 @@ class WriterSpec(PretrainedSpec[WriterConfig]):
     needs_training = True
 
     @property
-    def frame_encoder(self) -> str:
-        describer = self.config.describer
+    def frame_encoder(self) -> str | None:
+        if not (describer := self.config.describer).max_frames:
+            return None
         size = f"{describer.frame_width}x{describer.frame_height}"
         return f"{Path(describer.name).name[:60]}-{str(describer.revision)[-12:]}-{size}"
 
@@ -36,7 +37,6 @@ class WriterSpec(PretrainedSpec[WriterConfig]):
     def phases(self, model: Writer, setup: TrainingSetup) -> list[Phase[Any]]:
         from dvcray.models.writer.phase import WriterPhase
 
-        assert setup.frame_cache
         return [WriterPhase(model, setup.frame_cache, setup)]
 
     def limits(self, videos: Collection[Sequence[Event]], vocabulary: Vocabulary) -> Iterator[str]:

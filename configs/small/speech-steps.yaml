@@ -1,0 +1,17 @@
+# PDVC-plus, set to find the steps of narrated videos of a few minutes. `small/speech` trains it.
+extends: small/pdvc-plus
+name: small-speech-steps
+trainer:
+  epochs: 12
+  batch_size: 8
+  # Nothing is chosen on the validation videos, which go on to score the writer.
+  validate_every: 12
+  select_by: training_loss
+model:
+  num_frames: 100
+  num_queries: 16
+  max_count: 16
+  inputs: {dropout: 0.5}
+  # A writer words the steps, so its own caption head is next to nothing.
+  consensus: {enabled: false}
+  caption: {width: 32, max_words: 8, max_training_words: 8, ranking_weight: 0}

@@ -1,0 +1,22 @@
+# The steps of narrated videos, from speech alone: PDVC-plus finds them, and a small writer words them.
+extends: small/writer
+name: small-speech
+segmenter:
+  extends: small/speech-steps
+trainer:
+  epochs: 2
+  batch_size: 1
+  validate_every: 2
+optimizer:
+  learning_rate: 2.0e-3
+model:
+  span_noise: 0.15
+  speech: {enabled: true}
+  describer:
+    name: google/flan-t5-small
+    prompt: What is the step?
+    max_frames: 0
+  lora:
+    rank: 16
+    alpha: 32
+    modules: [q, k, v, o, wi_0, wi_1, wo]

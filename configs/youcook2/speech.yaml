@@ -1,0 +1,14 @@
+# `small/speech` for the whole of YouCook2 on GPUs. The finder reads every stream of the table, and
+# the writer sees frames too, of the videos that were extracted. Never run.
+extends: large/writer
+name: youcook2-speech
+segmenter:
+  extends: small/speech-steps
+  trainer: {epochs: 16, batch_size: 16}
+  model: {num_frames: 200, width: 192, num_levels: 4, feedforward_width: 384, num_queries: 20, max_count: 20}
+model:
+  span_noise: 0.15
+  speech: {enabled: true, max_characters: 1000}
+  describer:
+    prompt: What is the step? Answer in a few words.
+    max_frames: 3

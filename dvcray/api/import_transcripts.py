@@ -1,0 +1,96 @@
+"""Adds speech that was transcribed elsewhere to a feature table."""
+
+import logging
+from collections.abc import Sequence
+
+from dvcray.annotations.durations import annotated_durations
+from dvcray.errors import InputError
+from dvcray.events import Event, match_ids
+from dvcray.features.record import VideoFeatures
+from dvcray.features.result import Failure, TableUpdate
+from dvcray.features.sources import Sources, as_locations
+from dvcray.features.spec import SPEECH_STREAM, FeatureSpec
+from dvcray.features.table import FeatureTable
+from dvcray.features.table_writer import TableWriter
+from dvcray.runtime.progress import Progress
+from dvcray.speech.spec import IMPORTED, text_encoder_for
+from dvcray.speech.transcripts import find_transcripts, read_transcript
+from dvcray.storage.location import Location, PathLike
+
+log = logging.getLogger(__name__)
+
+_SLACK_SECONDS = 5.0
+
+
+def import_transcripts(
+    sources: Sources,
+    out: PathLike,
+    *,
+    annotations: Sources = (),
+    text_encoder: PathLike | None = None,
+    max_failed: int = 0,
+) -> TableUpdate:
+    """Add the new and changed .srt, .vtt and Whisper .json files to the table `out`, as speech.
+
+    A video's duration comes from the table's other streams, or `annotations`, or else its last
+    sentence. `text_encoder` embeds the sentences; by default it is the table's own, or MiniLM.
+    """
+    files = find_transcripts(sources)
+    durations = annotated_durations(as_locations(annotations), list(files), "transcripts")
+    failed, overlong, written = [], [], 0
+    with TableWriter(Location.of(out)) as writer:
+        name, revision = text_encoder_for(writer.spec, text_encoder)
+        ids = {key: key for key in files} | match_ids(files, writer.ids)
+        seen = _durations_seen(out, writer.spec)
+        if seen and (new := [key for key in files if ids[key] not in writer.ids]):
+            log.warning(f"{len(new):,} videos, such as {new[0]!r}, will have speech alone in {out}")
+        stamps = {
+            key: f"{IMPORTED} {stamp} {durations.get(key)}" for key, (_, stamp) in files.items()
+        }
+        due = [key for key in files if writer.stamps(ids[key]).get(SPEECH_STREAM) != stamps[key]]
+        if not due and text_encoder is None:
+            return TableUpdate(0, len(files), (), max_failed)
+
+        # Imported late: torch and transformers take seconds, which a finished job is spared.
+        from dvcray.speech.embedder import SentenceEmbedder
+
+        embedder = SentenceEmbedder(name, revision)
+        writer.use_spec(FeatureSpec((embedder.spec,)))
+        log.info(f"Importing {len(due):,} transcripts: {embedder.spec}")
+        with Progress("Importing", len(due)) as progress:
+            for key in due:
+                progress.advance()
+                file, video_id = files[key][0], ids[key]
+                try:
+                    sentences = read_transcript(file)
+                    duration = seen.get(video_id) or durations.get(key) or _last_end(sentences)
+                except InputError as error:
+                    failed.append(Failure(str(file), str(error).removeprefix(f"{file}: ")))
+                    continue
+                if sentences and sentences[-1].start_seconds > duration + _SLACK_SECONDS:
+                    overlong.append(key)
+                streams = {SPEECH_STREAM: embedder.stream_of(sentences)}
+                written += writer.add(
+                    VideoFeatures(video_id, duration, str(file), streams), stamps[key]
+                )
+    if overlong:
+        log.warning(
+            f"{len(overlong):,} transcripts, such as {overlong[0]!r}, outlast their videos; "
+            "they may be of another cut"
+        )
+    return TableUpdate(written, len(files) - written - len(failed), tuple(failed), max_failed)
+
+
+def _durations_seen(out: PathLike, spec: FeatureSpec | None) -> dict[str, float]:
+    """Gives the durations of the table's videos that have more than speech."""
+    if spec is None or not (others := set(spec.names) - {SPEECH_STREAM}):
+        return {}
+    table = FeatureTable.open(out)
+    unseen = set.intersection(*(set(table.ids_without(name)) for name in others))
+    return {key: seconds for key, seconds in table.durations.items() if key not in unseen}
+
+
+def _last_end(sentences: Sequence[Event]) -> float:
+    if not (end := max((each.end_seconds for each in sentences), default=0)):
+        raise InputError("nothing is said, so its duration is unknown; give --annotations")
+    return end

@@ -1,0 +1,47 @@
+"""Joins what a job makes with what a table has: streams into its spec, and into a video's row."""
+
+import re
+from collections.abc import Collection
+from dataclasses import replace
+
+from dvcray.errors import InputError
+from dvcray.features.record import Stream, VideoFeatures
+from dvcray.features.spec import FeatureSpec
+
+_COLUMNS = re.compile(r"id|duration|source|.*_(times|ends|texts)")
+
+
+def joined_spec(table: FeatureSpec, made: FeatureSpec, source: str) -> FeatureSpec:
+    """A job makes streams that the table has, or else only new ones."""
+    if set(made.names) & set(table.names):
+        made.require_within(table, source)
+        if table.speech and made.speech and made.speech.transcriber:
+            heard = replace(table.speech, transcriber=made.speech.transcriber)
+            return FeatureSpec((*table.streams[:-1], heard))
+        return table
+    for name in made.names:
+        require_stream_name(name)
+    streams = [*table.streams, *(replace(stream, is_optional=True) for stream in made.streams)]
+    return FeatureSpec(tuple(sorted(streams, key=lambda stream: stream.is_speech)))
+
+
+def require_stream_name(name: str) -> None:
+    if not re.fullmatch(r"[\w-]{1,50}", name) or _COLUMNS.fullmatch(name):
+        raise InputError(
+            f"{name!r:.60} cannot name a stream: use up to 50 letters, digits, '_' or '-', and no "
+            "name of a table's other columns"
+        )
+
+
+def leads(made: Collection[str], kept: Collection[str], spec: FeatureSpec) -> bool:
+    """Whether a job has a video's first stream, which decides its duration and its source."""
+    return next(name for name in spec.names if name in made or name in kept) in made
+
+
+def joined_video(
+    made: VideoFeatures, old: VideoFeatures | None, kept: Collection[str], spec: FeatureSpec
+) -> VideoFeatures:
+    """`kept` names the streams that were made for the `old` row."""
+    known = {**(old.streams if old else {}), **made.streams}
+    streams = {each.name: known.get(each.name, Stream.empty(each)) for each in spec.streams}
+    return replace(old if old and not leads(made.streams, kept, spec) else made, streams=streams)

@@ -1,0 +1,1 @@
+"""What is said in a video: transcribed or imported, as timed sentences with their embeddings."""

@@ -1,0 +1,24 @@
+"""Which networks and files made a table's speech. It imports no torch."""
+
+from dvcray.features.spec import DEFAULT_TEXT_ENCODER, FeatureSpec
+from dvcray.runtime.hub import absolute_name
+from dvcray.storage.location import PathLike
+
+IMPORTED = "imported"
+"""The first word of the stamp of speech that came from a transcript."""
+
+
+def stream_stamp(file_stamp: str, transcriber: str | None) -> str:
+    """Names the transcriber too, so that another Whisper does the speech again."""
+    return f"{file_stamp} {transcriber}" if transcriber else file_stamp
+
+
+def file_stamp_in(stamp: str) -> str:
+    return stamp.partition(" ")[0]
+
+
+def text_encoder_for(table: FeatureSpec | None, asked: PathLike | None) -> tuple[str, str | None]:
+    """Gives a name and a revision. A table goes on with the weights that it began with."""
+    own = table.speech if table else None
+    name = absolute_name(str(asked or (own.backbone if own else DEFAULT_TEXT_ENCODER)))
+    return name, own.revision if own and own.backbone == name else None

@@ -1,0 +1,94 @@
+"""From a narrated file to a table and to captions, with a real Whisper."""
+
+import os
+from unittest.mock import patch
+
+import numpy as np
+import pytest
+
+import dvcray
+from dvcray import InputError
+from dvcray.distributed.decode_tasks import SoundEnd
+from dvcray.distributed.extraction import Extraction
+from dvcray.distributed.speech_job import assemble_speech
+from dvcray.features.result import Failure
+from dvcray.features.table import FeatureTable
+from dvcray.models.pretrained.vlm import VisionLanguageModel
+from tests.features.test_streams import SPEECH, speech
+from tests.in_process import extract_in_process
+from tests.speech.narration import NOISE, SCRIPT, TUNE, voice, word_error_rate, write_video
+
+WHISPER = "openai/whisper-tiny"
+
+
+@pytest.mark.usefixtures("ray_cluster")
+def test_speech_joins_a_table_on_ray_and_nothing_is_invented(footage, encoder, tmp_path):
+    videos, table = tmp_path / "videos", tmp_path / "table"
+    write_video(videos / "recipe.mp4", 38, voice(SCRIPT), "-ac", 2)
+    for name, sound in {"mute": None, "noise": NOISE, "tune": TUNE}.items():
+        write_video(videos / f"{name}.mp4", 6, sound)
+    extract_in_process(videos, table, footage / "backbone")
+    before = [*FeatureTable.open(table).read(["mute", "noise", "recipe", "tune"])]
+
+    with patch.object(Extraction, "add", autospec=True, side_effect=Extraction.add) as add:
+        options = {"speech": WHISPER, "workers": 1}
+        assert dvcray.extract(videos, table, text_encoder=encoder, **options).written == 4
+        assert dvcray.extract(videos, table, **options).skipped == 4
+    assert [call.args[3].name for call in add.call_args_list] == ["speech"]
+
+    mute, noise, recipe, tune = after = [*FeatureTable.open(table).read(v.id for v in before)]
+    assert word_error_rate(recipe.speech.texts, SCRIPT.values()) < 0.2
+    assert recipe.speech.times_seconds == pytest.approx([*SCRIPT], abs=1)
+    assert mute.speech.texts == noise.speech.texts == tune.speech.texts == ()
+    for old, new in zip(before, after, strict=True):
+        np.testing.assert_array_equal(old.first_stream.features, new.first_stream.features)
+
+
+def test_caption_quotes_what_is_said_in_a_raw_file(footage, encoder, tmp_path):
+    file = write_video(tmp_path / "talk.mkv", 6, voice({1: SCRIPT[3]}), "-ac", 6)
+    changes = footage.tiny | {"model.speech.enabled": True, "data.speech": WHISPER}
+    inputs = VisionLanguageModel.inputs
+    with (
+        patch.object(VisionLanguageModel, "inputs", autospec=True, side_effect=inputs) as asked,
+        patch("dvcray.training.untrained.DEFAULT_TEXT_ENCODER", str(encoder)),
+    ):
+        assert dvcray.caption(file, overrides=changes).events["talk"]
+    assert "small pieces" in asked.call_args_list[0].args[4][0]
+
+
+def test_a_second_backbone_joins_under_its_own_name(footage, no_ray, tmp_path, caplog):
+    file, table = write_video(tmp_path / "a.mp4", 3), tmp_path / "table"
+    dvcray.extract(file, table, backbone=footage / "backbone")
+    with pytest.raises(InputError, match=r"its fps is 1, not 2.*--stream NAME"):
+        dvcray.extract(file, table, backbone=footage / "backbone", fps=2)
+    dvcray.extract(file, table, backbone=footage / "backbone", fps=2, stream="fast")
+    [row] = FeatureTable.open(table).read(["a"])
+    assert {name: len(each) for name, each in row.streams.items()} == {"features": 3, "fast": 6}
+    os.utime(file, (0, 0))
+    dvcray.extract(file, table, backbone=footage / "backbone")
+    assert "have changed since their stream 'fast' was made" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"backbone": "none"}, "go with --speech"),
+        ({"stream": "speech"}, "what --speech makes"),
+        ({"stream": "id"}, "cannot name a stream"),
+        ({"backbone": "none", "speech": "backbone"}, "a siglip model, and not Whisper"),
+    ],
+)
+def test_bad_options_are_refused(footage, tmp_path, monkeypatch, options, words):
+    monkeypatch.chdir(footage.folder)
+    with pytest.raises(InputError, match=words):
+        dvcray.extract("videos", tmp_path / "table", **options)
+
+
+def test_windows_are_assembled_in_any_order():
+    early, late = (0.0, speech((1, 2, "One."))), (25.0, speech((26, 27, "Two.")))
+    items = [("a", late), ("b", early), ("a", SoundEnd(2, 30.0)), ("a", late), ("c", early)]
+    items += [("b", Failure("b.mp4", "torn")), ("a", early), ("a", early), ("d", SoundEnd(0, 5.0))]
+    files = {key: f"{key}.mp4" for key in "abcd"}
+    torn, whole, mute, lost = assemble_speech(items, files, SPEECH)
+    assert (torn.reason, whole.speech.texts, mute.is_blank) == ("torn", ("One.", "Two."), True)
+    assert (lost.path, whole.duration_seconds) == ("c.mp4", 30)

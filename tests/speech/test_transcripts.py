@@ -1,0 +1,121 @@
+import json
+
+import numpy as np
+import pytest
+
+import dvcray
+from dvcray import Event, InputError
+from dvcray.features.table import FeatureTable
+from dvcray.speech.sentences import sentences_of
+from dvcray.speech.transcripts import read_transcript
+from dvcray.storage.location import Location
+from dvcray.text.encoder import TextEncoder
+from tests.release.surface import printed_json
+
+CUES = [(1.0, 3.0, "Chop the onion"), (3.0, 4.0, "finely."), (9.0, 10.5, "Fry it à point.")]
+SENTENCES = [Event(1, 4, "Chop the onion finely."), Event(9, 10.5, "Fry it à point.")]
+SRT = "".join(
+    f"{n}\n00:00:{start:06.3f} --> 00:00:{end:06.3f}\n{text}\n\n"
+    for n, (start, end, text) in enumerate(CUES, 1)
+)
+FORMS = {
+    "a.srt": "\ufeff" + SRT.replace("\n", "\r\n"),
+    "a.vtt": f"WEBVTT\n\n{SRT}00:00:11.000 --> 00:00:15.000\n[Music]\n",
+    "whisper.json": {"segments": [{"start": a, "end": b, "text": f" {t}"} for a, b, t in CUES]},
+    "transformers.json": {"chunks": [{"timestamp": [a, b], "text": t} for a, b, t in CUES]},
+    "cpp.json": {
+        "transcription": [
+            {"offsets": {"from": 1000 * a, "to": 1000 * b}, "text": t} for a, b, t in CUES
+        ]
+    },
+}
+
+
+def save(file, content):
+    file.parent.mkdir(exist_ok=True)
+    file.write_bytes((content if isinstance(content, str) else json.dumps(content)).encode())
+    return Location.of(file)
+
+
+@pytest.mark.parametrize("name", FORMS)
+def test_each_format_gives_the_same_sentences(tmp_path, name):
+    assert read_transcript(save(tmp_path / name, FORMS[name])) == SENTENCES
+
+
+@pytest.mark.parametrize(
+    ("cues", "expected"),
+    [
+        ([(0, 4, "Stir it. Taste it")], [(0, "Stir it."), (2, "Taste it")]),
+        ([(0, 4, "Ask Dr. Lee for 2.5 oz. of salt.")], [(0, "Ask Dr. Lee for 2.5 oz. of salt.")]),
+        ([(0, 4, "切ります。炒めます。")], [(0, "切ります。"), (2, "炒めます。")]),
+        ([(5, 6, "later"), (0, 1, "now")], [(0, "now"), (5, "later")]),
+        ([(0, 4, "a b"), (4, 8, "c d"), (8, 12, "e f")], [(0, "a b c d"), (8, "e f")]),
+        ([(0, 1, "♪ ♪"), (1, 2, "(laughs)"), (2, 3, ""), (3, 4, ">> Hi [Applause]")], [(3, "Hi")]),
+    ],
+)
+def test_cues_become_sentences(cues, expected):
+    found = sentences_of(Event(*cue) for cue in cues)
+    assert [(round(each.start_seconds), each.sentence) for each in found] == expected
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        ({"text": "no times"}, "not Whisper's JSON"),
+        ({"segments": [{"start": "0:01", "end": 2, "text": "a"}]}, "segment 1 needs a start"),
+        ({"segments": [{"start": float("nan"), "end": 2, "text": "a"}]}, "segment 1 needs"),
+        ({"segments": [{"start": 3, "end": 2, "text": "a"}]}, "times go forwards"),
+        ({"segments": [7]}, "segment 1 needs"),
+    ],
+)
+def test_a_bad_transcript_is_explained(tmp_path, content, words):
+    with pytest.raises(InputError, match=words):
+        read_transcript(save(tmp_path / "a.json", content))
+
+
+def test_transcripts_alone_make_a_table(tmp_path, encoder):
+    for name, content in {
+        "a.en.srt": SRT,
+        "a.en.json": FORMS["whisper.json"],
+        "b.json": FORMS["cpp.json"],
+        "mute.vtt": "WEBVTT\n",
+        "lost.vtt": "WEBVTT\n",
+        "torn.srt": "1\n00:00:01 -> 00:00:02\nhi\n",
+    }.items():
+        save(tmp_path / "said" / name, content)
+    video = {"duration": 30, "timestamps": [[0, 1]], "sentences": ["a"]}
+    labels = save(tmp_path / "labels.json", {"v_a": video, "v_mute": video})
+    arguments = "import-transcripts", tmp_path / "said", "--out", tmp_path / "table"
+    arguments += "--annotations", labels, "--max-failed", 2
+    printed = printed_json(*map(str, arguments), "--text-encoder", str(encoder))
+    assert printed["written"] == 3
+    lost, torn = (each["reason"] for each in printed["failed"])
+    assert "duration is unknown" in lost
+    assert "line 2" in torn
+    table = FeatureTable.open(tmp_path / "table")
+    assert table.durations == {"a": 30, "b": 10.5, "mute": 30}
+    first, mute = table.read(["a", "mute"])
+    assert first.speech.texts == tuple(each.sentence for each in SENTENCES)
+    expected = TextEncoder(str(encoder), "").embed(first.speech.texts)
+    np.testing.assert_allclose(first.speech.features, expected, atol=2e-3)
+    assert mute.is_blank
+    assert printed_json(*map(str, arguments))["skipped"] == 3
+
+    save(tmp_path / "said" / "a.fr.srt", SRT)
+    with pytest.raises(InputError, match="both for the video 'a'"):
+        dvcray.import_transcripts(tmp_path / "said", tmp_path / "table")
+
+
+def test_transcripts_join_the_videos_of_a_table(toy, tmp_path, encoder, caplog):
+    before = FeatureTable.open(toy.table)
+    [old] = before.read(["val0"])
+    save(tmp_path / "said" / "v_val0.srt", SRT)
+    save(tmp_path / "said" / "other.srt", SRT)
+    dvcray.import_transcripts(tmp_path / "said", toy.table, text_encoder=encoder)
+    assert "1 videos, such as 'other', will have speech alone" in caplog.text
+    [new] = FeatureTable.open(toy.table).read(["val0"])
+    assert (new.duration_seconds, new.source) == (old.duration_seconds, old.source)
+    np.testing.assert_array_equal(new.first_stream.features, old.first_stream.features)
+    assert len(new.speech) == 2
+    assert dvcray.import_features(toy.folder / "arrays", toy.table, fps=1).skipped == 17
+    assert dvcray.inspect(toy.table)["videos_without"] == {"features": 1, "speech": 16}
