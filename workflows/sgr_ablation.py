@@ -13,6 +13,12 @@ from collections.abc import Iterator, Sequence
 import dvcray
 
 SCORES = {"bleu_4": "BLEU-4", "meteor": "METEOR", "cider": "CIDEr", "soda_c": "SODA_c", "f1": "F1"}
+ADVANTAGES = {
+    "both": "the paper's advantage",
+    "sentence": "sentence advantage alone",
+    "paragraph": "paragraph advantage alone",
+    "self_critical": "self-critical advantage alone",
+}
 
 
 def ablate(config: str, overrides: Sequence[str]) -> Iterator[tuple[str, list[float]]]:
@@ -32,9 +38,9 @@ def ablate(config: str, overrides: Sequence[str]) -> Iterator[tuple[str, list[fl
     yield "stop after refining the captions", row(full, "_after_refine")
     yield "in full", row(full)
     yield "no policy gradient", row(taught)
-    for kind in ("sentence", "paragraph", "self_critical"):
+    for kind in ADVANTAGES:
         _, scores = train(f"{kind}-advantage", from_taught, f"model.reinforce.advantage={kind}")
-        yield f"{kind.replace('_', '-')} advantage alone", row(scores)
+        yield ADVANTAGES[kind], row(scores)
     for path in ("sentence", "segment"):
         _, scores = train(f"{path}-path", from_sketch, f"model.refine.paths={path}")
         yield f"{path} path alone", row(scores)

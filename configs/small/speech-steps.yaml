@@ -11,6 +11,8 @@ model:
   num_frames: 100
   num_queries: 16
   max_count: 16
+  # It offers about twice as many spans as there are steps, and the writer keeps the surest.
+  recall_weight: 2.5
   inputs: {dropout: 0.5}
   # A writer words the steps, so its own caption head is next to nothing.
   consensus: {enabled: false}

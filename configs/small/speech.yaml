@@ -11,7 +11,8 @@ optimizer:
   learning_rate: 2.0e-3
 model:
   span_noise: 0.15
-  speech: {enabled: true}
+  speech: {enabled: true, before_seconds: 5, max_characters: 600}
+  keep: {share: 0.55, max_overlap: 0.5}
   describer:
     name: google/flan-t5-small
     prompt: What is the step?

@@ -8,7 +8,8 @@ segmenter:
   model: {num_frames: 200, width: 192, num_levels: 4, feedforward_width: 384, num_queries: 20, max_count: 20}
 model:
   span_noise: 0.15
-  speech: {enabled: true, max_characters: 1000}
+  speech: {enabled: true, before_seconds: 5, max_characters: 1000}
+  keep: {share: 0.55, max_overlap: 0.5}
   describer:
     prompt: What is the step? Answer in a few words.
     max_frames: 3

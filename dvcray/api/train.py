@@ -47,6 +47,9 @@ class TrainResult:
     """The validation scores of a baseline that never sees the video. A tuner has none."""
     distinct_sentences: float | None = None
     """The percentage of the validation captions that are distinct."""
+    best_phase: str | None = None
+    stopping_point: str | None = None
+    """What the model is, where the run chose among phases and stopping points."""
 
     def to_json(self) -> dict[str, Any]:
         return {key: value for key, value in vars(self).items() if value is not None}
@@ -110,14 +113,29 @@ def _run(
             with model_folder(built if built.is_dir() else uri) as model:
                 copy_model(model, Location.of(out))
 
-    scores = state.best()[1].scores
+    scores, choice = state.best()[1].scores, state.choice
+    if choice:
+        log.info(
+            f"The best on validation is epoch {state.best()[0].epoch} of {choice.phase}, with "
+            f"model.stop_after={choice.stopping_point}"
+        )
     test_scores = state.test.scores if state.test else None
     blind_scores = distinct = None
     if settings.spec.writes_captions and checks_captions:
         blind_scores = check_against_blind(inputs, scores)
         distinct = check_for_collapse(folder.checkpoints.validation_file(state.best()[0]), splits)
     record_blind_scores(run, blind_scores)
-    return TrainResult(run.id, uri, version, scores, test_scores, blind_scores, distinct)
+    return TrainResult(
+        run.id,
+        uri,
+        version,
+        scores,
+        test_scores,
+        blind_scores,
+        distinct,
+        choice and choice.phase,
+        choice and choice.stopping_point,
+    )
 
 
 def _without_training(config: RunConfig, out: PathLike | None, fresh: bool) -> TrainResult:

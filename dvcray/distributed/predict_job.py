@@ -85,7 +85,7 @@ def captioned_videos(job: PredictJob) -> Iterator[Captioned]:
     with user_errors_unwrapped(), Progress("Predicting", len(job.ids)) as progress:
         outcomes = _results(dataset, job, plan)
         if isinstance(captioner, FrameCaptioner):
-            outcomes = captioner.gather(outcomes, batches.may_merge(job.model, job.segments))
+            outcomes = captioner.gather(outcomes, batches.finder_of(job.model, job.segments))
         for video in outcomes:
             waiting.discard(video.video_id)
             yield video

@@ -9,7 +9,7 @@ from dvcray.events import Event
 from dvcray.features.record import VideoFeatures
 from dvcray.inference.windows import caption_videos
 from dvcray.models.folder import TrainedModel
-from dvcray.models.frames import Captioned, FrameCaptioner
+from dvcray.models.frames import Captioned, Finder, FrameCaptioner
 from dvcray.models.interface import Example
 from dvcray.runtime.groups import in_groups
 from dvcray.runtime.hardware import Hardware
@@ -32,7 +32,7 @@ def caption_stream(
         items = (item for v in videos for item in captioner.decode(with_spans(model, v, segments)))
         batches = in_groups(items, captioner.batch_size(hardware.device.type))
         written = (item for batch in batches for item in captioner.write(batch))
-        yield from captioner.gather(written, may_merge(model, segments))
+        yield from captioner.gather(written, finder_of(model, segments))
         return
     for group in in_groups(videos, batch_size):
         with torch.no_grad(), hardware.autocast():
@@ -59,9 +59,8 @@ def segmented(segmenter: TrainedModel, video: VideoFeatures) -> tuple[Event, ...
     return tuple(Event(e.start_seconds, e.end_seconds, "", e.confidence) for e in events)
 
 
-def may_merge(model: TrainedModel, segments: Segments | None) -> bool:
-    """Spans that a user or a trained model chose stay as they are."""
-    return segments is None and model.segmenter is None
+def finder_of(model: TrainedModel, segments: Segments | None) -> Finder:
+    return "user" if segments is not None else "segmenter" if model.segmenter else "model"
 
 
 def unfamiliar_ids(model: TrainedModel, videos: Sequence[VideoFeatures]) -> list[str]:

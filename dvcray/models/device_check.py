@@ -17,6 +17,7 @@ import torch
 from dvcray.events import Event
 from dvcray.features.record import Stream, VideoFeatures
 from dvcray.features.spec import FeatureSpec, StreamSpec
+from dvcray.models.input_config import InputConfig
 from dvcray.models.interface import Example, Phase
 from dvcray.models.optimizer import OptimizerConfig
 from dvcray.models.pdvc import config as pdvc
@@ -54,7 +55,7 @@ def _specs() -> dict[str, ModelSpec[Any]]:
     }
     plain["caption"] = pdvc.CaptionConfig(width=32, dropout=0, max_words=6)
     plus: dict[str, Any] = plain | {
-        "inputs": pdvc.InputConfig(standardize=True, change=True),
+        "inputs": InputConfig(standardize=True, change=True),
         "proposals": pdvc.ProposalConfig(enabled=True),
         "consensus": pdvc.ConsensusConfig(enabled=True),
     }

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from typing import Literal
 
 import numpy as np
 import numpy.typing as npt
@@ -22,6 +23,9 @@ from dvcray.video.decoder import Decoder
 from dvcray.video.sampling import Framing, Pixels
 
 _decoder = cache(Decoder)
+
+Finder = Literal["model", "segmenter", "user"]
+"""Who chose a video's spans. The model's own may be merged, and a user's all stay."""
 
 
 @dataclass(frozen=True)
@@ -88,7 +92,7 @@ class FrameCaptioner(Captioner):
         """Writes one or more sentences for each clip, best first, or says why it cannot."""
 
     @abstractmethod
-    def settle(self, clips: Sequence[Clip], may_merge: bool) -> list[Event]:
+    def settle(self, clips: Sequence[Clip], finder: Finder) -> list[Event]:
         """Picks the sentences of a whole video, so that neighbours do not repeat."""
 
     def encode(self, pixels: Pixels) -> Encodings:
@@ -96,19 +100,19 @@ class FrameCaptioner(Captioner):
         raise NotImplementedError
 
     def describe(self, examples: Sequence[Example]) -> list[list[Event]]:
-        return self._in_this_process(examples, may_merge=False)
+        return self._in_this_process(examples, finder="user")
 
     def caption(self, videos: Sequence[VideoFeatures]) -> list[list[Event]]:
         found = zip(videos, self.find_events(videos), strict=True)
         examples = [Example(video, tuple(events)) for video, events in found]
-        return self._in_this_process(examples, may_merge=True)
+        return self._in_this_process(examples, finder="model")
 
-    def _in_this_process(self, examples: Sequence[Example], may_merge: bool) -> list[list[Event]]:
+    def _in_this_process(self, examples: Sequence[Example], finder: Finder) -> list[list[Event]]:
         items = (item for example in examples for item in self.decode(example))
         written = (
             item for some in in_groups(items, self.batch_size("cpu")) for item in self.write(some)
         )
-        outcomes = {each.video_id: each for each in self.gather(written, may_merge)}
+        outcomes = {each.video_id: each for each in self.gather(written, finder)}
         if failure := next((each.failure for each in outcomes.values() if each.failure), None):
             raise UnusableFile(failure.path, failure.reason)
         return [list(outcomes[example.video.id].events) for example in examples]
@@ -146,7 +150,7 @@ class FrameCaptioner(Captioner):
             for clip, own in zip(clips, written, strict=True)
         ]
 
-    def gather(self, items: Iterable[Clip | Captioned], may_merge: bool) -> Iterator[Captioned]:
+    def gather(self, items: Iterable[Clip | Captioned], finder: Finder) -> Iterator[Captioned]:
         """Yields each video once, as soon as it is whole. Items may come twice and in any order."""
         waiting: dict[str, dict[int, Clip]] = {}
         ended = set()
@@ -158,7 +162,7 @@ class FrameCaptioner(Captioner):
                 clips[item.index] = item
                 if len(clips) < item.count:
                     continue
-                events = self.settle([clips[index] for index in range(item.count)], may_merge)
+                events = self.settle([clips[index] for index in range(item.count)], finder)
                 item = Captioned(item.video_id, tuple(events))
             waiting.pop(item.video_id, None)
             ended.add(item.video_id)

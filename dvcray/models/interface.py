@@ -76,6 +76,13 @@ class Phase(nn.Module, ABC, Generic[B]):
         """The share of the phase's steps that are done. The loop keeps it."""
         self.is_continued = False
         """Whether the weights are a trained parent's, which `begin` is then not asked to set."""
+        self.stopping_points: tuple[str, ...] = ()
+        """The ways to use its model that a run chooses among, with those of its other phases.
+
+        Validation scores the last, and each other as `SCORE_after_POINT`.
+        """
+        self.chosen_point: str | None = None
+        """Set once the run has chosen. From then on `validate` stops there."""
         self.stream_dropout = 0.0
         """The share of training examples that go through `with_a_stream_dropped`."""
 

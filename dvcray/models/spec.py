@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 
 Reward = Callable[[Sequence[str], Sequence[str]], npt.NDArray[np.float64]]
 """Scores each text against the reference in the same place."""
+SetReward = Callable[[Sequence[str], Sequence[str], npt.NDArray[np.int64]], npt.NDArray[np.float64]]
+"""The same, for texts in numbered sets whose references weigh the words."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,11 @@ class ModelInputs:
     """A trained tuner to keep, frozen, ahead of the model. Only a spec that `takes_tuner`."""
     folder: Path | None = None
     """The model's folder when it is loaded, for what `ModelSpec.bundle` put there."""
+
+    @property
+    def masked(self) -> FeatureSpec | None:
+        """The features' spec, if they end with masks that no tuner has mixed in."""
+        return self.features if self.features.has_masks and not self.tuner else None
 
     @property
     def nonempty_vocabulary(self) -> Vocabulary:
@@ -73,6 +80,8 @@ class TrainingSetup:
     """The spans that such a model describes in each held-out video."""
     has_segmenter: bool = False
     """Whether a trained model found those."""
+    cider: SetReward | None = None
+    """CIDEr as the challenge computes it, with each video as a set."""
 
 
 C = TypeVar("C", bound=ModelConfig)
@@ -201,6 +210,10 @@ class ModelSpec(ABC, Generic[C]):
         """Adds any parts that only training needs. Checkpoints hold the result's weights."""
         whole: nn.Module = model
         return whole
+
+    def stopped_at(self, phase: str, stopping_point: str) -> C:
+        """Gives the config of the model that a run chose among its `Phase.stopping_points`."""
+        return self.config
 
     def stored_weights(self, weights: Mapping[str, Tensor]) -> Mapping[str, Tensor]:
         """Picks, from a checkpoint's weights, those of the model that `build` makes."""

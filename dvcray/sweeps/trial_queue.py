@@ -6,6 +6,7 @@ from dvcray.sweeps.space import Setting, Space
 from dvcray.sweeps.state import SweepState, Trial
 from dvcray.sweeps.trial import TrialReport
 from dvcray.training.config import RunConfig
+from dvcray.training.selection import objective_of
 
 
 class TrialQueue:
@@ -58,6 +59,9 @@ class TrialQueue:
         if report.point:
             trial.curve.append(report.point)
             trial.scores = report.state.best()[1].scores
+        if choice := report.state.choice:
+            trial.scores = choice.evaluation.scores
+            trial.curve[-1] = trial.curve[-1][0], objective_of(trial.scores, self._space.rank_by)
 
     def end(self, trial: Trial, error: str | None = None) -> None:
         trial.error, trial.status = error, "failed"

@@ -58,6 +58,9 @@ def record_outcome(run: TrackedRun, config: RunConfig, state: RunState) -> None:
         summary |= {f"test/{name}": score for name, score in state.test.scores.items()}
     run.log_metrics(summary | {"best/epoch": best.epoch}, len(state.history))
     run.set_tag("dvcray.score_signature", evaluation.signature)
+    if state.choice:
+        run.set_tag("dvcray.best_phase", state.choice.phase)
+        run.set_tag("dvcray.stopping_point", state.choice.stopping_point)
 
 
 def record_blind_scores(run: TrackedRun, scores: Mapping[str, float] | None) -> None:

@@ -8,9 +8,12 @@ import torch
 from torch import nn
 
 from dvcray.errors import InputError
+from dvcray.metrics.cider import cider_of_sets
 from dvcray.metrics.limits import MAX_SENTENCE_CHARACTERS
 from dvcray.metrics.meteor.scoring import sentence_meteor
-from dvcray.metrics.ragged import Floats
+from dvcray.metrics.ngrams import Items
+from dvcray.metrics.ragged import Floats, Ints
+from dvcray.metrics.tokenizer import tokenize
 from dvcray.models.evaluator import Evaluator
 from dvcray.models.interface import Captioner, Phase
 from dvcray.models.spec import TrainingSetup
@@ -73,6 +76,7 @@ def model_and_phases(inputs: RunInputs) -> tuple[nn.Module, list[Phase[Any]]]:
         inputs.frame_cache,
         inputs.found_events,
         inputs.segmenter is not None,
+        cider_reward,
     )
     parent, wanted = inputs.parent, inputs.for_model
     model = spec.for_training(parent.build(spec, wanted) if parent else spec.build(wanted), setup)
@@ -95,6 +99,12 @@ def meteor_reward(texts: Sequence[str], references: Sequence[str]) -> Floats:
     """Gives METEOR. A paragraph past the scorer's limit for a sentence is cut to that limit."""
     cut = ([text[:MAX_SENTENCE_CHARACTERS] for text in side] for side in (texts, references))
     return sentence_meteor(*cut)
+
+
+def cider_reward(texts: Sequence[str], references: Sequence[str], sets: Ints) -> Floats:
+    tokenized = {text: tokenize(text) for text in {*texts, *references}}
+    items = Items([tokenized[text] for text in texts], [[tokenized[text]] for text in references])
+    return cider_of_sets(items, sets)
 
 
 def _evaluator(inputs: RunInputs, references: Sequence[Videos]) -> Evaluator:

@@ -16,11 +16,11 @@ from dvcray.storage.checksums import is_intact, with_checksum
 from dvcray.storage.formats import StoredFormat
 from dvcray.storage.location import Location
 from dvcray.storage.lock import Claim
-from dvcray.training.history import EpochRecord, RunState, best_epoch
+from dvcray.training.history import EpochRecord, RunState, best_epoch, best_epochs
 
 log = logging.getLogger(__name__)
 
-_FORMAT = StoredFormat("dvcray checkpoint index", 1)
+_FORMAT = StoredFormat("dvcray checkpoint index", 2)
 INDEX_FILE = "checkpoints.json"
 
 
@@ -56,7 +56,7 @@ class Checkpoints:
     def save(
         self, history: Sequence[EpochRecord], model: nn.Module, optimizer: torch.optim.Optimizer
     ) -> None:
-        """Store the epoch that ends `history`. Keep only what it and the one before need."""
+        """Store the epoch that ends `history`. Keep it, the one before and each phase's best."""
         tensors = {f"model.{name}": tensor for name, tensor in model.state_dict().items()}
         for index, slots in optimizer.state_dict()["state"].items():
             tensors |= {f"optimizer.{index}.{name}": tensor for name, tensor in slots.items()}
@@ -66,8 +66,8 @@ class Checkpoints:
         kept = {self.folder / INDEX_FILE}
         for ending in (history, history[:-1]):
             kept |= {self.file(record) for record in _needed(ending)}
-            if best := best_epoch(ending):
-                kept.add(self.validation_file(best))
+            for best in best_epochs(ending).values():
+                kept |= {self.file(best), self.validation_file(best)}
         for file, _ in self.folder.children():
             if file not in kept:
                 file.delete()

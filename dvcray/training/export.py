@@ -1,6 +1,7 @@
 """Turns a finished run's best checkpoint into a model folder."""
 
 import math
+from dataclasses import replace
 from pathlib import Path
 
 import dvcray
@@ -18,6 +19,8 @@ def write_model(
 ) -> ModelCard:
     config, splits = inputs.config, inputs.splits
     best, evaluation = state.best()
+    if choice := state.choice:
+        config = replace(config, model=config.spec.stopped_at(choice.phase, choice.stopping_point))
     spec, parent = config.spec, inputs.parent
     has_words = spec.writes_captions and not spec.reads_frames
     windows: WindowSizes | None = WindowSizes.fitting(

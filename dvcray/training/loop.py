@@ -24,7 +24,15 @@ from dvcray.training.batches import (
 )
 from dvcray.training.checkpoints import Checkpoints
 from dvcray.training.config import TrainerConfig
-from dvcray.training.history import EpochProgress, EpochRecord, Report, RunState, best_epoch
+from dvcray.training.history import (
+    Choice,
+    EpochProgress,
+    EpochRecord,
+    Report,
+    RunState,
+    best_epoch,
+    best_stop,
+)
 from dvcray.training.meter import LossMeter
 from dvcray.training.step import TrainingStep
 
@@ -57,16 +65,29 @@ class TrainingLoop:
         if not history:
             history = [self._score_as_it_is(self.phases[-1])]
         self._load_best(history)
-        evaluation = None
+        choice, evaluation = self._choose(history), None
         if self.test:
             evaluation, results = self._evaluate(self.phases[-1], self.test)
         if ranks.rank() == 0:
             self.checkpoints.require_held()
             if self.test:
                 self.test.save(results, self.checkpoints.test_file)
-            state = RunState(tuple(history), finished=True, test=evaluation)
+            state = RunState(tuple(history), finished=True, test=evaluation, choice=choice)
             self.checkpoints.write_state(state)
             self.report(state)
+
+    def _choose(self, history: Sequence[EpochRecord]) -> Choice | None:
+        """Leaves the model at its best phase and stopping point, if the phases offer a choice."""
+        points = {phase.name: phase.stopping_points for phase in self.phases}
+        if (best := best_stop(history, points, self.select_by)) is None:
+            return None
+        record, self.phases[-1].chosen_point = best
+        self.model.load_state_dict(self.checkpoints.weights(record))
+        evaluation, results = self._evaluate(self.phases[-1], self.validation)
+        if ranks.rank() == 0:
+            self.checkpoints.require_held()
+            self.validation.save(results, self.checkpoints.validation_file(record))
+        return Choice(record.phase, best[1], evaluation)
 
     def _score_as_it_is(self, phase: Phase[Any]) -> EpochRecord:
         """Stores the weights of a run of no epochs as its epoch 0."""

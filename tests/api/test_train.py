@@ -209,6 +209,9 @@ def test_sgr_shows_each_phase_in_mlflow_and_predicts_what_it_validated(toy, no_r
         for name in ("sketch/grounding_at_50", "refine/loss_refine", "reinforce/greedy_reward")
     }
     assert list(steps.values()) == [[12, 24], [25, 26], [27, 28]]
+    tags = connect().get_run(result.run_id).data.tags
+    assert tags["dvcray.best_phase"] == result.best_phase
+    assert dvcray.inspect(result.model_uri)["config"]["stop_after"] == result.stopping_point
     out, val = tmp_path / "predictions.json", toy.folder / "val.json"
     dvcray.predict(result.model_uri, toy.table, out, videos_in=val, precision="float32")
     scores = dvcray.evaluate(out, [val]).scores

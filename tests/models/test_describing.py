@@ -142,7 +142,7 @@ def test_overlapping_events_get_the_frames_of_their_times_in_any_order(footage, 
 
     written = [replace(clip, candidates=(Candidate(f"{clip.index}.", 1),)) for clip in clips] * 2
     random.Random(0).shuffle(written)
-    [whole] = captioner.gather(written, may_merge=False)
+    [whole] = captioner.gather(written, "user")
     assert [(e.start_seconds, e.end_seconds) for e in whole.events] == spans
 
 

@@ -1,9 +1,9 @@
 import torch
 from torch.testing import assert_close
 
+from dvcray.models.ops.inputs import Inputs, frame_changes
 from dvcray.models.pdvc.batch import Videos
 from dvcray.models.pdvc.config import InputConfig
-from dvcray.models.pdvc.inputs import Inputs, frame_changes
 from tests.models.tiny_pdvc import fresh_model, make_examples, phase_of
 
 NEXT_FRAME = 3

@@ -4,6 +4,7 @@ from itertools import product
 import pytest
 import torch
 
+from dvcray.models.input_config import InputConfig
 from dvcray.models.sgr.decoder import VIDEO
 from dvcray.models.sgr.grounding import ground_apart, ground_in_order
 from dvcray.models.sgr.paragraphs import Paragraphs, Texts
@@ -89,7 +90,7 @@ def test_a_sentence_has_the_states_from_its_boundary_to_its_last_word():
 def test_a_beam_of_one_is_greedy(seed):
     model = make_model(seed)
     cache = refiner_cache(model)
-    _, greedy = sample_and_greedy(model.refiner, cache, 5, torch.rand(cache.num_sources, 6))
+    _, greedy = sample_and_greedy(model.refiner, cache, 5, torch.rand(cache.num_sources, 1, 6))
     assert beam_search(model.refiner, cache, 5, width=1) == greedy
     for row, sentence in enumerate(greedy):
         states = model.refiner.read(
@@ -98,10 +99,12 @@ def test_a_beam_of_one_is_greedy(seed):
         assert tuple(model.refiner.logits(states)[0, :-1, 2:-1].argmax(1) + 2) == sentence
 
 
-def every_sentence(model, max_words):
+def every_sentence(model, max_words, temperature=1):
     sentences = [s for n in range(max_words) for s in product(range(2, 7), repeat=n + 1)]
     cache = refiner_cache(model, [0] * len(sentences))
-    logs = log_probabilities(model.refiner, cache, Texts.of_sentences(sentences), max_words)
+    logs = log_probabilities(
+        model.refiner, cache, Texts.of_sentences(sentences), max_words, temperature
+    )
     return dict(zip(sentences, logs.tolist(), strict=True))
 
 
@@ -113,23 +116,28 @@ def test_a_beam_wide_enough_for_everything_finds_the_best_sentence(seed):
     assert beam_search(model.refiner, refiner_cache(model, [0]), 3, width=160) == [best]
 
 
-def test_sentences_are_sampled_with_the_probabilities_that_are_trained():
+@pytest.mark.parametrize("temperature", [1, 0.5])
+def test_sentences_are_sampled_with_the_probabilities_that_are_trained(temperature):
     model = make_model()
-    chances = {s: torch.tensor(log).exp().item() for s, log in every_sentence(model, 2).items()}
-    draws = torch.rand(4000, 3)
+    logs = every_sentence(model, 2, temperature)
+    chances = {sentence: torch.tensor(log).exp().item() for sentence, log in logs.items()}
+    draws = torch.rand(1000, 4, 3)
     draws[0], draws[1] = 0, 1 - 2**-24
-    sampled, _ = sample_and_greedy(model.refiner, refiner_cache(model, [0] * 4000), 2, draws)
+    sampled, _ = sample_and_greedy(
+        model.refiner, refiner_cache(model, [0] * 1000), 2, draws, temperature
+    )
     counts = Counter(sampled)
     assert sum(chances.values()) == pytest.approx(1)
     assert counts.keys() <= chances.keys()
     assert {s: counts[s] / 4000 for s in chances} == pytest.approx(chances, abs=0.025)
 
 
+@pytest.mark.parametrize("change", [False, True])
 @pytest.mark.parametrize("stop", ["ground", "refine", "full"])
-def test_padding_changes_no_event(stop):
+def test_padding_changes_no_event(stop, change):
     num_events = 0
     for seed in range(4):
-        model = make_model(seed, stop_after=stop)
+        model = make_model(seed, stop_after=stop, inputs=InputConfig(change=change))
         for example, events, described in zip(
             EXAMPLES, model.caption(VIDEOS), model.describe(EXAMPLES), strict=True
         ):

@@ -4,14 +4,17 @@ import numpy as np
 import pytest
 import torch
 
+from dvcray.events import AnnotatedVideo, Event
+from dvcray.metrics.scorer import Scorer
 from dvcray.models.optimizer import OptimizerConfig
-from dvcray.models.sgr.advantages import Goal, Rewards, advantages
-from dvcray.models.sgr.config import RefineConfig, ReinforceConfig
+from dvcray.models.sgr.advantages import Goal, Rewards, advantages, cider_rewards
+from dvcray.models.sgr.config import LossWeights, RefineConfig, ReinforceConfig
 from dvcray.models.sgr.pairs import RefinerPairs
 from dvcray.models.sgr.spec import SGRSpec
 from dvcray.models.spec import TrainingSetup
 from dvcray.runtime.hardware import Hardware
 from dvcray.text.vocabulary import BOUNDARY
+from dvcray.training.assembly import cider_reward
 from dvcray.training.step import TrainingStep
 from tests.models.tiny_sgr import EXAMPLES, collate, make_model
 
@@ -52,7 +55,39 @@ def make_phase(number, **changes):
 def test_advantages_are_equations_12_and_13(kind, expected):
     goals = [Goal(["a b", "c d"], "a b c d e"), Goal([], "z"), Goal(["f"], "f g")]
     versions = [["a b", "c e", "x"], ["a", "c d", "f"], ["x", "d", "f g"]]
-    assert advantages(kind, *Rewards.of(versions, goals, shared_words)).tolist() == expected
+    assert advantages(kind, Rewards.of(versions, goals, shared_words)).tolist() == [expected]
+
+
+def test_a_sample_is_measured_against_its_sentences_other_samples():
+    rewards = Rewards(np.array([[1.0, 0], [2, 0], [6, 3], [9, 9], [9, 9]]), np.zeros((5, 2)))
+    assert advantages("leave_one_out", rewards).tolist() == [[-3, -1.5], [-1.5, -1.5], [4.5, 3]]
+
+
+def test_the_cider_reward_is_the_scorers_on_each_video():
+    goals = [Goal(["a dog runs", "a cat sleeps"], ""), Goal(["a man cooks", "a dog sits"], "")]
+    versions = [["a dog runs fast", "a cat runs", "a man sits", "a dog sits"], ["a dog"] * 4]
+    found = cider_rewards(versions, goals, cider_reward).reshape(2, 2, 2).mean(2)
+    for version, video in np.ndindex(2, 2):
+        true, ours = (
+            tuple(Event(n, n + 1, text) for n, text in enumerate(texts))
+            for texts in (goals[video].sentences, versions[version][2 * video :][:2])
+        )
+        scorer = Scorer([{"a": AnnotatedVideo("a", 2, true)}])
+        expected = scorer.aggregate(scorer.statistics({"a": ours})).scores["cider"]
+        assert 100 * found[version, video] == pytest.approx(expected)
+
+
+def test_the_bag_of_words_loss_is_that_of_each_events_mean_encoding():
+    phase = make_phase(0, loss_weights=LossWeights(words=1))
+    batch, model = collate(phase, EXAMPLES[:1]), phase.model
+    [states], expected = model.encode(batch.snippets).states, 0
+    for shares, event in zip(batch.shares, EXAMPLES[0].events, strict=True):
+        middle = (event.start_seconds + event.end_seconds) / 2
+        centre = shares @ torch.arange(float(len(shares))) * batch.snippets.grids[0].step_seconds
+        assert centre.item() == pytest.approx(middle, abs=0.2)
+        logs = model.sketcher.logits(shares @ states).log_softmax(0)
+        expected -= logs[list(model.words_of(event.sentence))].sum()
+    torch.testing.assert_close(phase(batch)["words"], expected)
 
 
 @pytest.mark.parametrize("number", range(3))
@@ -115,9 +150,12 @@ def test_the_refiner_reads_only_its_paths(paths):
         assert (phase(replace(batch, **change)) != phase(batch)) == (paths in (path, "both"))
 
 
-@pytest.mark.parametrize("advantage", ["both", "sentence", "paragraph", "self_critical"])
+@pytest.mark.parametrize(
+    "advantage", ["both", "sentence", "paragraph", "self_critical", "leave_one_out"]
+)
 def test_policy_gradient_learns_what_is_rewarded(advantage):
-    phase = make_phase(2, reinforce=ReinforceConfig(advantage=advantage))
+    samples = 2 if advantage == "leave_one_out" else 1
+    phase = make_phase(2, reinforce=ReinforceConfig(advantage=advantage, samples=samples))
     phase.reward = lambda texts, _: np.array([text.count("sleeps") / 5 for text in texts])
     step, random = TrainingStep(phase, Hardware.choose("cpu", "float32")), np.random.default_rng(0)
     figures = [step([phase.collate(EXAMPLES * 8, [random] * 32)], 0.01) for _ in range(30)]

@@ -48,6 +48,10 @@ def unpacked(request, tmp_path_factory):
     with tarfile.open(Path(__file__).parent / request.param / "stored.tar.xz") as archive:
         archive.extractall(folder, filter="data")
     release = Release(request.param, folder / "stored")
+    # The upgrade step in docs/sgr.md: that recipe is shipped, unchanged, under another name.
+    if request.param == "0.1.0":
+        file = folder / "data" / "sgr.yaml"
+        file.write_text(file.read_text().replace("small/sgr", "small/sgr-paper"))
     # Another test process may be reading it, so a file that is there already stays.
     with FileLock(f"{release.data}.lock"):
         shutil.copytree(folder / "data", release.data, copy_function=_mend, dirs_exist_ok=True)

@@ -26,7 +26,7 @@ def recipe(toy, kind):
     return {
         "pdvc": ("small/pdvc", toy.overrides()),
         "plus": ("small/pdvc-plus", toy.overrides(RECIPE_COUNT)),
-        "sgr": ("small/sgr", toy.sgr_overrides(QUICK_SGR)),
+        "sgr": ("small/sgr-paper", toy.sgr_overrides(QUICK_SGR)),
         "tagger": (
             "examples/dvcray-example/tagger.yaml",
             toy.data | {"trainer.epochs": 1, "data.min_word_count": 1},
@@ -97,7 +97,7 @@ def test_a_tuner_is_continued_and_comes_with_its_captioner(toy, no_ray, tmp_path
 def test_a_parent_that_does_not_fit_is_refused_with_the_cause(toy, no_ray):
     parent = {"init_from": dvcray.train("small/pdvc", toy.overrides()).model_uri}
     for config, keys, message in [
-        ("small/sgr", toy.sgr_overrides(parent), "is of the kind 'pdvc', not 'sgr'"),
+        ("small/sgr-paper", toy.sgr_overrides(parent), "is of the kind 'pdvc', not 'sgr'"),
         ("small/pdvc", toy.overrides(parent | {"model.width": 64}), r"of shape \[.*its `model`"),
         ("small/pdvc", toy.overrides(parent | {"model.num_encoder_layers": 3}), "lacks encoder"),
         ("small/pdvc", toy.overrides({"trainer.epochs": 0}), "unless init_from is set"),

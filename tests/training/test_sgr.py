@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from dvcray import InputError
+from dvcray.annotations.files import read_predictions
 from dvcray.config.files import read_config
 from dvcray.config.validation import validate
 from dvcray.models.folder import load_model
@@ -13,14 +14,15 @@ from dvcray.storage.location import Location
 from dvcray.training.checkpoints import Checkpoints
 from dvcray.training.config import RunConfig
 from dvcray.training.export import write_model
+from dvcray.training.history import RunState
 from tests.in_process import load_inputs, loop_of
 from tests.toy_set import ToySet
 from tests.training.test_loop import CutOffError, cut_off_in, last_weights
 from tests.two_ranks import on_two_ranks
 
 
-def prepare(toy, name, changes=None, report=lambda report: None):
-    config = validate(RunConfig, read_config("small/sgr", toy.sgr_overrides(changes)), "toy")
+def prepare(toy, name, changes=None, report=lambda report: None, recipe="small/sgr-paper"):
+    config = validate(RunConfig, read_config(recipe, toy.sgr_overrides(changes)), "toy")
     inputs = load_inputs(config)
     return inputs, loop_of(inputs, Checkpoints(Location.of(toy.folder / name)), report)
 
@@ -112,10 +114,48 @@ def test_a_reloaded_model_writes_the_same(toy, full):
     assert load_model(toy.folder / "full-model").captioner.caption(videos) == events
 
 
+@pytest.mark.parametrize(
+    ("raised", "phase", "stop"),
+    [
+        ({}, "sketch", "ground"),
+        ({"refine": "meteor_after_refine"}, "refine", "refine"),
+        ({"reinforce": "meteor"}, "reinforce", "full"),
+    ],
+)
+def test_the_model_is_the_best_phase_at_its_best_stop(toy, tmp_path, raised, phase, stop):
+    """Real epochs, whose recorded scores are then set so that each candidate wins in turn."""
+    changes = {"trainer.epochs": 8, "model.refine.epochs": 1, "model.reinforce.epochs": 1}
+    inputs, loop = prepare(toy, "best", changes, recipe="small/sgr")
+    if not loop.checkpoints.state().finished:
+        loop.run()
+    history = loop.checkpoints.state().history
+    for record in history:
+        scores = record.evaluation.scores
+        scores |= {name: float(name == raised.get(record.phase)) for name in scores}
+    loop.checkpoints.write_state(RunState(history))
+    loop.run()
+    state = loop.checkpoints.state()
+    assert (state.choice.phase, state.choice.stopping_point) == (phase, stop)
+    card = write_model(inputs, loop.checkpoints, state, Location.of(tmp_path))
+    assert (card.model.stop_after, bool(card.model.reinforce.epochs)) == (stop, stop == "full")
+    model, [best] = load_model(tmp_path).captioner, (r for r in history if r.phase == phase)
+    weights = loop.checkpoints.weights(best)
+    assert_identical(model.state_dict(), {name: weights[name] for name in model.state_dict()})
+    validated = read_predictions(loop.checkpoints.validation_file(best))
+    for video in loop.read(list(validated)):
+        found, expected = (
+            [(e.sentence, round(e.start_seconds, 2), round(e.end_seconds, 2)) for e in events]
+            for events in (model.caption([video])[0], validated[video.id])
+        )
+        assert found == expected
+
+
 def figures_and_weights(folder, name):
     # A large epsilon keeps Adam from blowing up the rounding error of gradients near zero.
     changes = {"model.dropout": 0, "optimizer.epsilon": 1e-3, "trainer.validation_batch_size": 2}
-    loop = prepare(ToySet(folder), name, changes)[1]
+    loop = prepare(ToySet(folder), name, changes | {"model.inputs.dropout": 0}, recipe="small/sgr")[
+        1
+    ]
     loop.run()
     losses = [record.metrics["loss_total"] for record in loop.checkpoints.state().history]
     return losses, loop.model.state_dict()

@@ -14,11 +14,13 @@ from dvcray.config.validation import validate
 from dvcray.features.record import Stream, VideoFeatures
 from dvcray.features.table import FeatureTable
 from dvcray.models.folder import load_model
+from dvcray.models.frames import Candidate, Clip
 from dvcray.models.interface import Example
 from dvcray.models.pretrained.change_points import find_events
-from dvcray.models.pretrained.config import SpeechConfig
+from dvcray.models.pretrained.config import KeepConfig, SpeechConfig
 from dvcray.models.pretrained.context import speech_around
 from dvcray.models.pretrained.generation import decode
+from dvcray.models.pretrained.selection import surest
 from dvcray.storage.location import Location
 from dvcray.training.batches import Share, make_batches
 from dvcray.training.checkpoints import Checkpoints
@@ -85,6 +87,10 @@ def test_one_command_trains_the_finder_and_the_writer(footage, narrated, no_ray,
     dvcray.predict(result.model_uri, narrated / "table", file, **options)
     assert [key for key, events in read_predictions(file).items() if not events] == [SILENT]
     assert dvcray.evaluate(file, footage / "val.json").scores == pytest.approx(result.scores)
+
+    dvcray.predict(result.model_uri, narrated / "table", file, segments=footage / "val.json")
+    counts = {key: len(video["sentences"]) for key, video in footage.labels("val").items()}
+    assert {key: len(events) for key, events in read_predictions(file).items()} == counts
 
     ours = model.captioner.language_model
     inputs = ours.inputs([np.empty((0, 1, 1, 3))], "What?", "", ["a red"])
@@ -203,6 +209,16 @@ def test_a_prompt_quotes_the_sentences_around_an_event():
     assert speech_around(video, (10, 20), config) == "Now the onion. Chop it."
     assert speech_around(video, (10, 20), SpeechConfig(True, max_characters=16)) == "Now the onion."
     assert speech_around(video, (10, 20), SpeechConfig()) == ""
+
+
+def test_a_writer_keeps_the_surest_spans_that_do_not_overlap():
+    spans = [(0, 10, 0.5, 0.2), (1, 10, 0.3, 0.9), (10, 20, 0.9, 0.1), (20, 30, 0.3, 0.5)]
+    clips = [
+        Clip("a", n, 4, Event(start, end, "", span), None, candidates=(Candidate("", sentence),))
+        for n, (start, end, span, sentence) in enumerate(spans)
+    ]
+    for config, kept in {(1, 1): [0, 1, 2, 3], (0.5, 1): [1, 3], (0.75, 0.5): [1, 2, 3]}.items():
+        assert [clip.index for clip in surest(clips, KeepConfig(*config))] == kept
 
 
 def test_a_change_of_topic_divides_a_still_picture_only_when_asked():

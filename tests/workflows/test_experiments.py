@@ -42,6 +42,6 @@ def test_the_sgr_ablation_trains_the_first_phase_once(toy, table_of):
     changes |= {"model.reinforce.epochs": 1}
     rows = table_of("sgr_ablation", "small/sgr", toy.sgr_overrides(changes))
     f1 = {row[""]: float(row["F1"]) for row in rows}
-    assert len(f1) == 9
+    assert len(f1) == 10
     assert f1["stop after grounding"] == f1["stop after refining the captions"] > 0
     assert len({file.parent for file in toy.folder.glob("runs/*/1/checkpoints/sketch-*")}) == 1

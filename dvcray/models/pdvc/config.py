@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from dvcray.config.settings import Settings, fraction, non_negative, positive
+from dvcray.models.input_config import InputConfig
 from dvcray.models.spec import ModelConfig
 
 
@@ -21,16 +22,6 @@ class CaptionConfig(Settings):
     """A longer training sentence is cut to this many words."""
     ranking_weight: float = non_negative(1.0)
     """How far a doubtful sentence lowers its event's rank. Published: 0.3 for the light head."""
-
-
-@dataclass(frozen=True)
-class InputConfig(Settings):
-    standardize: bool = False
-    """Subtract the training frames' mean, and divide by their spread."""
-    dropout: float = fraction(0.0)
-    """The dropout on the features, so that a small set's scenes are not learnt by heart."""
-    change: bool = False
-    """Add each frame's distances from its neighbours to what the pyramid reads."""
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from dvcray.events import Event
 from dvcray.features.record import VideoFeatures, nearest_rows
 from dvcray.features.spec import FeatureSpec
 from dvcray.models.interface import Captioner, Example
+from dvcray.models.ops.inputs import Inputs
 from dvcray.models.ops.layers import Frozen
 from dvcray.models.pdvc.batch import Segments, Videos, to_device
 from dvcray.models.pdvc.caption_head import CaptionHead, WordDecoder
@@ -20,7 +21,6 @@ from dvcray.models.pdvc.consensus import Consensus, mean_frames
 from dvcray.models.pdvc.criterion import Criterion
 from dvcray.models.pdvc.decoder import Decoded, Decoder, ProposedQueries, SegmentDecoder
 from dvcray.models.pdvc.encoder import Encoder
-from dvcray.models.pdvc.inputs import Inputs
 from dvcray.models.pdvc.matcher import matching_costs
 from dvcray.models.pdvc.proposals import Proposer
 from dvcray.models.pdvc.ranking import Chosen, choose_events, count_events
@@ -50,7 +50,6 @@ class PDVC(Captioner):
         tuner: TunerNetwork | None = None,
         masked: FeatureSpec | None = None,
     ) -> None:
-        """`masked` is the features' spec, if they end with masks that no tuner has mixed in."""
         super().__init__()
         self.config = config
         self.feature_width = feature_width

@@ -32,9 +32,13 @@ class PDVCSpec(ModelSpec[PDVCConfig]):
     def build(self, inputs: ModelInputs) -> PDVC:
         from dvcray.models.pdvc.model import PDVC
 
-        features, tuner = inputs.features, inputs.tuner
-        masked = features if features.has_masks and not tuner else None
-        return PDVC(self.config, features.width, inputs.nonempty_vocabulary, tuner, masked)
+        return PDVC(
+            self.config,
+            inputs.features.width,
+            inputs.nonempty_vocabulary,
+            inputs.tuner,
+            inputs.masked,
+        )
 
     def phases(self, model: PDVC, setup: TrainingSetup) -> list[Phase[Any]]:
         from dvcray.models.pdvc.phase import PDVCPhase

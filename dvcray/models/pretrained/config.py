@@ -89,12 +89,22 @@ class SpeechConfig(Settings):
 
 
 @dataclass(frozen=True)
+class KeepConfig(Settings):
+    """Which of a segmenter's spans stay, once they are described. By default, all."""
+
+    share: float = field(default=1.0, metadata={"gt": 0, "le": 1})
+    max_overlap: float = field(default=1.0, metadata={"ge": 0, "le": 1})
+    """A span whose IoU with a surer one is above this goes."""
+
+
+@dataclass(frozen=True)
 class PretrainedConfig(ModelConfig):
     kind: str = "pretrained"
     granularity: Literal["fine", "normal", "chapters"] = "normal"
     """How finely change points divide a video."""
     describer: DescriberConfig = field(default_factory=DescriberConfig)
     speech: SpeechConfig = field(default_factory=SpeechConfig)
+    keep: KeepConfig = field(default_factory=KeepConfig)
 
     def __post_init__(self) -> None:
         if not (self.describer.max_frames or self.speech.enabled):

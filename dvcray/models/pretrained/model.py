@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any
 from dvcray.errors import InputError
 from dvcray.events import Event
 from dvcray.features.record import VideoFeatures
-from dvcray.models.frames import Candidate, Clip, FrameCaptioner
+from dvcray.models.frames import Candidate, Clip, Finder, FrameCaptioner
 from dvcray.models.interface import Example
 from dvcray.models.pretrained import change_points, sentences
 from dvcray.models.pretrained.config import PretrainedConfig
 from dvcray.models.pretrained.context import speech_around
 from dvcray.models.pretrained.keyframes import keyframe_times
+from dvcray.models.pretrained.selection import surest
 from dvcray.models.spec import ModelInputs
 from dvcray.runtime.hardware import Hardware
 from dvcray.runtime.hub import folder_revision
@@ -124,8 +125,10 @@ class PretrainedCaptioner(FrameCaptioner):
             return written
         return [checker.rank(clip, own) for clip, own in zip(clips, written, strict=True)]
 
-    def settle(self, clips: Sequence[Clip], may_merge: bool) -> list[Event]:
-        return sentences.settle(clips, may_merge and self.config.granularity != "fine")
+    def settle(self, clips: Sequence[Clip], finder: Finder) -> list[Event]:
+        if finder == "segmenter":
+            clips = surest(clips, self.config.keep)
+        return sentences.settle(clips, finder == "model" and self.config.granularity != "fine")
 
     @cached_property
     def language_model(self) -> "LanguageModel":

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import torch
 import transformers
 from torch import Tensor
+from transformers.activations import NewGELUActivation
 
 from dvcray.models.pretrained.language_model import Inputs, LanguageModel
 from dvcray.runtime.hardware import Hardware
@@ -24,6 +25,10 @@ class Seq2SeqModel(LanguageModel):
                 name, **options
             )
         self.network.to(hardware.device).requires_grad_(False).eval()
+        for module in self.network.modules():
+            # The same function in one operation, where transformers spends eight.
+            if isinstance(getattr(module, "act", None), NewGELUActivation):
+                module.act = torch.nn.GELU(approximate="tanh")
         self._start = self.network.config.decoder_start_token_id
 
     def inputs(

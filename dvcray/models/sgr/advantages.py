@@ -8,7 +8,7 @@ import numpy as np
 
 from dvcray.models.sgr.config import Advantage
 from dvcray.models.sgr.snippets import Floats
-from dvcray.models.spec import Reward
+from dvcray.models.spec import Reward, SetReward
 
 
 @dataclass(frozen=True)
@@ -24,33 +24,53 @@ class Goal:
 @dataclass(frozen=True)
 class Rewards:
     sentences: Floats
-    """(sentences,)"""
+    """(versions, sentences)"""
     paragraphs: Floats
-    """(sentences,): that of the paragraph which each is in."""
+    """(versions, sentences): that of the paragraph which each is in."""
 
     @classmethod
     def of(
-        cls, versions: Sequence[Sequence[str]], goals: Sequence[Goal], reward: Reward
-    ) -> list[Self]:
+        cls,
+        versions: Sequence[Sequence[str]],
+        goals: Sequence[Goal],
+        reward: Reward,
+        has_paragraphs: bool = True,
+    ) -> Self:
         """Rewards each version of all the videos' sentences. Pairs that recur are scored once."""
         counts = [len(goal.sentences) for goal in goals]
         references = [sentence for goal in goals for sentence in goal.sentences]
-        pairs: list[tuple[str, str]] = []
-        for sentences in versions:
-            pairs += zip(sentences, references, strict=True)
+        pairs = [pair for sentences in versions for pair in zip(sentences, references, strict=True)]
+        for sentences in versions if has_paragraphs else ():
             for goal, count, end in zip(goals, counts, np.cumsum(counts), strict=True):
                 pairs += [(" ".join(sentences[end - count : end]), goal.paragraph)] * count
         distinct = list(dict.fromkeys(pairs))
         scores = reward([text for text, _ in distinct], [truth for _, truth in distinct])
         by_pair = dict(zip(distinct, scores, strict=True))
-        table = np.array([by_pair[pair] for pair in pairs], dtype=np.float64)
-        return [cls(*both) for both in table.reshape(len(versions), 2, len(references))]
+        table = np.zeros((2, len(versions), len(references)))
+        table.flat[: len(pairs)] = [by_pair[pair] for pair in pairs]
+        return cls(*table)
 
 
-def advantages(kind: Advantage, sampled: Rewards, greedy: Rewards, sketched: Rewards) -> Floats:
-    """(sentences,)"""
+def cider_rewards(
+    versions: Sequence[Sequence[str]], goals: Sequence[Goal], cider: SetReward
+) -> Floats:
+    """(versions, sentences). Each version of a video is a set, so no other video affects it."""
+    references = [sentence for goal in goals for sentence in goal.sentences]
+    videos = np.arange(len(goals)).repeat([len(goal.sentences) for goal in goals])
+    sets = (np.arange(len(versions))[:, None] * len(goals) + videos).ravel()
+    texts = [sentence for sentences in versions for sentence in sentences]
+    scores = cider(texts, references * len(versions), sets) if texts else np.zeros(0)
+    return scores.reshape(len(versions), len(references))
+
+
+def advantages(kind: Advantage, rewards: Rewards) -> Floats:
+    """(samples, sentences), from the sampled versions, then the greedy one and the sketch."""
+    sampled, greedy = rewards.sentences[:-2], rewards.sentences[-2]
+    if kind == "leave_one_out":
+        return sampled - (sampled.sum(0) - sampled) / (len(sampled) - 1)
     if kind == "self_critical":
-        return sampled.sentences - greedy.sentences
-    sentence = 2 * sampled.sentences - greedy.sentences - sketched.sentences
-    paragraph = 2 * sampled.paragraphs - greedy.paragraphs - sketched.paragraphs
+        return sampled - greedy
+    sentence, paragraph = (
+        2 * each[:-2] - each[-2] - each[-1] for each in (rewards.sentences, rewards.paragraphs)
+    )
     return {"sentence": sentence, "paragraph": paragraph, "both": sentence + paragraph}[kind]

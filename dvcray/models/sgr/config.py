@@ -4,10 +4,11 @@ from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
 from dvcray.config.settings import Settings, fraction, non_negative, positive
+from dvcray.models.input_config import InputConfig
 from dvcray.models.spec import ModelConfig
 
 Stop = Literal["ground", "refine", "full"]
-Advantage = Literal["both", "sentence", "paragraph", "self_critical"]
+Advantage = Literal["both", "sentence", "paragraph", "self_critical", "leave_one_out"]
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,8 @@ class LossWeights(Settings):
     paragraph: float = non_negative(1.0)
     grounding: float = non_negative(1.0)
     """Lambda."""
+    words: float = non_negative(0.0)
+    """A bag-of-words loss on each event's mean encoding, so the encoder keeps what is shown."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,8 @@ class RefineConfig(Settings):
     warm_start: bool = False
     """Begin with the paragraph decoder's weights, and not with random ones."""
     beam_width: int = positive(5)
+    input_dropout: bool = False
+    """Keep `inputs.dropout` on in both later phases, so that known videos look less familiar."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +63,20 @@ class ReinforceConfig(Settings):
     epochs: int = non_negative(50)
     learning_rate: float = positive(2e-5)
     advantage: Advantage = "both"
-    """Equations 12 and 13 added, either alone, or the gain over greedy decoding alone."""
+    """Equations 12 and 13 added, either alone, the gain over greedy decoding alone, or the gain
+    over the mean of the sentence's other samples."""
+    samples: int = field(default=1, metadata={"ge": 1, "le": 64})
+    """The sentences drawn for each sketched one."""
+    temperature: float = positive(1.0)
+    """That of the policy. Below 1, it draws fewer of the junk words that label smoothing leaves."""
+    cider_weight: float = non_negative(0.0)
+    """A sentence's reward is its METEOR, from 0 to 1, plus this times its CIDEr, from 0 to 10."""
+    reverse_weight: float = non_negative(0.0)
+    """And this times its METEOR with the sides swapped, as in SODA_c, which favours precision."""
+
+    def __post_init__(self) -> None:
+        if self.advantage == "leave_one_out" and self.samples < 2:
+            raise ValueError("samples: the advantage leave_one_out needs at least 2")
 
 
 @dataclass(frozen=True)
@@ -81,8 +99,10 @@ class SGRConfig(ModelConfig):
     label_smoothing: float = fraction(0.1)
     scheduled_sampling: float = fraction(0.3)
     """The share of a paragraph's input words that are the model's own, by the first phase's end."""
-    stop_after: Stop = "full"
-    """`ground` has no refining decoder. `refine` leaves out the second grounding."""
+    stop_after: Stop | Literal["best"] = "full"
+    """`ground` has no refining decoder. `refine` leaves out the second grounding. `best` trains
+    as `full` does, and keeps the phase and the stopping point that score best on validation."""
+    inputs: InputConfig = field(default_factory=InputConfig)
     localiser: LocaliserConfig = field(default_factory=LocaliserConfig)
     loss_weights: LossWeights = field(default_factory=LossWeights)
     refine: RefineConfig = field(default_factory=RefineConfig)
@@ -95,6 +115,10 @@ class SGRConfig(ModelConfig):
             )
 
     @property
+    def last_stop(self) -> Stop:
+        return "full" if self.stop_after == "best" else self.stop_after
+
+    @property
     def later_epochs(self) -> dict[str, int]:
         """The epochs of each phase after the first, by name."""
         if self.stop_after == "ground":
@@ -103,7 +127,7 @@ class SGRConfig(ModelConfig):
 
     def through(self, phase: Literal["sketch", "refine"]) -> Self:
         """The config of a run that is the same up to the end of this phase, and ends there."""
-        ended = replace(self, reinforce=ReinforceConfig(epochs=0))
+        ended = replace(self, stop_after=self.last_stop, reinforce=ReinforceConfig(epochs=0))
         if phase == "refine":
             return ended
         return replace(ended, stop_after="ground", refine=RefineConfig())

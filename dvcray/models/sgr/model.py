@@ -6,10 +6,12 @@ from typing import cast
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from dvcray.errors import InputError
 from dvcray.events import Event, spans_of
 from dvcray.features.record import VideoFeatures
+from dvcray.features.spec import FeatureSpec
 from dvcray.models.interface import Captioner, Example
 from dvcray.models.ops.layers import Frozen
 from dvcray.models.sgr.attention import Padded
@@ -38,6 +40,7 @@ class SGR(Captioner):
         feature_width: int,
         vocabulary: Vocabulary,
         tuner: TunerNetwork | None = None,
+        masked: FeatureSpec | None = None,
     ) -> None:
         super().__init__()
         self.config = config
@@ -45,7 +48,7 @@ class SGR(Captioner):
         self.end_token = len(vocabulary)
         self.tuner = Frozen(tuner) if tuner else None
         self.num_tuner_frames = tuner.config.num_frames if tuner else None
-        self.encoder = Encoder(config, feature_width)
+        self.encoder = Encoder(config, feature_width, masked)
         self.sketcher = Decoder(config, self.end_token + 1, [VIDEO])
         self.localiser = Localiser(config)
         # It comes last, so that a seed gives the rest the same weights with it or without.
@@ -64,7 +67,7 @@ class SGR(Captioner):
     @torch.no_grad()
     def caption(self, videos: Sequence[VideoFeatures]) -> list[list[Event]]:
         """An event's confidence is the mean of its start, centre and end scores."""
-        stop = self.config.stop_after
+        stop = self.config.last_stop
         return self._stops(self.sketch(videos), stop)[stop] if videos else []
 
     @torch.no_grad()
@@ -113,11 +116,15 @@ class SGR(Captioner):
     def snippets(self, videos: Sequence[VideoFeatures]) -> Snippets:
         return Snippets.collate(videos, self.config, self.num_tuner_frames)
 
-    def encode(self, snippets: Snippets) -> Padded:
+    def features(self, snippets: Snippets) -> Tensor:
+        """(videos, snippets, feature_width), tuned if there is a tuner."""
         features = snippets.features
         if self.tuner and snippets.tuned_rows is not None:
             features = self.tuner(features).take_along_dim(snippets.tuned_rows[..., None], dim=1)
-        return cast(Padded, self.encoder(features, snippets.mask))
+        return features
+
+    def encode(self, snippets: Snippets) -> Padded:
+        return cast(Padded, self.encoder(self.features(snippets), snippets.mask))
 
     def sketch(self, videos: Sequence[VideoFeatures], min_sentences: int = 0) -> Placed:
         """Writes each video's paragraph, and grounds it."""
@@ -162,7 +169,7 @@ class SGR(Captioner):
             )
         return stops
 
-    def _refine(self, placed: Placed, rows: torch.Tensor, spans: torch.Tensor) -> list[Sentence]:
+    def _refine(self, placed: Placed, rows: Tensor, spans: Tensor) -> list[Sentence]:
         """Rewrites these sketched sentences, each from its span."""
         if self.refiner is None:
             raise InputError("this model was trained with stop_after=ground, and cannot refine")

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Self, cast, get_args
 
 import numpy as np
 import torch
@@ -11,7 +11,8 @@ from torch import Tensor, nn
 
 from dvcray.models.interface import Batch, Example, Phase
 from dvcray.models.optimizer import OptimizerConfig
-from dvcray.models.sgr.advantages import Goal, Rewards, advantages
+from dvcray.models.sgr.advantages import Goal, Rewards, advantages, cider_rewards
+from dvcray.models.sgr.config import Stop
 from dvcray.models.sgr.decoder import SENTENCE, VIDEO, Cache, Decoder
 from dvcray.models.sgr.evaluator import StagedEvents
 from dvcray.models.sgr.model import SGR
@@ -20,7 +21,7 @@ from dvcray.models.sgr.paragraphs import Paragraphs, Texts
 from dvcray.models.sgr.placed import refiner_sources
 from dvcray.models.sgr.refining import log_probabilities, sample_and_greedy
 from dvcray.models.sgr.snippets import Snippets
-from dvcray.models.spec import Reward
+from dvcray.models.spec import Reward, SetReward
 from dvcray.runtime import ranks
 
 _VIDEOS_SKETCHED_AT_ONCE = 32
@@ -34,7 +35,7 @@ class RefineBatch(Batch):
     """(sentences, 2) first and last snippets."""
     references: Texts
     draws: Tensor
-    """(sentences, max_words + 1) in [0, 1), which decide the sampled words."""
+    """(sentences, samples, max_words + 1) in [0, 1), which decide the sampled words."""
     sketched: tuple[str, ...]
     goals: tuple[Goal, ...]
 
@@ -46,13 +47,16 @@ class _RefinerPhase(Phase[RefineBatch]):
         super().__init__(name, own.epochs, optimizer, {name: 1.0})
         self.model, self.refiner = model, refiner
         self.pairs: dict[str, RefinerPairs] = {}
+        self.stopping_points = get_args(Stop) * (model.config.stop_after == "best")
 
     def trainable_parameters(self) -> list[nn.Parameter]:
         return list(self.refiner.parameters())
 
     def train(self, mode: bool = True) -> Self:
-        """What is frozen has no dropout."""
-        return super().train(False)
+        """What is frozen has no dropout, but perhaps on its inputs."""
+        super().train(False)
+        self.model.encoder.inputs.train(mode and self.model.config.refine.input_dropout)
+        return self
 
     def prepare(self, examples: Iterable[Example]) -> None:
         """What sketches and grounds is frozen, so each video needs it once."""
@@ -69,8 +73,9 @@ class _RefinerPhase(Phase[RefineBatch]):
     ) -> RefineBatch:
         model = self.model
         pairs = [self.pairs[example.video.id] for example in examples]
+        shape = model.config.reinforce.samples, model.config.max_words + 1
         draws = [
-            random.random((len(paired.sentences), model.config.max_words + 1), np.float32)
+            random.random((len(paired.sentences), *shape), np.float32)
             for paired, random in zip(pairs, randoms, strict=True)
         ]
         references = [model.words_of(text) for paired in pairs for text in paired.references]
@@ -88,7 +93,8 @@ class _RefinerPhase(Phase[RefineBatch]):
         )
 
     def validate(self, examples: Sequence[Example]) -> list[StagedEvents]:
-        return self.model.staged_events(examples, self.model.config.stop_after)
+        stop = cast(Stop | None, self.chosen_point) or self.model.config.last_stop
+        return self.model.staged_events(examples, stop)
 
     def _cache(self, batch: RefineBatch) -> Cache:
         with torch.no_grad():
@@ -129,33 +135,60 @@ class RefinePhase(_RefinerPhase):
 class ReinforcePhase(_RefinerPhase):
     """Policy gradient (equation 11). With dropout, it would sample one policy and train another."""
 
-    measures = tuple(
-        f"{version}_{level}reward"
-        for level in ("", "paragraph_")
-        for version in ("sampled", "greedy", "sketch")
-    )
-
     def __init__(
-        self, model: SGR, refiner: Decoder, optimizer: OptimizerConfig, reward: Reward
+        self,
+        model: SGR,
+        refiner: Decoder,
+        optimizer: OptimizerConfig,
+        reward: Reward,
+        cider: SetReward | None = None,
     ) -> None:
         super().__init__("reinforce", model, refiner, optimizer)
-        self.reward = reward
+        self.reward, self._cider = reward, cider
+        self._has_paragraphs = model.config.reinforce.advantage != "leave_one_out"
+        self.measures = tuple(
+            f"{version}_{level}reward"
+            for level in ("", "paragraph_")[: 1 + self._has_paragraphs]
+            for version in ("sampled", "greedy", "sketch")
+        )
 
     def count_targets(self, batch: RefineBatch) -> dict[str, float]:
         return dict.fromkeys((self.name, *self.measures), float(len(batch.spans)))
 
     def forward(self, batch: RefineBatch) -> dict[str, Tensor]:
-        config, device, cache = self.model.config, batch.spans.device, self._cache(batch)
+        own, max_words = self.model.config.reinforce, self.model.config.max_words
+        refiner, cache = self.refiner, self._cache(batch)
         with torch.no_grad():
-            sampled, greedy = sample_and_greedy(self.refiner, cache, config.max_words, batch.draws)
+            sampled, greedy = sample_and_greedy(
+                refiner, cache, max_words, batch.draws, own.temperature
+            )
         # Autocast would hand the next pass the casts of this one, which carry no gradient.
         torch.clear_autocast_cache()
-        texts = Texts.of_sentences(sampled).to(device)
-        likelihoods = log_probabilities(self.refiner, cache, texts, config.max_words)
-        written = [list(map(self.model.vocabulary.decode, each)) for each in (sampled, greedy)]
-        rewards = Rewards.of([*written, batch.sketched], batch.goals, self.reward)
-        gains = advantages(config.reinforce.advantage, *rewards)
-        levels = [each.sentences for each in rewards] + [each.paragraphs for each in rewards]
-        sums = likelihoods.new_tensor([level.sum() for level in levels])
+        texts = Texts.of_sentences(sampled).to(batch.spans.device)
+        likelihoods = log_probabilities(refiner, cache, texts, max_words, own.temperature)
+        versions = [*(sampled[n :: own.samples] for n in range(own.samples)), greedy]
+        written = [[*map(self.model.vocabulary.decode, each)] for each in versions]
+        rewards = self._rewards([*written, batch.sketched], batch.goals)
+        gains = advantages(own.advantage, rewards).T.ravel() / own.samples
+        sums = [
+            total
+            for each in (rewards.sentences, rewards.paragraphs)
+            for total in (each[:-2].sum() / own.samples, each[-2].sum(), each[-1].sum())
+        ]
         loss = -(likelihoods.new_tensor(gains) * likelihoods).sum()
-        return {self.name: loss, **dict(zip(self.measures, sums, strict=True))}
+        return {
+            self.name: loss,
+            **dict(zip(self.measures, likelihoods.new_tensor(sums), strict=False)),
+        }
+
+    def _rewards(self, versions: Sequence[Sequence[str]], goals: Sequence[Goal]) -> Rewards:
+        own, meteor = self.model.config.reinforce, self.reward
+        rewards = Rewards.of(versions, goals, meteor, self._has_paragraphs)
+        sentences = rewards.sentences
+        if own.reverse_weight:
+            reverse = Rewards.of(versions, goals, lambda ours, true: meteor(true, ours), False)
+            sentences = sentences + own.reverse_weight * reverse.sentences
+        if own.cider_weight:
+            assert self._cider
+            sentences = sentences + own.cider_weight * cider_rewards(versions, goals, self._cider)
+        return Rewards(sentences, rewards.paragraphs)

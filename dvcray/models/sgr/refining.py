@@ -30,28 +30,33 @@ def beam_search(decoder: Decoder, cache: Cache, max_words: int, width: int) -> l
 
 
 def sample_and_greedy(
-    decoder: Decoder, cache: Cache, max_words: int, draws: Tensor
+    decoder: Decoder, cache: Cache, max_words: int, draws: Tensor, temperature: float = 1.0
 ) -> tuple[list[Sentence], list[Sentence]]:
-    """`draws` is (sources, max_words + 1) numbers in [0, 1), so that any worker samples alike."""
+    """Gives the samples, source by source, and each source's greedy sentence.
+
+    `draws` is (sources, samples, max_words + 1) numbers in [0, 1), so any worker samples alike.
+    """
 
     def choose(policy: Tensor, _: Tensor, sources: Tensor, step: int) -> tuple[Tensor, Tensor]:
-        cumulative = policy[:, 0].exp().cumsum(dim=1)
+        cumulative = policy[:, :-1].exp().cumsum(dim=2)
         # Above 0 and at most the total, a level cannot fall on a token that has no probability.
-        levels = (1 - draws[sources, step, None]) * cumulative[:, -1:]
+        levels = (1 - draws[sources, :, step, None]) * cumulative[..., -1:]
         # Only NaN runs past the last word, and the loss that follows will say so.
-        sampled = torch.searchsorted(cumulative, levels)[:, 0].clamp(max=policy.shape[2] - 2)
-        tokens = torch.stack([sampled, policy[:, 1].argmax(dim=1)], dim=1)
-        return torch.arange(2, device=tokens.device).expand_as(tokens), tokens
+        sampled = torch.searchsorted(cumulative, levels)[..., 0].clamp(max=policy.shape[2] - 2)
+        tokens = torch.cat([sampled, policy[:, -1:].argmax(dim=2)], dim=1)
+        return torch.arange(tokens.shape[1], device=tokens.device).expand_as(tokens), tokens
 
-    words, _ = _write(decoder, cache, max_words, [0.0, 0.0], choose)
-    return _sentences(words[:, 0]), _sentences(words[:, 1])
+    words, _ = _write(decoder, cache, max_words, [0.0] * (draws.shape[1] + 1), choose, temperature)
+    return _sentences(words[:, :-1].flatten(0, 1)), _sentences(words[:, -1])
 
 
-def log_probabilities(decoder: Decoder, cache: Cache, texts: Texts, max_words: int) -> Tensor:
+def log_probabilities(
+    decoder: Decoder, cache: Cache, texts: Texts, max_words: int, temperature: float = 1.0
+) -> Tensor:
     """(sentences,) under the policy that `sample_and_greedy` draws from."""
     rows, steps = texts.mask.nonzero().T
     logits = decoder.logits(decoder.read(texts.inputs, cache)[rows, steps])
-    policy = _policy(logits, is_first=steps == 0, must_end=steps == max_words)
+    policy = _policy(logits / temperature, is_first=steps == 0, must_end=steps == max_words)
     chosen = policy.gather(1, texts.targets[rows, steps, None])[:, 0]
     return chosen.new_zeros(len(texts.mask)).index_add(0, rows, chosen)
 
@@ -65,7 +70,12 @@ def _policy(logits: Tensor, is_first: Tensor, must_end: Tensor) -> Tensor:
 
 
 def _write(
-    decoder: Decoder, cache: Cache, max_words: int, first_sums: list[float], choose: Choose
+    decoder: Decoder,
+    cache: Cache,
+    max_words: int,
+    first_sums: list[float],
+    choose: Choose,
+    temperature: float = 1.0,
 ) -> tuple[Tensor, Tensor]:
     """(sources, width, max_words + 1) tokens, and the sums of their log-probabilities.
 
@@ -80,7 +90,7 @@ def _write(
         if not len(sources):
             break
         states, cache = decoder(tokens.reshape(-1, 1), cache)
-        logits = decoder.logits(states).view(len(sources), width, -1)
+        logits = decoder.logits(states).view(len(sources), width, -1) / temperature
         is_first = torch.full_like(tokens, step == 0, dtype=torch.bool)
         has_ended = (tokens == BOUNDARY) & ~is_first
         policy, sums = _policy(logits, is_first, has_ended | (step == max_words)), all_sums[sources]

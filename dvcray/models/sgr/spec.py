@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from dvcray.events import Event
 from dvcray.models.evaluator import Evaluator
-from dvcray.models.sgr.config import SGRConfig
+from dvcray.models.sgr.config import SGRConfig, Stop
 from dvcray.models.sgr.evaluator import GROUNDING_SCORES, StagesEvaluator
 from dvcray.models.sgr.limits import limits_reached
 from dvcray.models.spec import ModelConfig, ModelInputs, ModelSpec, TrainingSetup
@@ -29,7 +29,13 @@ class SGRSpec(ModelSpec[SGRConfig]):
     def build(self, inputs: ModelInputs) -> SGR:
         from dvcray.models.sgr.model import SGR
 
-        return SGR(self.config, inputs.features.width, inputs.nonempty_vocabulary, inputs.tuner)
+        return SGR(
+            self.config,
+            inputs.features.width,
+            inputs.nonempty_vocabulary,
+            inputs.tuner,
+            inputs.masked,
+        )
 
     def phases(self, model: SGR, setup: TrainingSetup) -> list[Phase[Any]]:
         from dvcray.models.sgr.refine_phases import RefinePhase, ReinforcePhase
@@ -38,11 +44,23 @@ class SGRSpec(ModelSpec[SGRConfig]):
         phases: list[Phase[Any]] = [SketchPhase(model, setup.num_epochs, setup.optimizer)]
         if model.refiner:
             phases.append(RefinePhase(model, model.refiner, setup.optimizer))
-            phases.append(ReinforcePhase(model, model.refiner, setup.optimizer, setup.reward))
+            phases.append(
+                ReinforcePhase(model, model.refiner, setup.optimizer, setup.reward, setup.cider)
+            )
         return phases
 
     def epochs(self, num_epochs: int) -> dict[str, int]:
         return {"sketch": num_epochs} | self.config.later_epochs
+
+    def stopped_at(self, phase: str, stopping_point: str) -> SGRConfig:
+        if stopping_point == "ground":
+            return self.config.through("sketch")
+        config = self.config.through("refine") if phase == "refine" else self.config
+        return dataclasses.replace(config, stop_after=cast(Stop, stopping_point))
+
+    def stored_weights(self, weights: Mapping[str, Tensor]) -> Mapping[str, Tensor]:
+        is_unused = self.config.stop_after == "ground"
+        return {k: v for k, v in weights.items() if not (is_unused and k.startswith("refiner."))}
 
     def evaluator(self, captions: Evaluator, events: Mapping[str, tuple[Event, ...]]) -> Evaluator:
         return StagesEvaluator(captions, events)
@@ -64,7 +82,10 @@ class SGRSpec(ModelSpec[SGRConfig]):
         sketches = (dataclasses.asdict(each.through("sketch")) for each in (other, self.config))
         if difference := next(_differences("model", *sketches), None):
             raise ValueError(f"has {difference}")
-        if other.reinforce.epochs or other.through("refine") != self.config.through("refine"):
+        theirs = other.through("refine")
+        if self.config.stop_after == "best" and other.stop_after == "refine":
+            theirs = dataclasses.replace(theirs, stop_after="full")
+        if other.reinforce.epochs or theirs != self.config.through("refine"):
             return ("sketch",), {k: v for k, v in weights.items() if not k.startswith("refiner.")}
         return ("sketch", "refine"), weights
 

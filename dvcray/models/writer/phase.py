@@ -15,7 +15,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from dvcray.events import Event
 from dvcray.features.frame_cache import Encodings, FrameCache
-from dvcray.models.frames import Clip
+from dvcray.models.frames import Clip, Finder
 from dvcray.models.interface import Batch, Example, Phase
 from dvcray.models.pretrained.sentences import with_full_stop
 from dvcray.models.spec import TrainingSetup
@@ -118,7 +118,8 @@ class WriterPhase(Phase[WriterBatch]):
             clips, encodings = zip(*group, strict=True)
             for clip, own in zip(clips, model.from_encodings(clips, encodings), strict=True):
                 by_video[clip.video_id].append(replace(clip, candidates=tuple(own)))
-        return [model.settle(clips, not setup.has_segmenter) for clips in by_video.values()]
+        finder: Finder = "segmenter" if setup.has_segmenter else "model"
+        return [model.settle(clips, finder) for clips in by_video.values()]
 
     def _encodings(self, example: Example) -> list[Encodings]:
         times = self.model.frame_times(example)

@@ -1,4 +1,4 @@
-"""What the pyramid reads: the features, standardised and thinned, and how fast they change."""
+"""What an encoder reads: the features, standardised and thinned, and how fast they change."""
 
 from typing import cast
 
@@ -7,8 +7,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from dvcray.features.spec import FeatureSpec
+from dvcray.models.input_config import InputConfig
 from dvcray.models.ops.layers import Dropout
-from dvcray.models.pdvc.config import InputConfig
 
 _LAGS = (-4, -2, -1, 1, 2, 4)
 _CHANGE_WIDTH = 64
@@ -57,26 +57,49 @@ class StreamStandardizer(nn.Module):
         return torch.cat([*(stream(part) * mask for stream, part, mask in masked), signals], dim=-1)
 
 
-def frame_changes(frames: Tensor) -> Tensor:
+def frame_changes(frames: Tensor, mask: Tensor | None = None) -> Tensor:
     """(videos, frames, 2 x (lags + 1)) distances, as they are and against the video's usual ones.
 
     They run from a frame's direction to those of its neighbours and to the video's mean. They say
     nothing of what is shown, so what is learnt from them carries over to scenes never seen.
+    `mask` is (videos, frames), false on padding, whose result is zero.
     """
     directions = functional.normalize(frames.float(), dim=-1)
+    if mask is not None:
+        return _padded_changes(directions, mask)
     places = torch.arange(frames.shape[1], device=frames.device)
     others = [directions.index_select(1, (places + lag).clamp(0, len(places) - 1)) for lag in _LAGS]
     others.append(directions.mean(1, keepdim=True))
     distances = torch.stack([(directions - other).norm(dim=-1) for other in others], dim=-1)
     spread, usual = torch.std_mean(distances, dim=1, keepdim=True)
+    return _scaled(distances, usual, spread)
+
+
+def _padded_changes(directions: Tensor, mask: Tensor) -> Tensor:
+    counts, real = mask.sum(1)[:, None, None], mask[..., None]
+    places = torch.arange(mask.shape[1], device=mask.device)[None, :, None]
+    rows = (places + places.new_tensor(_LAGS)).clamp(min=0).minimum(counts - 1)
+    others = [directions.take_along_dim(each, dim=1) for each in rows.split(1, dim=-1)]
+    others.append((directions * real).sum(1, keepdim=True) / counts)
+    distances = torch.stack([(directions - other).norm(dim=-1) for other in others], dim=-1)
+    usual = (distances * real).sum(1, keepdim=True) / counts
+    squares = ((distances - usual).square() * real).sum(1, keepdim=True)
+    return _scaled(distances, usual, (squares / (counts - 1).clamp(min=1)).sqrt()) * real
+
+
+def _scaled(distances: Tensor, usual: Tensor, spread: Tensor) -> Tensor:
     return torch.cat([3 * distances - 1, (distances - usual) / (spread + _LEAST_SPREAD)], dim=-1)
 
 
 class Inputs(nn.Module):
-    """Prepares features for the pyramid. With the published settings it changes nothing."""
+    """Prepares features for an encoder. With the published settings it changes nothing."""
 
     def __init__(
-        self, config: InputConfig, feature_width: int, masked: FeatureSpec | None = None
+        self,
+        config: InputConfig,
+        feature_width: int,
+        masked: FeatureSpec | None = None,
+        feature_weight: float = _FEATURE_WEIGHT,
     ) -> None:
         """`masked` is the features' spec, if they end with masks."""
         super().__init__()
@@ -86,7 +109,7 @@ class Inputs(nn.Module):
                 StreamStandardizer(masked) if masked else Standardizer(feature_width)
             )
         self.dropout = Dropout(config.dropout)
-        self.change = None
+        self.change, self._feature_weight = None, feature_weight
         self.width = feature_width
         self._num_signals = masked.num_signals if masked else 0
         if config.change:
@@ -94,13 +117,13 @@ class Inputs(nn.Module):
             self.change = nn.Conv1d(num_inputs, _CHANGE_WIDTH, kernel_size=3, padding=1)
             self.width += _CHANGE_WIDTH - self._num_signals
 
-    def forward(self, frames: Tensor) -> Tensor:
+    def forward(self, frames: Tensor, mask: Tensor | None = None) -> Tensor:
         """(videos, frames, feature_width) to (videos, frames, self.width)."""
         frames = self.standardizer(frames) if self.standardizer else frames
         frames, signals = frames.tensor_split([frames.shape[-1] - self._num_signals], dim=-1)
         thinned: Tensor = self.dropout(frames)
         if self.change is None:
             return torch.cat([thinned, signals], dim=-1) if self._num_signals else thinned
-        changes = torch.cat([frame_changes(frames), signals], dim=-1)
+        changes = torch.cat([frame_changes(frames, mask), signals], dim=-1)
         change = self.change(changes.mT).mT.relu()
-        return torch.cat([_FEATURE_WEIGHT * thinned.to(change.dtype), change], dim=-1)
+        return torch.cat([self._feature_weight * thinned.to(change.dtype), change], dim=-1)

@@ -1,0 +1,27 @@
+"""Chooses among a segmenter's spans, now that each has a sentence."""
+
+import math
+from collections.abc import Sequence
+
+from dvcray.events import spans_of, temporal_iou
+from dvcray.models.frames import Clip
+from dvcray.models.pretrained.config import KeepConfig
+
+# A writer is sure where the speech states a step, which tells more than the span's confidence.
+_SENTENCE_POWER = 2
+
+
+def surest(clips: Sequence[Clip], config: KeepConfig) -> list[Clip]:
+    """Non-maximum suppression by both confidences. The clips stay in their order."""
+
+    def score(row: int) -> float:
+        span, sentence = clips[row].event.confidence, clips[row].candidates[0].confidence
+        return (span or 1.0) * (sentence or 1.0) ** _SENTENCE_POWER
+
+    spans, most = spans_of(clip.event for clip in clips), math.ceil(config.share * len(clips))
+    kept: list[int] = []
+    for row in sorted(range(len(clips)), key=score, reverse=True):
+        overlap = temporal_iou(spans[[row]], spans[kept]).max(initial=0)
+        if len(kept) < most and overlap <= config.max_overlap:
+            kept.append(row)
+    return [clips[row] for row in sorted(kept)]
