@@ -38,7 +38,7 @@ class AnnotatedVideo:
     """Subtitles and most tables do not give one."""
     events: tuple[Event, ...]
     is_model_labelled: bool = field(default=False, compare=False)
-    """Whether it was read from a file of predictions."""
+    """Whether its events are a model's, which no person has gone through."""
 
 
 def spans_of(events: Iterable[Event]) -> npt.NDArray[np.float64]:

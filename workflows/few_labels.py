@@ -15,7 +15,6 @@ import sys
 import dvcray
 from dvcray.annotations.activitynet import as_activitynet
 from dvcray.annotations.files import read_annotations
-from dvcray.outputs.predictions import write_predictions
 from dvcray.storage.json_files import write_json
 from dvcray.storage.location import Location
 from dvcray.tracking.aliases import Alias
@@ -30,10 +29,7 @@ def split(labels: str, out: str) -> tuple[str, str]:
     if len(ordered) < 2 * count:
         raise dvcray.InputError(f"{labels}: it takes {2 * count} labelled videos, or --val")
     for name, part in {"train": ordered[count:], "val": ordered[:count]}.items():
-        if any(video.is_model_labelled for video in part):
-            write_predictions(f"{out}/{name}.json", {video.id: video.events for video in part})
-        else:
-            write_json(Location.of(f"{out}/{name}.json"), as_activitynet(part))
+        write_json(Location.of(f"{out}/{name}.json"), as_activitynet(part))
     return f"{out}/train.json", f"{out}/val.json"
 
 

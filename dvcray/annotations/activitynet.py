@@ -1,4 +1,7 @@
-"""The ActivityNet Captions format: `{id: {duration, timestamps, sentences}}`."""
+"""The ActivityNet Captions format: `{id: {duration, timestamps, sentences}}`.
+
+We add `"model_labelled": true` to a video that no person has gone through.
+"""
 
 import math
 from collections.abc import Iterable
@@ -18,7 +21,10 @@ def parse_activitynet(document: Any, source: str) -> dict[str, AnnotatedVideo]:
     gatherer = Gatherer()
     for video_id, entry in document.items():
         place = f"{source}: video {video_id!r}"
-        gatherer.add(place, video_id, *parse_video(entry, place))
+        events, duration = parse_video(entry, place)
+        if not isinstance(mark := entry.get("model_labelled", False), bool):
+            raise InputError(f"{place}: 'model_labelled' is true or false, not {mark!r:.40}")
+        gatherer.add(place, video_id, events, duration, is_model_labelled=mark)
     return gatherer.subsets()[""]
 
 
@@ -29,6 +35,7 @@ def as_activitynet(videos: Iterable[AnnotatedVideo]) -> dict[str, Any]:
             "timestamps": [[event.start_seconds, event.end_seconds] for event in video.events],
             "sentences": [event.sentence for event in video.events],
         }
+        | ({"model_labelled": True} if video.is_model_labelled else {})
         for video in videos
     }
 

@@ -9,6 +9,7 @@ from dvcray.annotations.activitynet import parse_activitynet
 from dvcray.annotations.charades import parse_charades
 from dvcray.annotations.elan import parse_elan
 from dvcray.annotations.folders import read_folder, video_named_by
+from dvcray.annotations.label_studio import is_export, parse_export, refuse_flat_export
 from dvcray.annotations.prediction_tables import parse_parquet, parse_unedited_csv
 from dvcray.annotations.records import parse_json_lines, parse_records
 from dvcray.annotations.submissions import FORMAT, is_submission, parse_submission
@@ -26,6 +27,7 @@ from dvcray.storage.location import Location, PathLike
 
 log = logging.getLogger(__name__)
 
+_REVIEWED = "reviewed"
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
 _JSON_LINES = (".jsonl", ".ndjson")
 _TABLES = (".csv", ".tsv", ".tab", ".txt")
@@ -38,21 +40,65 @@ def read_annotations(source: PathLike, subset: str | None = None) -> dict[str, A
     """The videos by id, as published. `annotations.mending` makes them fit to train on.
 
     Of a file with several subsets, `FILE#NAME` picks one. Otherwise `subset` does, if it is given.
+    `FILE#reviewed` leaves out the videos that are model-labelled.
     """
+    return {
+        key: replace(video, events=tuple(map(_without_confidences, video.events)))
+        if video.is_model_labelled
+        else video
+        for key, video in _pick(*_open(source), subset).items()
+    }
+
+
+def read_labels_or_predictions(
+    source: PathLike, fps: float | None = None
+) -> dict[str, AnnotatedVideo]:
+    """Reads as `read_annotations` does, but keeps confidences. `fps` is for Label Studio."""
+    location, subsets, named = _open(source, fps)
+    if len(subsets) > 1 and not named:
+        log.warning(
+            f"{location}: its subsets ({', '.join(subsets)}) are merged; {location.name}#NAME "
+            "picks one"
+        )
+    return _pick(location, subsets, named, None)
+
+
+def _open(source: PathLike, fps: float | None = None) -> tuple[Location, Subsets, str | None]:
+    """Reads `FILE` or `FILE#NAME`. Last comes the name of a subset that is still to be picked."""
     location, named = Location.of(source), None
     if "#" in location.name and not location.is_file() and not location.is_folder():
         uri, _, named = location.uri.rpartition("#")
         location = Location(uri)
-    subsets = _read(location)
+    subsets = _read(location, fps)
     if not any(subsets.values()):
         raise InputError(f"{location}: no videos found")
+    if named != _REVIEWED or named in subsets:
+        return location, subsets, named
+    reviewed = {
+        name: {key: video for key, video in videos.items() if not video.is_model_labelled}
+        for name, videos in subsets.items()
+    }
+    if not any(reviewed.values()):
+        raise InputError(f"{location}: all of its videos are model-labelled, so none is reviewed")
+    return location, reviewed, None
+
+
+def _pick(
+    location: Location, subsets: Subsets, named: str | None, subset: str | None
+) -> dict[str, AnnotatedVideo]:
     wanted = named or (subset if len(subsets) > 1 else None)
     if wanted is None:
         if subset and not subsets.keys() & {"", subset}:
             log.warning(
                 f"{location}: it is used for {subset!r}, but its subset is {min(subsets)!r}"
             )
-        return {key: video for videos in subsets.values() for key, video in videos.items()}
+        every = {key: video for videos in subsets.values() for key, video in videos.items()}
+        if subset and 0 < (count := sum(v.is_model_labelled for v in every.values())) < len(every):
+            log.info(
+                f"{location}: {count:,} of its {len(every):,} videos are model-labelled; "
+                f"{location.name}#{_REVIEWED} leaves those out"
+            )
+        return every
     if "" in subsets and len(subsets) > 1:
         raise InputError(f"{location}: video {min(subsets[''])!r} has no subset, and others do")
     if (videos := subsets.get(canonical_subset(wanted))) is None:
@@ -70,6 +116,10 @@ def read_annotations(source: PathLike, subset: str | None = None) -> dict[str, A
     return videos
 
 
+def _without_confidences(event: Event) -> Event:
+    return Event(event.start_seconds, event.end_seconds, event.sentence)
+
+
 def read_predictions(source: PathLike) -> dict[str, list[Event]]:
     """Reads each video's events in file order, from our own files or anyone's."""
     location = Location.of(source)
@@ -82,15 +132,16 @@ def read_predictions(source: PathLike) -> dict[str, list[Event]]:
         if (predictions := _parse_prediction_table(content, location)) is not None:
             return predictions
         subsets = _parse_text(content, location)
-    return {key: list(video.events) for each in subsets.values() for key, video in each.items()}
+    videos = {key: video for each in subsets.values() for key, video in each.items()}
+    return {key: [*map(_without_confidences, video.events)] for key, video in videos.items()}
 
 
-def _read(location: Location) -> Subsets:
+def _read(location: Location, fps: float | None = None) -> Subsets:
     if location.is_folder():
         return {"": read_folder(location, _read)}
     content = location.read_bytes(MAX_TEXT_BYTES)
     if _is_json(content, location):
-        return _parse_json(parse_json(content, str(location)), location)
+        return _parse_json(parse_json(content, str(location)), location, fps)
     if (predictions := _parse_prediction_table(content, location)) is not None:
         return _as_labels(predictions, location, is_ours=False)
     return _parse_text(content, location)
@@ -123,6 +174,7 @@ def _parse_text(content: bytes, file: Location) -> Subsets:
         return {"": {video_id: AnnotatedVideo(video_id, None, parse_subtitles(text, source))}}
     if name.endswith(_JSON_LINES):
         return parse_json_lines(text, source)
+    refuse_flat_export(re.findall(r"\w+", text[:10_000].partition("\n")[0]), source)
     is_plain = name.endswith(".txt")
     for parse in (*[parse_timelines] * is_plain, parse_elan, parse_via):
         if (subsets := parse(text, source)) is not None:
@@ -130,9 +182,13 @@ def _parse_text(content: bytes, file: Location) -> Subsets:
     return parse_charades(text, source) if is_plain and "##" in text else parse_table(text, source)
 
 
-def _parse_json(document: Any, file: Location) -> Subsets:
+def _parse_json(document: Any, file: Location, fps: float | None) -> Subsets:
     source = str(file)
+    if is_export(document):
+        return parse_export(document, source, fps)
     if isinstance(document, list):
+        if document and isinstance(document[0], dict):
+            refuse_flat_export(document[0], source)
         return parse_records((f"{source}: entry {n}", each) for n, each in enumerate(document, 1))
     if isinstance(document, dict) and isinstance(document.get("database"), dict):
         return parse_youcook2(document["database"], source)
@@ -153,11 +209,6 @@ def _as_labels(predictions: dict[str, list[Event]], file: Location, is_ours: boo
         (event.confidence, event.sentence_confidence) != (None, None) for event in every
     )
     for video_id, events in predictions.items():
-        labels = [Event(e.start_seconds, e.end_seconds, e.sentence) for e in events]
-        gatherer.add(f"{file}: video {video_id!r}", video_id, labels)
-    return {
-        name: {
-            key: replace(video, is_model_labelled=is_model_labelled) for key, video in each.items()
-        }
-        for name, each in gatherer.subsets().items()
-    }
+        place = f"{file}: video {video_id!r}"
+        gatherer.add(place, video_id, events, is_model_labelled=is_model_labelled)
+    return gatherer.subsets()

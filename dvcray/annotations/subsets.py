@@ -32,6 +32,7 @@ class _Draft:
     subset: str
     duration_seconds: float | None = None
     events: list[Event] = field(default_factory=list)
+    is_model_labelled: bool = False
 
 
 class Gatherer:
@@ -48,6 +49,7 @@ class Gatherer:
         events: list[Event],
         duration_seconds: float | None = None,
         subset: str = "",
+        is_model_labelled: bool = False,
     ) -> None:
         name = unicodedata.normalize("NFC", name)
         if not (video_id := id_of(name)):
@@ -79,10 +81,13 @@ class Gatherer:
                 )
             draft.duration_seconds = duration_seconds
         draft.events += events
+        draft.is_model_labelled |= is_model_labelled
 
     def subsets(self) -> Subsets:
         subsets: Subsets = {}
         for key, draft in self._drafts.items():
-            video = AnnotatedVideo(key, draft.duration_seconds, tuple(draft.events))
+            video = AnnotatedVideo(
+                key, draft.duration_seconds, tuple(draft.events), draft.is_model_labelled
+            )
             subsets.setdefault(draft.subset, {})[key] = video
         return subsets

@@ -49,6 +49,21 @@ def write_predictions_stream(file: PathLike, items: _Items) -> int:
     return len(seen)
 
 
+def write_as_submission(
+    file: Location, events: Mapping[str, Sequence[Event]], is_model_labelled: bool
+) -> None:
+    """Writes the JSON form under any name. Its header says whether a model made the events."""
+    with file.replacing() as draft:
+        _write_json(draft, _checked(events.items(), set(), file), is_model_labelled)
+
+
+def write_as_table(file: Location, events: Mapping[str, Sequence[Event]], kind: str) -> None:
+    """Writes `csv` or `parquet` under any name."""
+    write = {"csv": _write_csv, "parquet": _write_parquet}[kind]
+    with file.replacing() as draft:
+        write(draft, _checked(events.items(), set(), file))
+
+
 def _checked(items: _Items, seen: set[str], file: Location) -> _Items:
     for video_id, events in items:
         place = f"{file}: video {video_id!r}"
@@ -65,8 +80,9 @@ def _checked(items: _Items, seen: set[str], file: Location) -> _Items:
         yield video_id, events
 
 
-def _write_json(draft: BinaryIO, items: _Items) -> None:
-    draft.write(json.dumps(_HEADER).removesuffix("}").encode() + b', "results": {')
+def _write_json(draft: BinaryIO, items: _Items, is_model_labelled: bool = True) -> None:
+    header = _HEADER | {"model_labelled": is_model_labelled}
+    draft.write(json.dumps(header).removesuffix("}").encode() + b', "results": {')
     for number, (video_id, events) in enumerate(items):
         line = f"{json.dumps(video_id)}: {json.dumps(as_records(events))}"
         draft.write(f"{',' if number else ''}\n{line}".encode())

@@ -1,0 +1,188 @@
+"""Label Studio's JSON export, and the tasks that `convert` writes for it.
+
+Its timeline counts frames from 1, with both ends included. It counts them at the `frameRate` of the
+labelling config, whatever the video's own rate, and an export does not hold that config.
+"""
+
+import logging
+import math
+import re
+from collections import Counter
+from collections.abc import Collection
+from typing import Any
+from urllib.parse import parse_qs, unquote
+
+from dvcray.annotations.activitynet import parse_seconds
+from dvcray.annotations.subsets import Gatherer, Subsets
+from dvcray.errors import InputError
+from dvcray.events import VIDEO_SUFFIXES, Event
+
+log = logging.getLogger(__name__)
+
+DEFAULT_FPS = 24
+"""Label Studio's own."""
+EVENT_LABEL = "event"
+"""A region must have a label, and ours all have this one."""
+_RATE_KEYS = ("fps", "framerate", "frame_rate")
+_UPLOAD_PREFIX = re.compile(r"(/upload/\d+/)[0-9a-f]{8}-")
+
+
+def is_export(document: Any) -> bool:
+    first = document[0] if isinstance(document, list) and document else None
+    return (
+        isinstance(first, dict)
+        and isinstance(first.get("data"), dict)
+        and bool(first.keys() & {"annotations", "predictions"})
+    )
+
+
+def refuse_flat_export(titles: Collection[str], source: str) -> None:
+    """JSON-MIN and CSV lose the ids that pair each sentence with its region."""
+    if "annotation_id" in titles and "lead_time" in titles:
+        raise InputError(
+            f"{source}: this export of Label Studio's does not say which sentence is which "
+            "region's; export as JSON, not JSON-MIN or CSV"
+        )
+
+
+def parse_export(tasks: list[Any], source: str, fps: float | None) -> Subsets:
+    """A task with predictions and no annotation is model-labelled. `fps` overrules the tasks'."""
+    gatherer, notes, numbers = Gatherer(), Counter[str](), dict[str, int]()
+    for number, task in enumerate(tasks, 1):
+        place = f"{source}: task {number}"
+        if not isinstance(task, dict) or not isinstance(data := task.get("data"), dict):
+            raise InputError(f"{place} has no 'data'")
+        chosen, is_model_labelled = _choose(task, place, notes)
+        if chosen is None:
+            continue
+        name = _video_name(data, place)
+        if numbers.setdefault(name, number) != number:
+            raise InputError(f"{place} and task {numbers[name]} are both for {name!r}; keep one")
+        duration = data.get("duration")
+        duration = None if duration is None else parse_seconds(duration, f"{place}, duration")
+        events = _events(_objects(chosen, "result", place), data, fps, duration, place, notes)
+        gatherer.add(place, name, events, duration, is_model_labelled=is_model_labelled)
+    for note, count in notes.items():
+        log.warning(f"{source}: {note}: {count:,}")
+    return gatherer.subsets()
+
+
+def _choose(
+    task: dict[str, Any], place: str, notes: Counter[str]
+) -> tuple[dict[str, Any] | None, bool]:
+    """The annotation or prediction to read, and whether it is a prediction."""
+    annotations = _objects(task, "annotations", place)
+    if done := [each for each in annotations if not each.get("was_cancelled")]:
+        if done[1:]:
+            notes["tasks with several annotations, of which the ground truth or last is read"] += 1
+        return max(reversed(done), key=_precedence), False
+    # An export may give only the ids of its predictions.
+    listed = task.get("predictions")
+    predictions = [p for p in listed if isinstance(p, dict)] if isinstance(listed, list) else []
+    if predictions and not annotations:
+        return predictions[-1], True
+    notes["tasks left out, since they were skipped or have no annotation"] += 1
+    return None, False
+
+
+def _precedence(annotation: dict[str, Any]) -> tuple[bool, str]:
+    changed = annotation.get("updated_at") or annotation.get("created_at") or ""
+    return bool(annotation.get("ground_truth")), str(changed)
+
+
+def _video_name(data: dict[str, Any], place: str) -> str:
+    if isinstance(known := data.get("video_id"), str | int):
+        return str(known)
+    for url in data.values():
+        if isinstance(url, str):
+            path, _, query = url.partition("?")
+            path = _UPLOAD_PREFIX.sub(r"\1", parse_qs(query).get("d", [unquote(path)])[0])
+            if path.lower().endswith(VIDEO_SUFFIXES):
+                return path
+    raise InputError(f"{place}: its data has no 'video_id', and no address of a video file")
+
+
+def _events(
+    results: list[dict[str, Any]],
+    data: dict[str, Any],
+    fps: float | None,
+    duration_seconds: float | None,
+    place: str,
+    notes: Counter[str],
+) -> list[Event]:
+    """A region's label and its text are two results with one id."""
+    regions: dict[str, dict[str, Any]] = {}
+    for number, result in enumerate(results):
+        if isinstance(value := result.get("value"), dict):
+            regions.setdefault(str(result.get("id") or number), {}).update(value)
+    events = []
+    for key, region in regions.items():
+        own_place = f"{place}, region {key!r:.40}"
+        if "ranges" in region:
+            rate = fps or _rate(data, place)
+            frames = (_span(each, own_place) for each in _objects(region, "ranges", own_place))
+            spans = [_seconds(first, last, rate, duration_seconds) for first, last in frames]
+        elif "start" in region:
+            # The template that labels the sound track counts seconds.
+            spans = [_span(region, own_place)]
+        else:
+            notes["results left out, since they are not spans of time"] += 1
+            continue
+        if not (sentence := _sentence(region, own_place)):
+            notes["regions with no sentence"] += 1
+        events += [Event(start, end, sentence) for start, end in spans]
+    return sorted(events, key=lambda event: event.start_seconds)
+
+
+def frames_of(event: Event, fps: float) -> tuple[int, int]:
+    """The first and last frame, as Label Studio counts them."""
+    first = round(event.start_seconds * fps) + 1
+    return first, max(first, round(event.end_seconds * fps))
+
+
+def _seconds(
+    first: float, last: float, fps: float, duration_seconds: float | None
+) -> tuple[float, float]:
+    start, end = round(max(first - 1, 0) / fps, 3), round(last / fps, 3)
+    # The video may end within its last frame.
+    if duration_seconds and start < duration_seconds < end < duration_seconds + 1 / fps:
+        end = duration_seconds
+    return start, end
+
+
+def _rate(data: dict[str, Any], place: str) -> float:
+    given = next((value for key, value in data.items() if key.lower() in _RATE_KEYS), None)
+    if given is None:
+        raise InputError(
+            f"{place} counts frames, and its data has no 'fps'. Give the labelling config's "
+            f"frameRate, which is {DEFAULT_FPS} unless it is set, and not the video's own: "
+            f"dvcray convert EXPORT --fps {DEFAULT_FPS} --out labels.json"
+        )
+    try:
+        rate = float(given)
+    except (TypeError, ValueError, OverflowError):
+        rate = math.nan
+    if not 0 < rate < math.inf:
+        raise InputError(f"{place}: the frame rate {given!r:.40} is not a number above 0")
+    # Label Studio takes a rate below 1 for the length of a frame.
+    return max(rate, 1 / rate)
+
+
+def _span(value: dict[str, Any], place: str) -> tuple[float, float]:
+    return parse_seconds(value.get("start"), place), parse_seconds(value.get("end"), place)
+
+
+def _sentence(region: dict[str, Any], place: str) -> str:
+    """The region's text, or else its labels."""
+    texts = region.get("text") or region.get("timelinelabels") or region.get("labels") or []
+    texts = [texts] if isinstance(texts, str) else texts
+    if not isinstance(texts, list) or not all(isinstance(text, str) for text in texts):
+        raise InputError(f"{place}: a sentence is text, not {texts!r:.40}")
+    return "" if texts == [EVENT_LABEL] and not region.get("text") else " ".join(texts)
+
+
+def _objects(holder: dict[str, Any], key: str, place: str) -> list[dict[str, Any]]:
+    items = holder.get(key) or []
+    if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
+        raise InputError(f"{place}: {key!r} must be a list of objects, not {items!r:.40}")
+    return items

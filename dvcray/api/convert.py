@@ -1,0 +1,226 @@
+"""`convert`: labels or predictions from any format that is read to any that is written."""
+
+import logging
+import math
+import os
+from collections import Counter
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from pathlib import PurePosixPath
+from typing import Any
+from urllib.parse import quote
+
+from dvcray.annotations.activitynet import as_activitynet
+from dvcray.annotations.files import read_labels_or_predictions
+from dvcray.annotations.label_studio import DEFAULT_FPS
+from dvcray.annotations.mending import describe_mending, mend_events
+from dvcray.errors import InputError
+from dvcray.events import VIDEO_SUFFIXES, AnnotatedVideo, id_of, match_ids
+from dvcray.outputs.captions import SUBTITLE_FORMATS, captions_file, render
+from dvcray.outputs.label_studio import labelling_config, task_of
+from dvcray.outputs.predictions import write_as_submission, write_as_table
+from dvcray.storage.json_files import write_json
+from dvcray.storage.location import Location, PathLike
+from dvcray.video.discovery import find_videos
+
+log = logging.getLogger(__name__)
+
+_Videos = Mapping[str, AnnotatedVideo]
+
+_SUFFIXES = {
+    "json": ".json",
+    "activitynet": ".json",
+    "submission": ".json",
+    "label-studio": ".json",
+    "csv": ".csv",
+    "parquet": ".parquet",
+    "text": ".txt",
+    "srt": ".srt",
+    "vtt": ".vtt",
+}
+_LOCAL_FILES = "/data/local-files/?d="
+_MAX_FPS = 1_000
+
+
+@dataclass(frozen=True)
+class ConvertResult:
+    files: tuple[str, ...]
+    format: str
+    num_videos: int
+
+    def to_json(self) -> dict[str, Any]:
+        return {"files": list(self.files), "format": self.format, "videos": self.num_videos}
+
+
+def convert(
+    source: PathLike,
+    out: PathLike,
+    *,
+    format: str | None = None,
+    videos: PathLike | None = None,
+    fps: float | None = None,
+) -> ConvertResult:
+    """Write labels or predictions in another format, which by default `out`'s suffix picks.
+
+    For subtitles of several videos, `out` is a folder. For `label-studio`, the labelling config
+    goes beside it as XML, and `videos` is the folder whose files the tasks point to. `fps` is the
+    rate at which Label Studio counts frames, in the tasks written or in the export read.
+    """
+    target = Location.of(out)
+    format = _format_of(target, format)
+    if videos is not None and format != "label-studio":
+        raise InputError("--videos goes with --format label-studio")
+    if fps is not None and not 1 <= fps <= _MAX_FPS:
+        raise InputError(f"fps must be from 1 to {_MAX_FPS:,}, not {fps:g}")
+    _refuse_own_source(source, target)
+    labels = read_labels_or_predictions(source, fps)
+    _refuse_broken_text(labels, source)
+    if format == "json":
+        is_predicted = all(v.is_model_labelled and not v.duration_seconds for v in labels.values())
+        format = "submission" if is_predicted else "activitynet"
+    if format in ("text", "label-studio", *SUBTITLE_FORMATS):
+        labels = _playable(labels)
+
+    events, files = {key: video.events for key, video in labels.items()}, [target]
+    if format == "activitynet":
+        write_json(target, as_activitynet(labels.values()), indent=1)
+    elif format == "submission":
+        write_as_submission(target, events, any(v.is_model_labelled for v in labels.values()))
+    elif format == "label-studio":
+        files.append(_write_tasks(labels, target, videos, fps or DEFAULT_FPS))
+    elif format in ("csv", "parquet"):
+        write_as_table(target, events, format)
+    elif format == "text":
+        target.write_bytes(render(events, format).encode())
+    else:
+        files = _write_subtitles(labels, target, format)
+    _say_what_is_lost(labels.values(), format)
+    return ConvertResult(tuple(map(str, files)), format, len(labels))
+
+
+def _format_of(target: Location, named: str | None) -> str:
+    """Readers go by the suffix too, so it must agree with the format."""
+    suffix = PurePosixPath(target.name).suffix.lower()
+    if named is not None and named not in _SUFFIXES:
+        raise InputError(f"the format must be one of {', '.join(_SUFFIXES)}, not {named!r}")
+    if named in SUBTITLE_FORMATS and suffix not in _SUFFIXES.values():
+        return str(named)
+    if target.is_folder():
+        raise InputError(f"{target}: this is a folder; name a file, or give --format srt or vtt")
+    if named and suffix != _SUFFIXES[named]:
+        raise InputError(f"{target}: the name of a {named} file must end in {_SUFFIXES[named]}")
+    if chosen := named or next((name for name, own in _SUFFIXES.items() if own == suffix), None):
+        return chosen
+    raise InputError(
+        f"{target}: end its name in one of {', '.join(dict.fromkeys(_SUFFIXES.values()))}, or "
+        "give --format srt or vtt for a folder of subtitles"
+    )
+
+
+def _refuse_own_source(source: PathLike, target: Location) -> None:
+    uri = Location.of(source).uri
+    if os.path.realpath(target) in map(os.path.realpath, (uri, uri.rpartition("#")[0] or uri)):
+        raise InputError(f"{target}: this is the source, which would be lost; name another")
+
+
+def _refuse_broken_text(labels: _Videos, source: PathLike) -> None:
+    """JSON can hold half of a surrogate pair, and UTF-8 cannot."""
+    for key, video in labels.items():
+        try:
+            "".join([key, *(event.sentence for event in video.events)]).encode()
+        except UnicodeEncodeError:
+            raise InputError(f"{source}: video {key!r} has text that is not Unicode") from None
+
+
+def _playable(labels: _Videos) -> dict[str, AnnotatedVideo]:
+    """Mends the events that a timeline cannot show, such as those that end before they start."""
+    tally: Counter[str] = Counter()
+    mended = {}
+    for key, video in labels.items():
+        events = [
+            replace(event, start_seconds=each.start_seconds, end_seconds=each.end_seconds)
+            for event in video.events
+            for each in mend_events([event], math.inf, tally)
+        ]
+        mended[key] = replace(video, events=tuple(sorted(events, key=lambda e: e.start_seconds)))
+    if tally:
+        log.warning(f"events mended: {describe_mending(tally)}")
+    return mended
+
+
+def _write_subtitles(labels: _Videos, target: Location, format: str) -> list[Location]:
+    if target.name.lower().endswith(_SUFFIXES[format]):
+        if len(labels) > 1:
+            raise InputError(
+                f"{target}: a file of subtitles holds one video, and there are {len(labels):,}; "
+                f"give --format {format} and a folder"
+            )
+        files = dict.fromkeys(labels, target)
+    else:
+        files = _files_in(target, labels, format)
+    for key, file in files.items():
+        file.write_bytes(render({key: labels[key].events}, format).encode())
+    return list(files.values())
+
+
+def _files_in(folder: Location, ids: Collection[str], format: str) -> dict[str, Location]:
+    if folder.is_file():
+        raise InputError(f"{folder}: this is a file, and a folder is needed")
+    names = {file.name for file, _ in folder.children()}
+    beside = {id_of(name) for name in names if name.lower().endswith(VIDEO_SUFFIXES)}
+    files = {key: captions_file(folder, key, format) for key in ids}
+    for key, file in files.items():
+        if key.startswith(".") or set(key) & set("/\\\0"):
+            raise InputError(f"the id {key!r} cannot be a file's name; choose another format")
+        if key in beside and file.name in names:
+            raise InputError(f"{file}: these may be somebody's subtitles; name another folder")
+    return files
+
+
+def _write_tasks(
+    labels: _Videos, target: Location, folder: PathLike | None, fps: float
+) -> Location:
+    """Writes the tasks, and gives the file of their config."""
+    urls = {key: f"{_LOCAL_FILES}videos/{quote(key)}.mp4" for key in labels}
+    if folder is None:
+        log.warning("without --videos, each task points to videos/ID.mp4 among the local files")
+    else:
+        files, root = find_videos(folder), Location.of(folder).uri.rpartition("/")[0]
+        matches = match_ids(labels, files)
+        if not matches:
+            raise InputError(f"{folder}: it has none of the {len(labels):,} videos")
+        if lacking := labels.keys() - matches.keys():
+            log.warning(f"{len(lacking):,} videos, such as {min(lacking)!r}, have no file to play")
+        for key, known in matches.items():
+            file = files[known]
+            urls[key] = file.uri
+            if file.is_local:
+                urls[key] = _LOCAL_FILES + quote(file.uri.removeprefix(f"{root}/"))
+        if Location.of(folder).is_local:
+            log.info(f"Set Label Studio's LOCAL_FILES_DOCUMENT_ROOT to {root or '/'}")
+    write_json(target, [task_of(video, urls[key], fps) for key, video in labels.items()], indent=1)
+    config = Location(f"{target.uri.rpartition('.')[0]}.xml")
+    config.write_bytes(labelling_config(fps).encode())
+    return config
+
+
+def _say_what_is_lost(videos: Collection[AnnotatedVideo], format: str) -> None:
+    keeps_marks = format in ("activitynet", "label-studio")
+    keeps_confidences = format in ("submission", "csv", "parquet")
+    has_confidences = any(
+        (event.confidence, event.sentence_confidence) != (None, None)
+        for video in videos
+        for event in video.events
+    )
+    if has_confidences and not keeps_confidences:
+        log.info(f"The format {format} does not keep the events' confidences")
+    if keeps_marks:
+        return
+    if any(video.duration_seconds for video in videos):
+        log.info(f"The format {format} does not keep the videos' durations")
+    num_marked = sum(video.is_model_labelled for video in videos)
+    if format == "submission" or (keeps_confidences and has_confidences):
+        if 0 < num_marked < len(videos):
+            log.warning(f"{len(videos) - num_marked:,} reviewed videos now count as model-labelled")
+    elif num_marked:
+        log.warning(f"the format {format} cannot say that {num_marked:,} videos are model-labelled")

@@ -1,0 +1,38 @@
+"""The `convert` command."""
+
+from typing import Annotated
+
+import typer
+
+import dvcray
+from dvcray.cli.printing import JsonOption, print_json
+
+
+def convert(
+    source: Annotated[
+        str, typer.Argument(metavar="LABELS_OR_PREDICTIONS", help="In any format that is read.")
+    ],
+    out: Annotated[str, typer.Option(help="The file to write, or a folder for subtitles.")],
+    format: Annotated[
+        str | None,
+        typer.Option(
+            help="json, activitynet, submission, csv, parquet, text, srt, vtt or label-studio.",
+            show_default="by the suffix",
+        ),
+    ] = None,
+    videos: Annotated[
+        str | None, typer.Option(metavar="FOLDER", help="The files for Label Studio to play.")
+    ] = None,
+    fps: Annotated[
+        float | None,
+        typer.Option(help="Label Studio's frameRate.", show_default="the export's, or 24 to write"),
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Write labels or predictions in another format, or as Label Studio's tasks."""
+    result = dvcray.convert(source, out, format=format, videos=videos, fps=fps)
+    if as_json:
+        print_json(result.to_json())
+    else:
+        where = " and ".join(result.files) if len(result.files) <= 2 else out
+        print(f"Wrote {result.num_videos:,} video{'s' * (result.num_videos > 1)} to {where}")
