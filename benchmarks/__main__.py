@@ -12,6 +12,7 @@ NAMES = (
     "large_videos",
     "pretrained",
     "scoring",
+    "search",
     "startup",
 )
 

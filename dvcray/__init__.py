@@ -25,6 +25,7 @@ __all__ = [
     "VideoFeatures",
     "caption",
     "compare",
+    "convert",
     "demo",
     "doctor",
     "evaluate",
@@ -37,6 +38,7 @@ __all__ = [
     "promote",
     "report",
     "rollback",
+    "search",
     "sweep",
     "train",
     "ui",
@@ -47,6 +49,7 @@ _HOMES = {
     "Event": "events",
     "caption": "api.caption",
     "compare": "api.compare",
+    "convert": "api.convert",
     "demo": "api.demo",
     "doctor": "api.doctor",
     "evaluate": "api.evaluate",
@@ -59,6 +62,7 @@ _HOMES = {
     "promote": "api.promote",
     "report": "api.report",
     "rollback": "api.rollback",
+    "search": "api.search",
     "sweep": "api.sweep",
     "train": "api.train",
     "ui": "api.ui",
@@ -80,6 +84,7 @@ _HOMES = {
 if TYPE_CHECKING:
     from dvcray.api.caption import caption
     from dvcray.api.compare import compare
+    from dvcray.api.convert import convert
     from dvcray.api.demo import demo
     from dvcray.api.doctor import doctor
     from dvcray.api.evaluate import evaluate
@@ -92,6 +97,7 @@ if TYPE_CHECKING:
     from dvcray.api.promote import promote
     from dvcray.api.report import report
     from dvcray.api.rollback import rollback
+    from dvcray.api.search import search
     from dvcray.api.sweep import sweep
     from dvcray.api.train import train
     from dvcray.api.ui import ui

@@ -3,12 +3,14 @@
 import logging
 from collections.abc import Sequence
 
+from dvcray.api.model_argument import open_captioner
 from dvcray.errors import InputError
 from dvcray.events import Event
-from dvcray.models.folder import load_model
+from dvcray.features.spec import FeatureSpec
+from dvcray.models.card import ModelCard
+from dvcray.retrieval.grounder import ZeroShotGrounder
 from dvcray.runtime.hardware import Hardware
 from dvcray.storage.location import PathLike
-from dvcray.tracking.model_source import model_folder
 from dvcray.video.discovery import find_videos
 from dvcray.video.featurizer import Featurizer
 
@@ -24,27 +26,41 @@ def ground(
     device: str = "auto",
     precision: str = "auto",
 ) -> list[Event]:
-    """Find where each sentence fits the video best, in the order given. It needs an SGR model.
+    """Find where each sentence fits the video best, in the order given.
 
+    SGR has learnt to. Any other model falls back on its backbone's text tower, as `search` does.
     With `paragraph`, the sentences tell the whole video in order, and each helps to place the next.
     Every sentence gets a span, even one about something that the video does not show.
     """
     sentences = [sentences] if isinstance(sentences, str) else list(sentences)
     hardware = Hardware.choose(device, precision)
-    with model_folder(model) as folder:
-        trained = load_model(folder)
-        if (grounder := trained.card.spec.grounder(trained.captioner)) is None:
-            raise InputError(
-                f"the model {trained.card.name!r} is a {trained.card.model.kind.upper()} model, "
-                "and only SGR grounds sentences; train one with `dvcray train small/sgr`"
-            )
+    with open_captioner(model) as trained:
         files = find_videos(video)
         if len(files) > 1:
             raise InputError(f"{video}: this holds {len(files):,} videos, and one is needed")
+        grounder = trained.card.spec.grounder(trained.captioner)
+        spec = trained.card.features
+        if grounder:
+            trained.captioner.place_on(hardware)
+        else:
+            grounder = fallback = _fallback(trained.card, hardware)
+            spec = FeatureSpec((fallback.stream,))
         grounder.check(sentences, paragraph)
-        featurizer = Featurizer(trained.card.features, hardware, trained.bundled_backbone)
+        featurizer = Featurizer(spec, hardware, trained.bundled_backbone)
     log.info(f"Device: {hardware}")
     features = featurizer.features_of(*files.popitem())
-    trained.captioner.place_on(hardware)
     with hardware.autocast():
         return grounder.ground(features, sentences, paragraph)
+
+
+def _fallback(card: ModelCard, hardware: Hardware) -> ZeroShotGrounder:
+    try:
+        grounder = ZeroShotGrounder(card.features, str(hardware.device))
+    except InputError as error:
+        raise InputError(
+            f"the model {card.name!r} is a {card.model.kind.upper()} model, and only SGR grounds "
+            f"sentences itself (`dvcray train small/sgr`). Nor can its features be searched: "
+            f"{error}"
+        ) from None
+    log.info(f"The model {card.name!r} cannot ground, so its backbone's text tower does")
+    return grounder

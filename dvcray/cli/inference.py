@@ -1,4 +1,4 @@
-"""`predict`, `caption` and `ground`."""
+"""`predict`, `caption`, `ground` and `search`."""
 
 import dataclasses
 import logging
@@ -15,6 +15,7 @@ from dvcray.cli.printing import (
     PrecisionOption,
     WorkersOption,
     print_json,
+    print_rows,
 )
 
 log = logging.getLogger(__name__)
@@ -22,14 +23,12 @@ log = logging.getLogger(__name__)
 _OVERRIDE = re.compile(r"(segmenter|(model|data)\.[a-z_.]+)=")
 
 ModelArgument = Annotated[
-    str, typer.Argument(help="A model folder, or an MLflow URI such as models:/NAME/1.")
+    str, typer.Argument(help="A model folder, an MLflow URI, or the config `pretrained`.")
 ]
 
 
 def predict(
-    model: Annotated[
-        str, typer.Argument(help="A model folder, an MLflow URI, or the config `pretrained`.")
-    ],
+    model: ModelArgument,
     table: Annotated[
         str,
         typer.Argument(metavar="TABLE_OR_VIDEOS", help="A feature table or a folder of videos."),
@@ -139,7 +138,7 @@ def ground(
     precision: PrecisionOption = "auto",
     as_json: JsonOption = False,
 ) -> None:
-    """Find sentences in a video, with an SGR model."""
+    """Find sentences in a video, by an SGR model or by any other's backbone."""
     from dvcray.outputs.captions import timeline
 
     events = dvcray.ground(
@@ -149,3 +148,21 @@ def ground(
         print_json({"events": [dataclasses.asdict(event) for event in events]})
     else:
         print("\n".join(timeline(events)))
+
+
+def search(
+    table: Annotated[str, typer.Argument(help="A feature table of SigLIP or CLIP features.")],
+    text: Annotated[str, typer.Argument(help="What is seen, in quotes.")],
+    top: Annotated[int, typer.Option(help="How many hits to give.")] = 10,
+    device: DeviceOption = "auto",
+    as_json: JsonOption = False,
+) -> None:
+    """Find the moments of many videos that fit a sentence, with no training."""
+    from dvcray.outputs.captions import span_text
+
+    hits = dvcray.search(table, text, top=top, device=device)
+    if as_json:
+        print_json({"hits": [dataclasses.asdict(hit) for hit in hits]})
+    elif hits:
+        spans = (span_text(hit.start_seconds, hit.end_seconds) for hit in hits)
+        print_rows([(f"{h.score:6.3f}   {s}", h.video) for h, s in zip(hits, spans, strict=True)])

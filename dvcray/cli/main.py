@@ -6,7 +6,7 @@ import typer
 from typer.core import TyperCommand
 
 from dvcray.api.program import program
-from dvcray.cli import doctor, features, inference, inspection, registry, scoring, training
+from dvcray.cli import doctor, features, inference, inspection, labels, registry, scoring, training
 
 
 class _SeveralFilesCommand(TyperCommand):
@@ -46,7 +46,9 @@ app.command(cls=_SeveralFilesCommand)(scoring.evaluate)
 app.command(cls=_SeveralFilesCommand)(scoring.compare)
 app.command()(inference.caption)
 app.command()(inference.ground)
+app.command()(inference.search)
 app.command(cls=_SeveralFilesCommand)(scoring.report)
+app.command()(labels.convert)
 app.command(cls=_SeveralFilesCommand)(registry.promote)
 app.command()(registry.rollback)
 app.command()(training.ui)

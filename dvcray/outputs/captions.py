@@ -41,11 +41,11 @@ def write_captions(
 
 
 def timeline(events: Sequence[Event]) -> list[str]:
-    return [
-        f"{_short_clock(event.start_seconds)} - {_short_clock(event.end_seconds)}  "
-        + _one_line(event.sentence)
-        for event in events
-    ]
+    return [f"{span_text(e.start_seconds, e.end_seconds)}  {_one_line(e.sentence)}" for e in events]
+
+
+def span_text(start_seconds: float, end_seconds: float) -> str:
+    return f"{_short_clock(start_seconds)} - {_short_clock(end_seconds)}"
 
 
 def _text(captions: Captions) -> str:

@@ -126,6 +126,6 @@ def test_ground_refuses_what_it_cannot_place(folder, sgr, video, sentences, caus
         dvcray.ground(sgr, folder / video, sentences, paragraph=True)
 
 
-def test_ground_needs_sgr(folder, trained):
-    with pytest.raises(dvcray.InputError, match="only SGR grounds"):
+def test_ground_needs_sgr_or_a_text_tower(folder, trained):
+    with pytest.raises(dvcray.InputError, match=r"only SGR grounds.*has no text tower"):
         dvcray.ground(folder / "model", folder / "videos" / "clip0.mp4", "a circle")

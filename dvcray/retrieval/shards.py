@@ -1,0 +1,68 @@
+"""The moments of many videos, as one file of the search index."""
+
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Self
+
+import numpy as np
+import numpy.typing as npt
+
+from dvcray.retrieval.moments import Moments
+
+_HEADER_BYTES = 128
+
+
+@dataclass(frozen=True)
+class Shard:
+    keys: npt.NDArray[np.str_]
+    """(videos,) each video's fingerprint, which changes with its features."""
+    counts: npt.NDArray[np.int64]
+    """(videos,) how many moments each has."""
+    spans: npt.NDArray[np.float64]
+    """(moments, 2) starts and ends, in seconds."""
+    vectors: npt.NDArray[np.float16]
+    """(moments, width)"""
+
+    @classmethod
+    def of(cls, key: str, moments: Moments) -> Self:
+        return cls(np.array([key]), np.array([len(moments.spans)]), moments.spans, moments.vectors)
+
+    @classmethod
+    def joined(cls, shards: Sequence[Self]) -> Self:
+        return cls(*(np.concatenate([getattr(s, f.name) for s in shards]) for f in fields(cls)))
+
+    @classmethod
+    def from_bytes(cls, content: bytes) -> Self | None:
+        """Gives None for a damaged file. A zip file has a checksum for each array."""
+        try:
+            with np.lib.npyio.NpzFile(io.BytesIO(content), allow_pickle=False) as arrays:
+                shard = cls(*(arrays[field.name] for field in fields(cls)))
+                # A damaged shape could end the reading ahead of the checksum.
+                sizes = {name: arrays.zip.getinfo(f"{name}.npy").file_size for name in vars(shard)}
+        except Exception:  # Damaged headers fail in many ways, in zipfile and in NumPy.
+            return None
+        is_whole = all(
+            sizes[name] - own.nbytes == _HEADER_BYTES for name, own in vars(shard).items()
+        )
+        return shard if is_whole else None
+
+    def to_bytes(self) -> bytes:
+        content = io.BytesIO()
+        np.savez(content, **vars(self))
+        return content.getvalue()
+
+    @property
+    def num_bytes(self) -> int:
+        return sum(array.nbytes for array in vars(self).values())
+
+    def keys_of(self, moments: npt.NDArray[np.intp]) -> list[str]:
+        keys: list[str] = self.keys[self.counts.cumsum().searchsorted(moments, "right")].tolist()
+        return keys
+
+    def only(self, kept: npt.NDArray[np.bool_]) -> Self:
+        """Keeps the videos that the (videos,) mask picks."""
+        if kept.all():
+            return self
+        rows = kept.repeat(self.counts)
+        return type(self)(self.keys[kept], self.counts[kept], self.spans[rows], self.vectors[rows])
