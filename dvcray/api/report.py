@@ -9,9 +9,11 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 from urllib.parse import quote
 
+from dvcray.annotations.files import read_labels_or_predictions
 from dvcray.errors import InputError
-from dvcray.events import match_ids
+from dvcray.events import AnnotatedVideo, match_ids
 from dvcray.metrics.files import Files, as_locations, read_for_scoring
+from dvcray.metrics.limits import check_events
 from dvcray.outputs.report.content import report_content
 from dvcray.outputs.report.page import render_page
 from dvcray.runtime.progress import Progress
@@ -32,11 +34,13 @@ def report(
     references: Files = (),
     videos: PathLike | Sequence[PathLike] = (),
     thumbnails: int = 200,
+    labels: PathLike | None = None,
 ) -> str:
     """Write a page that shows one or several predictions files, and return where it is.
 
     With `references` it has scores and errors. With `videos`, files or folders, it plays them from
-    where they are, and holds thumbnails of this many of the worst.
+    where they are, and holds thumbnails of this many of the first. Events can be corrected in the
+    page, beginning from `labels` for the videos that it has, and from the first model for the rest.
     """
     files, page = as_locations(predictions), Location.of(out)
     if not 0 < len(files) <= _MAX_MODELS:
@@ -47,7 +51,9 @@ def report(
         raise InputError(f"the number of videos with thumbnails cannot be {thumbnails}")
     sources = find_videos(videos) if videos else {}
     predicted, annotated = read_for_scoring(files, references)
-    content = report_content(dict(zip(_names(files), predicted, strict=True)), annotated)
+    models = dict(zip(_names(files), predicted, strict=True))
+    reference_names = _names(as_locations(references)) if annotated else []
+    content = report_content(models, annotated, _read_labels(labels), reference_names)
     for model in content["models"]:
         if model["missing"]:
             log.warning(f"{model['name']} lacks {model['missing']:,} of the references' videos")
@@ -55,6 +61,12 @@ def report(
         _add_videos(content["videos"], sources, page, thumbnails)
     page.write_bytes(render_page(content))
     return str(page)
+
+
+def _read_labels(file: PathLike | None) -> dict[str, AnnotatedVideo]:
+    videos = {} if file is None else read_labels_or_predictions(file)
+    check_events({key: video.events for key, video in videos.items()}, str(file))
+    return videos
 
 
 def _names(files: Sequence[Location]) -> list[str]:
@@ -71,8 +83,12 @@ def _add_videos(
     found = [(entry, files[matches[entry["id"]]]) for entry in entries if entry["id"] in matches]
     if len(found) < len(entries):
         log.warning(f"{len(entries) - len(found):,} of the {len(entries):,} videos have no file")
-    for entry, file in found:
-        if file.is_local and page.is_local:
+    for entry in entries:
+        if (file := files.get(matches.get(entry["id"], ""))) is None:
+            entry["no_player"] = "no file under --videos has this id"
+        elif not (file.is_local and page.is_local):
+            entry["no_player"] = "the page plays only local files, and only if it is local too"
+        else:
             # Relative, so that the page can move together with its videos.
             entry["url"] = quote(Path(os.path.relpath(file, Path(page).parent)).as_posix())
     if len(found) > most:
@@ -81,6 +97,7 @@ def _add_videos(
         for entry, file in found[:most]:
             try:
                 strip, entry["duration"] = thumbnail_strip(decoder, file, entry["duration"])
+                entry["known_duration"] = round(entry["duration"], 3)
                 entry["thumbnails"] = f"data:image/jpeg;base64,{base64.b64encode(strip).decode()}"
             except InputError as error:
                 log.warning(f"no thumbnails for {error}")

@@ -99,12 +99,20 @@ def report(
     videos: Annotated[
         list[str] | None, typer.Option(metavar="FOLDER...", help="For thumbnails and a player.")
     ] = None,
-    thumbnails: Annotated[int, typer.Option(min=0, help="Draw this many of the worst.")] = 200,
+    thumbnails: Annotated[int, typer.Option(min=0, help="Draw this many of the first.")] = 200,
+    labels: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Labels so far, to go on correcting.")
+    ] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Write one HTML file that shows predictions beside the truth."""
+    """Write one HTML file that shows predictions beside the truth, and lets you correct them."""
     file = dvcray.report(
-        predictions, out, references=references or (), videos=videos or (), thumbnails=thumbnails
+        predictions,
+        out,
+        references=references or (),
+        videos=videos or (),
+        thumbnails=thumbnails,
+        labels=labels,
     )
     print_json({"file": file}) if as_json else print(f"Wrote {file}")
 

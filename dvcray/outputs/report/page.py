@@ -7,11 +7,31 @@ from importlib.resources import files
 from string import Template
 from typing import Any
 
+# In the order in which they run, as one script.
+_SCRIPTS = (
+    "dom",
+    "address",
+    "words",
+    "labels",
+    "tracks",
+    "errors",
+    "summary",
+    "timeline",
+    "video",
+    "edits",
+    "editor",
+    "keys",
+    "columns",
+    "list",
+    "main",
+)
+
 
 def render_page(content: dict[str, Any]) -> bytes:
-    page, style, script = (
-        (files(__package__) / f"page.{kind}").read_text("utf-8") for kind in ("html", "css", "js")
-    )
+    folder = files(__package__)
+    page, style = ((folder / f"page.{kind}").read_text("utf-8") for kind in ("html", "css"))
+    parts = ((folder / "script" / f"{name}.js").read_text("utf-8") for name in _SCRIPTS)
+    script = "\n".join(['"use strict";', *parts])
     return (
         Template(page)
         .substitute(
