@@ -1,16 +1,15 @@
 """The moments of many videos, as one file of the search index."""
 
 import io
+import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import numpy.typing as npt
 
 from dvcray.retrieval.moments import Moments
-
-_HEADER_BYTES = 128
 
 
 @dataclass(frozen=True)
@@ -36,16 +35,10 @@ class Shard:
     def from_bytes(cls, content: bytes) -> Self | None:
         """Gives None for a damaged file. A zip file has a checksum for each array."""
         try:
-            with np.lib.npyio.NpzFile(io.BytesIO(content), allow_pickle=False) as arrays:
-                shard = cls(*(arrays[field.name] for field in fields(cls)))
-                # A damaged shape could end the reading ahead of the checksum.
-                sizes = {name: arrays.zip.getinfo(f"{name}.npy").file_size for name in vars(shard)}
+            with zipfile.ZipFile(io.BytesIO(content)) as archive:
+                return cls(*(_read_array(archive, field.name) for field in fields(cls)))
         except Exception:  # Damaged headers fail in many ways, in zipfile and in NumPy.
             return None
-        is_whole = all(
-            sizes[name] - own.nbytes == _HEADER_BYTES for name, own in vars(shard).items()
-        )
-        return shard if is_whole else None
 
     def to_bytes(self) -> bytes:
         content = io.BytesIO()
@@ -66,3 +59,12 @@ class Shard:
             return self
         rows = kept.repeat(self.counts)
         return type(self)(self.keys[kept], self.counts[kept], self.spans[rows], self.vectors[rows])
+
+
+def _read_array(archive: zipfile.ZipFile, name: str) -> npt.NDArray[Any]:
+    with archive.open(f"{name}.npy") as member:
+        array = np.lib.format.read_array(member, allow_pickle=False)
+        # The checksum is compared at the end, which a damaged shape may not reach.
+        if member.read(1):
+            raise ValueError(f"{name} is longer than its shape")
+    return array
