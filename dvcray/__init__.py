@@ -25,6 +25,7 @@ __all__ = [
     "VideoFeatures",
     "caption",
     "compare",
+    "convert",
     "demo",
     "doctor",
     "evaluate",
@@ -38,6 +39,7 @@ __all__ = [
     "promote",
     "report",
     "rollback",
+    "search",
     "sweep",
     "train",
     "ui",
@@ -48,6 +50,7 @@ _HOMES = {
     "Event": "events",
     "caption": "api.caption",
     "compare": "api.compare",
+    "convert": "api.convert",
     "demo": "api.demo",
     "doctor": "api.doctor",
     "evaluate": "api.evaluate",
@@ -61,6 +64,7 @@ _HOMES = {
     "promote": "api.promote",
     "report": "api.report",
     "rollback": "api.rollback",
+    "search": "api.search",
     "sweep": "api.sweep",
     "train": "api.train",
     "ui": "api.ui",
@@ -82,6 +86,7 @@ _HOMES = {
 if TYPE_CHECKING:
     from dvcray.api.caption import caption
     from dvcray.api.compare import compare
+    from dvcray.api.convert import convert
     from dvcray.api.demo import demo
     from dvcray.api.doctor import doctor
     from dvcray.api.evaluate import evaluate
@@ -95,6 +100,7 @@ if TYPE_CHECKING:
     from dvcray.api.promote import promote
     from dvcray.api.report import report
     from dvcray.api.rollback import rollback
+    from dvcray.api.search import search
     from dvcray.api.sweep import sweep
     from dvcray.api.train import train
     from dvcray.api.ui import ui

@@ -1,0 +1,70 @@
+"""The moments of many videos, as one file of the search index."""
+
+import io
+import zipfile
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Any, Self
+
+import numpy as np
+import numpy.typing as npt
+
+from dvcray.retrieval.moments import Moments
+
+
+@dataclass(frozen=True)
+class Shard:
+    keys: npt.NDArray[np.str_]
+    """(videos,) each video's fingerprint, which changes with its features."""
+    counts: npt.NDArray[np.int64]
+    """(videos,) how many moments each has."""
+    spans: npt.NDArray[np.float64]
+    """(moments, 2) starts and ends, in seconds."""
+    vectors: npt.NDArray[np.float16]
+    """(moments, width)"""
+
+    @classmethod
+    def of(cls, key: str, moments: Moments) -> Self:
+        return cls(np.array([key]), np.array([len(moments.spans)]), moments.spans, moments.vectors)
+
+    @classmethod
+    def joined(cls, shards: Sequence[Self]) -> Self:
+        return cls(*(np.concatenate([getattr(s, f.name) for s in shards]) for f in fields(cls)))
+
+    @classmethod
+    def from_bytes(cls, content: bytes) -> Self | None:
+        """Gives None for a damaged file. A zip file has a checksum for each array."""
+        try:
+            with zipfile.ZipFile(io.BytesIO(content)) as archive:
+                return cls(*(_read_array(archive, field.name) for field in fields(cls)))
+        except Exception:  # Damaged headers fail in many ways, in zipfile and in NumPy.
+            return None
+
+    def to_bytes(self) -> bytes:
+        content = io.BytesIO()
+        np.savez(content, **vars(self))
+        return content.getvalue()
+
+    @property
+    def num_bytes(self) -> int:
+        return sum(array.nbytes for array in vars(self).values())
+
+    def keys_of(self, moments: npt.NDArray[np.intp]) -> list[str]:
+        keys: list[str] = self.keys[self.counts.cumsum().searchsorted(moments, "right")].tolist()
+        return keys
+
+    def only(self, kept: npt.NDArray[np.bool_]) -> Self:
+        """Keeps the videos that the (videos,) mask picks."""
+        if kept.all():
+            return self
+        rows = kept.repeat(self.counts)
+        return type(self)(self.keys[kept], self.counts[kept], self.spans[rows], self.vectors[rows])
+
+
+def _read_array(archive: zipfile.ZipFile, name: str) -> npt.NDArray[Any]:
+    with archive.open(f"{name}.npy") as member:
+        array = np.lib.format.read_array(member, allow_pickle=False)
+        # The checksum is compared at the end, which a damaged shape may not reach.
+        if member.read(1):
+            raise ValueError(f"{name} is longer than its shape")
+    return array
