@@ -3,7 +3,7 @@ name: small-sgr
 trainer:
   epochs: 14
   batch_size: 8
-  validate_every: 2
+  validate_every: 7
   validation_batch_size: 50
 optimizer:
   kind: adamw
@@ -30,11 +30,12 @@ model:
     learning_rate: 6.0e-4
     # A thousand videos are too few to teach a second decoder the language afresh.
     warm_start: true
-    beam_width: 3
+    # The policy gradient improves the greedy sentence, and a beam then adds nothing.
+    beam_width: 1
     input_dropout: true
   reinforce:
     epochs: 3
-    learning_rate: 2.0e-4
+    learning_rate: 2.5e-4
     advantage: leave_one_out
     samples: 4
     temperature: 0.6

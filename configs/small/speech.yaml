@@ -17,6 +17,7 @@ model:
     name: google/flan-t5-small
     prompt: What is the step?
     max_frames: 0
+    confidence: likelihood
   lora:
     rank: 16
     alpha: 32

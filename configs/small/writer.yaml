@@ -21,3 +21,5 @@ model:
     max_tokens: 32
     # A writer has learnt how long its labels are.
     end_chance: 1
+    # A writer is surest of its commonest sentences, so its own likelihood says little.
+    confidence: match

@@ -13,3 +13,4 @@ model:
   describer:
     prompt: What is the step? Answer in a few words.
     max_frames: 3
+    confidence: likelihood

@@ -7,12 +7,12 @@ from dvcray.api.model_argument import open_captioner
 from dvcray.errors import InputError
 from dvcray.events import Event
 from dvcray.features.spec import FeatureSpec
+from dvcray.inference.streams import StreamMaker
 from dvcray.models.card import ModelCard
 from dvcray.retrieval.grounder import ZeroShotGrounder
 from dvcray.runtime.hardware import Hardware
 from dvcray.storage.location import PathLike
 from dvcray.video.discovery import find_videos
-from dvcray.video.featurizer import Featurizer
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +46,7 @@ def ground(
             grounder = fallback = _fallback(trained.card, hardware)
             spec = FeatureSpec((fallback.stream,))
         grounder.check(sentences, paragraph)
-        featurizer = Featurizer(spec, hardware, trained.bundled_backbone)
+        featurizer = StreamMaker(spec, hardware, trained.bundled_backbone)
     log.info(f"Device: {hardware}")
     features = featurizer.features_of(*files.popitem())
     with hardware.autocast():

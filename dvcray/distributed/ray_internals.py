@@ -64,9 +64,13 @@ def loopback_only() -> Iterator[None]:
 
 
 @contextmanager
-def no_log_monitor() -> Iterator[None]:
-    """Spares a Ray that starts in the block the process that polls logs for the driver."""
-    with patch.object(Node, "start_log_monitor"):
+def no_monitors() -> Iterator[None]:
+    """Spares a lone node the processes that poll its logs, scale it and report its usage."""
+    with (
+        patch.object(Node, "start_log_monitor"),
+        patch.object(Node, "start_monitor"),
+        patch.object(Node, "start_api_server"),
+    ):
         yield
 
 

@@ -97,7 +97,11 @@ class CachedVideos:
 
     def __init__(self, table: FeatureTable, ids: Sequence[str]) -> None:
         self._spec = table.spec
-        self._blocks = read_table(table, ids).materialize().to_arrow_refs()
+        # Starting Ray Data takes longer than reading one block here.
+        if table.num_bytes(ids) <= _BLOCK_BYTES:
+            self._blocks = [ray.put(table.read_arrow(ids))]
+        else:
+            self._blocks = read_table(table, ids).materialize().to_arrow_refs()
 
     def __call__(self, ids: Sequence[str]) -> Iterator[VideoFeatures]:
         return map(self._videos.__getitem__, ids)

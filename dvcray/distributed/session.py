@@ -119,6 +119,8 @@ def _private_environment() -> Iterator[Path]:
         environment(settings | {"RAY_USAGE_STATS_ENABLED": "0"}),
         # No cloud takes this node back, and each watcher is a process that imports Ray Train.
         environment({"RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0"}),
+        # Spare workers would lack the job's environment, and so never be used.
+        environment({"RAY_prestart_worker_first_driver": "0", "RAY_enable_worker_prestart": "0"}),
         ray_internals.loopback_only(),
     ):
         # Without this file in its home, a Ray head queries the clouds' metadata addresses.
@@ -132,7 +134,7 @@ def _private_environment() -> Iterator[Path]:
 
 def _start_embedded(private_home: Path) -> None:
     real_home = str(Path.home())
-    with environment({"HOME": str(private_home)}), ray_internals.no_log_monitor():
+    with environment({"HOME": str(private_home)}), ray_internals.no_monitors():
         ray.init(
             "local",
             num_cpus=_usable_cores() + SPARE_CPUS,

@@ -14,6 +14,10 @@ _COLUMNS = re.compile(r"id|duration|source|.*_(times|ends|texts)")
 def joined_spec(table: FeatureSpec, made: FeatureSpec, source: str) -> FeatureSpec:
     """A job makes streams that the table has, or else only new ones."""
     if set(made.names) & set(table.names):
+        # Streams that were imported together stay together, since their models have no masks.
+        together = {stream.name for stream in table.streams if not stream.is_optional}
+        if together & set(made.names) and together - set(made.names):
+            table.only(together).require_within(made, source)
         made.require_within(table, source)
         if table.speech and made.speech and made.speech.transcriber:
             heard = replace(table.speech, transcriber=made.speech.transcriber)

@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 MAX_QUERY_CHARACTERS = 500
 # The families whose stored features lie in the space that they share with text.
-_DUAL_ENCODERS = ("clip", "siglip", "siglip2")
+_DUAL_ENCODERS = ("clip", "siglip", "siglip2", "xclip")
 _ADVICE = f"extract the videos with a SigLIP or CLIP backbone, such as {DEFAULT_BACKBONE}"
 _TOKENIZER_FILES = ("tokenizer.json", "tokenizer.model", "spiece.model", "vocab.json")
 _BATCH_SIZE = 32

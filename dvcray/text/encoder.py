@@ -73,10 +73,11 @@ def _text_tower(name: str, whole: Any, pin: dict[str, str], safetensors_only: bo
     config = getattr(whole, "text_config", whole)
     kind: Any = {
         "clip_text_model": transformers.CLIPTextModelWithProjection,
+        "xclip_text_model": transformers.CLIPTextModelWithProjection,
         "siglip_text_model": transformers.SiglipTextModel,
         "siglip2_text_model": transformers.Siglip2TextModel,
     }.get(config.model_type, transformers.AutoModel)
-    if whole.model_type == "clip":
+    if whole.model_type in ("clip", "xclip"):
         config.projection_dim = whole.projection_dim
     model, report = kind.from_pretrained(
         name,

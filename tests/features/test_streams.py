@@ -126,7 +126,7 @@ def test_a_stream_of_another_kind_under_a_known_name_is_refused(tmp_path):
     write(tmp_path, [video("a")])
     with TableWriter(Location.of(tmp_path)) as writer:
         with pytest.raises(InputError, match="its width is 6, not 7"):
-            writer.use_spec(FeatureSpec((replace(SPEC.streams[0], width=7),)))
+            writer.use_spec(FeatureSpec((replace(SPEC.streams[0], width=7), SPEC.streams[1])))
         with pytest.raises(InputError, match="cannot name a stream"):
             writer.use_spec(FeatureSpec((StreamSpec("rgb_times", 7),)))
 

@@ -129,7 +129,7 @@ def test_the_model_is_the_best_phase_at_its_best_stop(toy, tmp_path, raised, pha
     if not loop.checkpoints.state().finished:
         loop.run()
     history = loop.checkpoints.state().history
-    for record in history:
+    for record in (validated := [each for each in history if each.evaluation]):
         scores = record.evaluation.scores
         scores |= {name: float(name == raised.get(record.phase)) for name in scores}
     loop.checkpoints.write_state(RunState(history))
@@ -138,14 +138,14 @@ def test_the_model_is_the_best_phase_at_its_best_stop(toy, tmp_path, raised, pha
     assert (state.choice.phase, state.choice.stopping_point) == (phase, stop)
     card = write_model(inputs, loop.checkpoints, state, Location.of(tmp_path))
     assert (card.model.stop_after, bool(card.model.reinforce.epochs)) == (stop, stop == "full")
-    model, [best] = load_model(tmp_path).captioner, (r for r in history if r.phase == phase)
+    model, [best] = load_model(tmp_path).captioner, (r for r in validated if r.phase == phase)
     weights = loop.checkpoints.weights(best)
     assert_identical(model.state_dict(), {name: weights[name] for name in model.state_dict()})
-    validated = read_predictions(loop.checkpoints.validation_file(best))
-    for video in loop.read(list(validated)):
+    stored = read_predictions(loop.checkpoints.validation_file(best))
+    for video in loop.read(list(stored)):
         found, expected = (
             [(e.sentence, round(e.start_seconds, 2), round(e.end_seconds, 2)) for e in events]
-            for events in (model.caption([video])[0], validated[video.id])
+            for events in (model.caption([video])[0], stored[video.id])
         )
         assert found == expected
 

@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import peft
@@ -10,16 +11,23 @@ import torch
 import dvcray
 from dvcray import Event, InputError
 from dvcray.annotations.files import read_predictions
+from dvcray.features.spec import FeatureSpec, StreamSpec
 from dvcray.models.folder import load_model
+from dvcray.models.frames import Candidate
 from dvcray.models.interface import Example
 from dvcray.models.pretrained.vlm import VisionLanguageModel
+from dvcray.models.spec import ModelInputs
+from dvcray.models.writer.model import Writer
 from dvcray.runtime.hardware import Hardware
 from dvcray.storage.location import Location
+from dvcray.text.encoder import TextEncoder
+from dvcray.text.vocabulary import Vocabulary
 from dvcray.tracking.store import connect
 from dvcray.training.checkpoints import Checkpoints
 from dvcray.training.frames import MissingFrames
 from tests.footage import Footage, save_tiny_describer
 from tests.in_process import load_inputs, loop_of, without_ray
+from tests.text.encoders import save_tiny_encoder
 from tests.toy_set import TINY_MODEL
 from tests.training.test_loop import CutOffError, cut_off_in, last_weights
 from tests.two_ranks import on_two_ranks
@@ -136,6 +144,22 @@ def test_it_learns_and_captions_as_it_validated(footage, trained):
         )
     share = dvcray.evaluate(validated, footage / "val.json").distinct_sentences
     assert trained.distinct_sentences == share
+
+
+def test_a_sentences_confidence_is_its_match_if_the_backbone_reads_text(
+    footage, unbroken, tmp_path
+):
+    save_tiny_encoder(tmp_path, "siglip")
+    stream = StreamSpec("features", 16, 1.0, str(tmp_path))
+    [video], config = unbroken.read(["train1"]), unbroken.model.config
+    clips = [*unbroken.model.decode(Example(video, unbroken.events["train1"]))]
+    written = [[Candidate("a dog runs", 0.9), Candidate("a cat sleeps", 0.8)]] * len(clips)
+    assert unbroken.model.ranked(clips, written) == written
+    [vector] = TextEncoder(str(tmp_path), "").embed(["a cat sleeps"]).astype(np.float32)
+    clip = replace(clips[0], features=vector / np.linalg.norm(vector))
+    writer = Writer(config, ModelInputs(FeatureSpec((stream,)), Vocabulary(())))
+    [[dog, cat]] = writer.ranked([clip], written[:1])
+    assert dog.confidence < cat.confidence == pytest.approx(1, abs=1e-3)
 
 
 def test_the_adapter_loads_in_plain_peft(footage, trained):

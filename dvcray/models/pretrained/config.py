@@ -57,6 +57,8 @@ class DescriberConfig(Settings):
     """The sentences written for each event. The later ones tell it from its neighbour."""
     check: bool = False
     """Whether the backbone's text tower ranks the candidates against the frames."""
+    confidence: Literal["likelihood", "match"] = "likelihood"
+    """A sentence's mean token probability, or its cosine with the frames by that text tower."""
     batch_size: int | None = field(default=None, metadata={"ge": 1}, repr=False)
     """Events at a time on a worker. By default, those of 16 frames on a CPU or 96 on a GPU."""
     server: ServerConfig = field(default_factory=ServerConfig)

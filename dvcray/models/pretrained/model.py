@@ -1,5 +1,6 @@
 """The model that needs no labels. It loads its networks only where it first writes."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
     from dvcray.models.pretrained.checker import Checker
     from dvcray.models.pretrained.language_model import LanguageModel
     from dvcray.models.pretrained.server import ServerDescriber
+
+log = logging.getLogger(__name__)
 
 DESCRIBER_FOLDER = "describer"
 _BICUBIC = 3
@@ -123,7 +126,11 @@ class PretrainedCaptioner(FrameCaptioner):
     ) -> list[list[Candidate]]:
         if not (checker := self._checker):
             return written
-        return [checker.rank(clip, own) for clip, own in zip(clips, written, strict=True)]
+        describer = self.config.describer
+        if describer.check:
+            written = [*map(checker.rank, clips, written)]
+        is_matched = describer.confidence == "match"
+        return [*map(checker.rescored, clips, written)] if is_matched else written
 
     def settle(self, clips: Sequence[Clip], finder: Finder) -> list[Event]:
         if finder == "segmenter":
@@ -151,8 +158,15 @@ class PretrainedCaptioner(FrameCaptioner):
 
     @cached_property
     def _checker(self) -> "Checker | None":
-        if not self.config.describer.check:
+        describer = self.config.describer
+        if not describer.check and (describer.confidence != "match" or describer.server.url):
             return None
         from dvcray.models.pretrained.checker import Checker
 
-        return Checker(self._stream, self._hardware)
+        try:
+            return Checker(self._stream, self._hardware)
+        except InputError:
+            if describer.check:
+                raise
+        log.info("The backbone has no text tower, so a sentence's confidence is its likelihood")
+        return None
