@@ -159,7 +159,9 @@ class PretrainedCaptioner(FrameCaptioner):
     @cached_property
     def _checker(self) -> "Checker | None":
         describer = self.config.describer
-        if not describer.check and (describer.confidence != "match" or describer.server.url):
+        # A bundled backbone has no text tower, and such a model must download nothing.
+        is_apart = describer.server.url or self._weights != describer.name
+        if not describer.check and (describer.confidence != "match" or is_apart):
             return None
         from dvcray.models.pretrained.checker import Checker
 
