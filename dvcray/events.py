@@ -13,6 +13,7 @@ VIDEO_SUFFIXES = (
     *(".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".flv", ".wmv"),
     *(".3gp", ".ogv", ".mxf", ".mpg", ".mpeg", ".ts", ".mts", ".m2ts"),
 )
+AUDIO_SUFFIXES = (".mp3", ".m4a", ".wav", ".flac", ".aac", ".ogg", ".opus")
 # The prefix is added and never stripped, since an id may itself begin with `v_`.
 _PREFIXES = (("", ""), ("v_", ""), ("", "v_"))
 _LEADING_ZEROS = re.compile(r"^((?:v_)*)0++(?=\d*$)")

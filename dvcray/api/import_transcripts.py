@@ -10,7 +10,6 @@ from dvcray.features.record import VideoFeatures
 from dvcray.features.result import Failure, TableUpdate
 from dvcray.features.sources import Sources, as_locations
 from dvcray.features.spec import SPEECH_STREAM, FeatureSpec
-from dvcray.features.table import FeatureTable
 from dvcray.features.table_writer import TableWriter
 from dvcray.runtime.progress import Progress
 from dvcray.speech.spec import IMPORTED, text_encoder_for
@@ -41,8 +40,8 @@ def import_transcripts(
     with TableWriter(Location.of(out)) as writer:
         name, revision = text_encoder_for(writer.spec, text_encoder)
         ids = {key: key for key in files} | match_ids(files, writer.ids)
-        seen = _durations_seen(out, writer.spec)
-        if seen and (new := [key for key in files if ids[key] not in writer.ids]):
+        has_others = writer.spec and writer.spec.names != [SPEECH_STREAM]
+        if has_others and (new := [key for key in files if ids[key] not in writer.ids]):
             log.warning(f"{len(new):,} videos, such as {new[0]!r}, will have speech alone in {out}")
         stamps = {
             key: f"{IMPORTED} {stamp} {durations.get(key)}" for key, (_, stamp) in files.items()
@@ -61,9 +60,14 @@ def import_transcripts(
             for key in due:
                 progress.advance()
                 file, video_id = files[key][0], ids[key]
+                # What was measured on the video outranks what a transcript suggests.
+                old = writer.row(video_id) if writer.stamps(video_id) else None
+                old = None if old and old.is_transcript else old
                 try:
                     sentences = read_transcript(file)
-                    duration = seen.get(video_id) or durations.get(key) or _last_end(sentences)
+                    duration = (
+                        old.duration_seconds if old else durations.get(key) or _last_end(sentences)
+                    )
                 except InputError as error:
                     failed.append(Failure(str(file), str(error).removeprefix(f"{file}: ")))
                     continue
@@ -71,7 +75,8 @@ def import_transcripts(
                     overlong.append(key)
                 streams = {SPEECH_STREAM: embedder.stream_of(sentences)}
                 written += writer.add(
-                    VideoFeatures(video_id, duration, str(file), streams), stamps[key]
+                    VideoFeatures(video_id, duration, old.source if old else str(file), streams),
+                    stamps[key],
                 )
     if overlong:
         log.warning(
@@ -79,15 +84,6 @@ def import_transcripts(
             "they may be of another cut"
         )
     return TableUpdate(written, len(files) - written - len(failed), tuple(failed), max_failed)
-
-
-def _durations_seen(out: PathLike, spec: FeatureSpec | None) -> dict[str, float]:
-    """Gives the durations of the table's videos that have more than speech."""
-    if spec is None or not (others := set(spec.names) - {SPEECH_STREAM}):
-        return {}
-    table = FeatureTable.open(out)
-    unseen = set.intersection(*(set(table.ids_without(name)) for name in others))
-    return {key: seconds for key, seconds in table.durations.items() if key not in unseen}
 
 
 def _last_end(sentences: Sequence[Event]) -> float:

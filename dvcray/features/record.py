@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 import numpy.typing as npt
 
+from dvcray.events import AUDIO_SUFFIXES
 from dvcray.features.spec import FeatureSpec
 from dvcray.features.stream import Floats, Stream
 
@@ -28,10 +29,13 @@ class VideoFeatures:
         return self.source.lower().endswith((".npy", ".npz", ".h5", ".hdf5"))
 
     @property
+    def is_transcript(self) -> bool:
+        return self.source.lower().endswith((".srt", ".vtt", ".json"))
+
+    @property
     def has_pixels(self) -> bool:
-        """Whether its source is a video file, and neither arrays nor a transcript."""
-        is_text = self.source.lower().endswith((".srt", ".vtt", ".json"))
-        return bool(self.source) and not (self.is_imported or is_text)
+        is_sound = self.source.lower().endswith(AUDIO_SUFFIXES)
+        return bool(self.source) and not (self.is_imported or self.is_transcript or is_sound)
 
     @property
     def is_blank(self) -> bool:
@@ -69,7 +73,7 @@ class VideoFeatures:
         """
         parts, masks = [], []
         for stream in self.streams.values():
-            if stream.is_even(self.duration_seconds):
+            if stream.is_even(self.duration_seconds, self.has_masks):
                 features, mask = of_even(stream), np.ones(len(edges_seconds) - 1, bool)
             else:
                 features, mask = stream.means_between(edges_seconds)

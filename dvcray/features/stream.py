@@ -53,8 +53,11 @@ class Stream:
             None if self.texts is None else self.texts[rows],
         )
 
-    def is_even(self, duration_seconds: float) -> bool:
-        """Whether the rows come at a steady rate, from about the video's start to about its end."""
+    def is_even(self, duration_seconds: float, has_mask: bool = False) -> bool:
+        """Whether the rows come at a steady rate, from about the video's start to about its end.
+
+        A model with no mask would take zeros for features, so its rows are stretched further.
+        """
         if self.texts is not None or len(self) < 2:
             return self.texts is None and len(self) == 1
         times, gaps = self.times_seconds, np.diff(self.times_seconds)
@@ -62,7 +65,9 @@ class Stream:
         drift = np.abs(times - times[0] - step * np.arange(len(times))).max()
         margin = max(times[0], duration_seconds - times[-1])
         is_steady = drift <= max(step / 2, 0.002 * duration_seconds)
-        return bool(is_steady and margin <= max(2 * step, 0.1 * duration_seconds))
+        return bool(
+            is_steady and margin <= max(2 * step, duration_seconds / (10 if has_mask else 3))
+        )
 
     def spans(self) -> tuple[Floats, Floats]:
         """(rows,) starts and ends of the times that the rows stand for."""

@@ -116,13 +116,13 @@ class TableWriter:
 
     def has_imported(self, video_id: str) -> bool:
         """Whether the table has the video, undamaged, from a file of arrays."""
-        return bool(self.stamps(video_id)) and self._read(video_id).is_imported
+        return bool(self.stamps(video_id)) and self.row(video_id).is_imported
 
     def require_no_namesake(self, video_id: str, source: str, streams: Collection[str]) -> None:
         """Refuses to mix up the rows of two files, unless the old one is gone or is a copy."""
         if not (kept := self.stamps(video_id)):
             return
-        old, new = Location(self._read(video_id).source), Location(source)
+        old, new = Location(self.row(video_id).source), Location(source)
         replaces = leads(kept.keys() & streams, kept, self._require_manifest().spec)
         are_videos = all(file.name.lower().endswith(VIDEO_SUFFIXES) for file in (old, new))
         if old == new or not (replaces or are_videos) or not old.is_file():
@@ -137,7 +137,7 @@ class TableWriter:
         """Adds or replaces a video's streams, and keeps its others. False if nothing changes."""
         manifest, kept = self._require_manifest(), self.stamps(video.id)
         stamps = {**kept, **dict.fromkeys(video.streams, stamp)}
-        old = self._read(video.id) if kept.keys() - video.streams.keys() else None
+        old = self.row(video.id) if kept.keys() - video.streams.keys() else None
         video = joined_video(video, old, kept, manifest.spec)
         digest = digest_of(video)
         self._lost_ids.discard(video.id)
@@ -168,7 +168,8 @@ class TableWriter:
         now = time.monotonic()
         self._next_commit = now + max(COMMIT_SECONDS, _WORK_PER_COMMIT * (now - started))
 
-    def _read(self, video_id: str) -> VideoFeatures:
+    def row(self, video_id: str) -> VideoFeatures:
+        """Reads a video that has `stamps`."""
         manifest = self._require_manifest()
         if video_id in self._pending:
             return next(videos_in(self._pending[video_id][0], manifest.spec))

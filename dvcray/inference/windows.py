@@ -66,7 +66,7 @@ def crop(video: VideoFeatures, window: Window) -> VideoFeatures:
     for name, stream in video.streams.items():
         times = stream.times_seconds
         first, after = times.searchsorted(window)
-        if stream.is_even(video.duration_seconds):
+        if stream.is_even(video.duration_seconds, video.has_masks):
             first, after = min(first, len(times) - 1), max(after, first + 1)
         elif first and stream.spans()[1][first - 1] > start:
             first -= 1

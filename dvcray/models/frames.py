@@ -52,6 +52,7 @@ class Clip:
     source: str = ""
     speech: str = ""
     """What is said around the event, if the model listens."""
+    has_frames: bool = True
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from dvcray.annotations.folders import video_named_by
 from dvcray.annotations.subtitles import parse_subtitles
 from dvcray.annotations.text import decode
 from dvcray.errors import InputError
-from dvcray.events import Event
+from dvcray.events import AUDIO_SUFFIXES, Event
 from dvcray.features.sources import Sources, list_files
 from dvcray.speech.sentences import sentences_of
 from dvcray.storage.json_files import parse_json
@@ -29,9 +29,16 @@ def find_transcripts(sources: Sources) -> dict[str, tuple[Location, str]]:
     stamps, _ = list_files(sources, SUFFIXES, "transcripts")
     if odd := [file for file in stamps if not file.name.lower().endswith(SUFFIXES)]:
         raise InputError(f"{odd[0]}: transcripts are read from {', '.join(SUFFIXES)} files only")
+    # yt-dlp leaves these beside subtitles.
+    stamps = {file: stamp for file, stamp in stamps.items() if not file.name.endswith(".info.json")}
+    if not stamps:
+        raise InputError("no transcripts were given, only .info.json files")
     files: dict[str, Location] = {}
     for file in sorted(stamps, key=lambda each: (SUFFIXES.index(_suffix(each)), each.uri)):
-        other = files.setdefault(video_id := video_named_by(file), file)
+        # whisper.cpp names its output after the whole of its input, as in talk.wav.srt.
+        name = video_named_by(file)
+        video_id = name.rpartition(".")[0] if name.lower().endswith(AUDIO_SUFFIXES) else name
+        other = files.setdefault(video_id, file)
         if other.uri.rpartition(".")[0] != file.uri.rpartition(".")[0]:
             raise InputError(f"{other} and {file} are both for the video {video_id!r}; keep one")
     if num_twins := len(stamps) - len(files):

@@ -8,14 +8,12 @@ from contextlib import suppress
 from pathlib import PurePosixPath
 
 from dvcray.errors import InputError
-from dvcray.events import VIDEO_SUFFIXES
+from dvcray.events import AUDIO_SUFFIXES, VIDEO_SUFFIXES
 from dvcray.features.sources import Sources, as_locations, list_files
 from dvcray.storage.location import Location
 
 log = logging.getLogger(__name__)
 
-# Whoever put these among videos may expect features, so they are tried, and listed as failed.
-_AUDIO_SUFFIXES = (".mp3", ".m4a", ".wav", ".flac", ".aac", ".ogg", ".opus")
 _IMAGE_SUFFIXES = (
     ".jpg",
     ".jpeg",
@@ -38,7 +36,8 @@ def find_videos(sources: Sources) -> dict[str, Location]:
 def find_stamped_videos(sources: Sources) -> dict[str, tuple[Location, str]]:
     """Finds each video's file, with a stamp that changes when the file does."""
     try:
-        stamps, others = list_files(sources, VIDEO_SUFFIXES + _AUDIO_SUFFIXES, "videos")
+        # Whoever put sound among videos may expect features, so it is tried.
+        stamps, others = list_files(sources, VIDEO_SUFFIXES + AUDIO_SUFFIXES, "videos")
     except InputError:
         for folder in filter(Location.is_folder, as_locations(sources)):
             _refuse_frames(_images_without_videos(folder))
@@ -96,4 +95,4 @@ def _is_image(file: Location) -> bool:
 
 
 def _is_audio(file: Location) -> bool:
-    return file.name.lower().endswith(_AUDIO_SUFFIXES)
+    return file.name.lower().endswith(AUDIO_SUFFIXES)

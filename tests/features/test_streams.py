@@ -83,6 +83,12 @@ def test_even_rows_are_resampled_by_index_as_pdvc_does(num_rows, fps, phase, spa
     np.testing.assert_array_equal(even.resampled(num_frames), expected)
 
 
+def test_even_rows_that_end_early_are_stretched_unless_there_is_a_mask():
+    early = VideoFeatures("a", 100.0, "", {"features": rows_at(np.arange(85) + 0.5)})
+    assert early.resampled(100)[-1].tolist() == [85]
+    assert replace(early, has_masks=True).resampled(100)[84:86].tolist() == [[85, 1], [0, 0]]
+
+
 def test_a_window_keeps_the_speech_in_it_and_no_other():
     said = speech((5, 6, "Early."), (19, 22, "Across the window's edge."), (50, 51, "Late."))
     whole = VideoFeatures("a", 100.0, "", {"speech": said})

@@ -5,7 +5,11 @@ import pytest
 
 import dvcray
 from dvcray import Event, InputError
+from dvcray.features.record import VideoFeatures
+from dvcray.features.spec import FeatureSpec
 from dvcray.features.table import FeatureTable
+from dvcray.features.table_writer import TableWriter
+from dvcray.speech.embedder import SentenceEmbedder
 from dvcray.speech.sentences import sentences_of
 from dvcray.speech.transcripts import read_transcript
 from dvcray.storage.location import Location
@@ -77,7 +81,8 @@ def test_transcripts_alone_make_a_table(tmp_path, encoder):
     for name, content in {
         "a.en.srt": SRT,
         "a.en.json": FORMS["whisper.json"],
-        "b.json": FORMS["cpp.json"],
+        "a.info.json": {"title": "Rice"},
+        "b.wav.json": FORMS["cpp.json"],
         "mute.vtt": "WEBVTT\n",
         "lost.vtt": "WEBVTT\n",
         "torn.srt": "1\n00:00:01 -> 00:00:02\nhi\n",
@@ -104,6 +109,17 @@ def test_transcripts_alone_make_a_table(tmp_path, encoder):
     save(tmp_path / "said" / "a.fr.srt", SRT)
     with pytest.raises(InputError, match="both for the video 'a'"):
         dvcray.import_transcripts(tmp_path / "said", tmp_path / "table")
+
+
+def test_a_corrected_transcript_keeps_what_was_measured_of_its_sound(tmp_path, encoder):
+    embedder = SentenceEmbedder(str(encoder), None)
+    with TableWriter(Location.of(tmp_path / "table")) as writer:
+        writer.use_spec(FeatureSpec((embedder.spec,)))
+        writer.add(VideoFeatures("pod", 60.0, "pod.mp3", {"speech": embedder.stream_of([])}))
+    dvcray.import_transcripts(str(save(tmp_path / "pod.srt", SRT)), tmp_path / "table")
+    [row] = FeatureTable.open(tmp_path / "table").read(["pod"])
+    assert (row.duration_seconds, row.source, len(row.speech)) == (60, "pod.mp3", 2)
+    assert not row.has_pixels
 
 
 def test_transcripts_join_the_videos_of_a_table(toy, tmp_path, encoder, caplog):

@@ -71,6 +71,7 @@ def test_later_phases_move_the_refiner_and_nothing_else(full, sketched):
 def test_validation_has_grounding_recall_and_the_scores_of_earlier_stops(full, sketched):
     scores, alone = (loop.checkpoints.state().best()[1].scores for loop in (full, sketched))
     assert scores["cider_after_ground"] == alone["cider"] > 0
+    assert scores["recall_after_ground"] == alone["recall"] > 0
     assert scores["f1_after_refine"] == alone["f1"] > 0
     assert scores["grounding_at_30"] == alone["grounding_at_30"] > 0
 

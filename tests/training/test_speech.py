@@ -1,4 +1,5 @@
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import peft
@@ -219,6 +220,8 @@ def test_a_writer_keeps_the_surest_spans_that_do_not_overlap():
     ]
     for config, kept in {(1, 1): [0, 1, 2, 3], (0.5, 1): [1, 3], (0.75, 0.5): [1, 2, 3]}.items():
         assert [clip.index for clip in surest(clips, KeepConfig(*config))] == kept
+    blind = [replace(clip, has_frames=False, speech="Stir." * (clip.index == 2)) for clip in clips]
+    assert [clip.index for clip in surest(blind, KeepConfig())] == [2]
 
 
 def test_a_change_of_topic_divides_a_still_picture_only_when_asked():

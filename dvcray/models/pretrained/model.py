@@ -3,6 +3,7 @@
 import logging
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,7 +14,7 @@ from dvcray.features.record import VideoFeatures
 from dvcray.models.frames import Candidate, Clip, Finder, FrameCaptioner
 from dvcray.models.interface import Example
 from dvcray.models.pretrained import change_points, sentences
-from dvcray.models.pretrained.config import PretrainedConfig
+from dvcray.models.pretrained.config import KeepConfig, PretrainedConfig
 from dvcray.models.pretrained.context import speech_around
 from dvcray.models.pretrained.keyframes import keyframe_times
 from dvcray.models.pretrained.selection import surest
@@ -81,9 +82,17 @@ class PretrainedCaptioner(FrameCaptioner):
 
     def frame_times(self, example: Example) -> list[list[float]]:
         describer = self.config.describer
-        if self.config.speech.enabled and not (describer.max_frames and example.video.has_pixels):
+        if not self._sees(example.video):
             return [[] for _ in example.events]
         return [keyframe_times(example, event, describer) for event in example.events]
+
+    def _sees(self, video: VideoFeatures) -> bool:
+        """A model that does not listen must have frames, and fails without them."""
+        can_see = self.config.describer.max_frames > 0 and video.has_pixels
+        return can_see or not self.config.speech.enabled
+
+    def clip_of(self, example: Example, index: int) -> Clip:
+        return replace(super().clip_of(example, index), has_frames=self._sees(example.video))
 
     def speech_of(self, example: Example, event: Event) -> str:
         return speech_around(example.video, example.span_of(event), self.config.speech)
@@ -133,8 +142,8 @@ class PretrainedCaptioner(FrameCaptioner):
         return [*map(checker.rescored, clips, written)] if is_matched else written
 
     def settle(self, clips: Sequence[Clip], finder: Finder) -> list[Event]:
-        if finder == "segmenter":
-            clips = surest(clips, self.config.keep)
+        if finder != "user":
+            clips = surest(clips, self.config.keep if finder == "segmenter" else KeepConfig())
         return sentences.settle(clips, finder == "model" and self.config.granularity != "fine")
 
     @cached_property

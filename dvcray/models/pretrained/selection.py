@@ -1,4 +1,4 @@
-"""Chooses among a segmenter's spans, now that each has a sentence."""
+"""Chooses among the spans that were found, now that each has a sentence."""
 
 import math
 from collections.abc import Sequence
@@ -12,7 +12,10 @@ _SENTENCE_POWER = 2
 
 
 def surest(clips: Sequence[Clip], config: KeepConfig) -> list[Clip]:
-    """Non-maximum suppression by both confidences. The clips stay in their order."""
+    """Non-maximum suppression by both confidences. The clips stay in their order.
+
+    One with neither frames nor speech goes, since its sentence can only be invented.
+    """
 
     def score(row: int) -> float:
         span, sentence = clips[row].event.confidence, clips[row].candidates[0].confidence
@@ -20,7 +23,8 @@ def surest(clips: Sequence[Clip], config: KeepConfig) -> list[Clip]:
 
     spans, most = spans_of(clip.event for clip in clips), math.ceil(config.share * len(clips))
     kept: list[int] = []
-    for row in sorted(range(len(clips)), key=score, reverse=True):
+    rows = [row for row, clip in enumerate(clips) if clip.has_frames or clip.speech]
+    for row in sorted(rows, key=score, reverse=True):
         overlap = temporal_iou(spans[[row]], spans[kept]).max(initial=0)
         if len(kept) < most and overlap <= config.max_overlap:
             kept.append(row)

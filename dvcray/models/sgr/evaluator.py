@@ -14,7 +14,6 @@ if TYPE_CHECKING:
 
 GROUNDING_SCORES = {f"grounding_at_{iou}": iou / 100 for iou in (30, 50, 70)}
 """The IoU at which each score counts a true sentence as found."""
-_MAIN_SCORES = ("bleu_4", "meteor", "cider", "soda_c", "f1")
 
 
 @dataclass(frozen=True)
@@ -29,7 +28,7 @@ class StagedEvents:
 
 
 class StagesEvaluator:
-    """Adds grounding recall, and the main scores at each earlier stop, as `cider_after_ground`."""
+    """Adds grounding recall, and the scores at each earlier stop, as `cider_after_ground`."""
 
     def __init__(self, captions: Evaluator, events: Mapping[str, tuple[Event, ...]]) -> None:
         self._captions = captions
@@ -58,7 +57,7 @@ class StagesEvaluator:
         recalls = grounding_recall(found, true, [*GROUNDING_SCORES.values()]) if len(true) else {}
         scores |= {name: recalls.get(iou, 0.0) for name, iou in GROUNDING_SCORES.items()}
         for stop, earlier in by_stop.items():
-            scores |= {f"{name}_after_{stop}": earlier.scores[name] for name in _MAIN_SCORES}
+            scores |= {f"{name}_after_{stop}": score for name, score in earlier.scores.items()}
         return SplitScores(scores, final.signature)
 
     def save(self, results: Mapping[str, StagedEvents], file: "Location") -> None:

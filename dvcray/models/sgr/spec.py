@@ -52,6 +52,11 @@ class SGRSpec(ModelSpec[SGRConfig]):
     def epochs(self, num_epochs: int) -> dict[str, int]:
         return {"sketch": num_epochs} | self.config.later_epochs
 
+    def require_continuable(self, parent: ModelConfig) -> None:
+        assert isinstance(parent, SGRConfig)
+        if parent.stop_after == "ground" != self.config.stop_after:
+            raise ValueError("has no refiner, so it goes on only with model.stop_after=ground")
+
     def stopped_at(self, phase: str, stopping_point: str) -> SGRConfig:
         if stopping_point == "ground":
             return self.config.through("sketch")
