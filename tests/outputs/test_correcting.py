@@ -110,8 +110,14 @@ def test_slips_are_refused_or_taken_back(editor):
     press(editor, "Control+a", "Delete", "Enter", "r")
     assert (chosen(editor), texts(editor, "#progress")) == ("dog", ["0 of 3 reviewed, 1 started"])
     assert texts(editor, "#message") == ["Give the event a sentence, or delete it."]
+    editor.evaluate("() => dispatchEvent(new PopStateEvent('popstate'))")
+    assert texts(editor, "#message") == [""]
     editor.get_by_text("Start again").click()
     assert (rows(editor), texts(editor, "#progress")) == (DOG, ["0 of 3 reviewed"])
+
+    editor.evaluate("""() => [1, 2].forEach((detail) =>
+        document.querySelector(".primary").dispatchEvent(new MouseEvent("click", { detail })))""")
+    assert texts(editor, "#progress") == ["1 of 3 reviewed"]
 
 
 def test_the_pointer_drags_events_and_their_edges(editor):
@@ -134,6 +140,13 @@ def test_the_pointer_drags_events_and_their_edges(editor):
 
 def test_work_survives_a_reload_and_the_file_says_who_labelled_what(editor, tmp_path):
     press(editor, "e")
+    # A player learns the video's length in the middle of a sentence.
+    editor.evaluate("""() => {
+        stage.player = Object.defineProperty(playerOf(stage.video), "duration", { value: 40 });
+        stage.player.onloadedmetadata();
+        stage.player = null;
+    }""")
+    assert texts(editor, ".axis span")[-1] == "0:40"
     editor.keyboard.insert_text(HOSTILE)
     editor.reload()
     assert rows(editor)[0] == (0, 4, HOSTILE)

@@ -9,7 +9,8 @@ function openEditor() {
   byId("editor").replaceChildren(...(!view.correct ? [] : [
     make("ol", { ariaLabel: "Your labels" }),
     make("div", { className: "actions" },
-      action("Accept all and go on", "Key: r", acceptVideo, "primary"),
+      // The second click of a double click would accept the next video unseen.
+      action("Accept all and go on", "Key: r", (click) => click.detail > 1 || acceptVideo(), "primary"),
       action("Add event", "At the playhead. Key: n", addEvent),
       action("Start again", "Drops this video's corrections", () => corrections.has(stage.video) && apply(undefined)),
       copies.map((track) => action(`Copy ${track.name}`, "In place of your labels", () => copyTrack(track)))),

@@ -25,7 +25,10 @@ byId("undo").onclick = () => undoOrRedo(undoable, redoable);
 byId("redo").onclick = () => undoOrRedo(redoable, undoable);
 byId("download").onclick = downloadLabels;
 document.onkeydown = handleKey;
-window.onpopstate = showAddress;
+window.onpopstate = () => {
+  say("");
+  showAddress();
+};
 window.onresize = () => document.querySelectorAll("#scores table, #list").forEach(stackIfNarrow);
 window.onbeforeunload = (leaving) => void (hasUnsavedWork && leaving.preventDefault());
 // Another tab has corrected a video.

@@ -46,7 +46,9 @@ function playerOf(video) {
     video.known_duration = player.duration;
     if (player.duration < video.duration + 0.1) return;
     video.duration = player.duration;
-    drawVideo();
+    // New rows would lose the focus, and the rest of a sentence would be taken for commands.
+    byId("timeline").replaceWith(timelineOf(video, stage.tracks));
+    drawEditor();
   });
   player.onerror = ifShown(() => {
     stage.player = null;
