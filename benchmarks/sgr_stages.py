@@ -70,6 +70,8 @@ def main():
     options = parser.parse_args()
     table, train = FeatureTable.open(options.table), options.train
     models = [load_model(folder).captioner for folder in (options.before, options.after)]
+    # The earlier model's config does not say what the later one was rewarded for.
+    models[0].config = models[1].config
     before, after = (greedy_reward(m, examples_of(table, train, options.videos)) for m in models)
     print(f"greedy reward: {before:.4f}, then {after:.4f}, {after / before - 1:+.0%}")
     scorer = Scorer([read_annotations(options.val)])

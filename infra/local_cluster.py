@@ -157,7 +157,6 @@ class LocalCluster:
             ),
             "REPORTER_UPDATE_INTERVAL_MS": "60000",
             "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
-            "RAY_prestart_worker_first_driver": "0",
             "RAY_FAKE_CLUSTER": "1",
             "RAY_enable_autoscaler_v2": "1",
             "RAY_CLOUD_INSTANCE_ID": _HEAD_ID,

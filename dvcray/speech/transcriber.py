@@ -24,6 +24,8 @@ Spans = npt.NDArray[np.float64]
 
 _LEAD_SECONDS = 0.3
 _LEAST_VOICE_SECONDS = 0.2
+# The first note of a tune can pass for a voice, but not for this long.
+_LEAST_WORD_SECONDS = 0.4
 _MAX_TOKENS = 224
 # Whisper's own sign that it has fallen into a loop.
 _MAX_COMPRESSION = 2.4
@@ -49,7 +51,11 @@ class Transcriber:
         voiced = {
             row: self._detector.voiced_spans(each.samples) for row, each in enumerate(windows)
         }
-        voiced = {row: spans for row, spans in voiced.items() if len(spans)}
+        voiced = {
+            row: spans
+            for row, spans in voiced.items()
+            if np.diff(spans).sum() >= _LEAST_WORD_SECONDS
+        }
         # Whisper times its first words at zero, and invents more after the last.
         cuts = {
             row: (max(spans[0, 0] - _LEAD_SECONDS, 0), spans[-1, 1] + _LEAD_SECONDS)
@@ -89,7 +95,9 @@ class Transcriber:
 
     def _cues(self, segments: list[dict[str, Any]]) -> Iterator[Event]:
         for segment in segments:
-            text = self._processor.tokenizer.decode(segment["tokens"], skip_special_tokens=True)
+            text = self._processor.tokenizer.decode(
+                segment["tokens"], skip_special_tokens=True, clean_up_tokenization_spaces=False
+            )
             if len(content := text.encode()) <= _MAX_COMPRESSION * len(zlib.compress(content)):
                 yield Event(float(segment["start"]), float(segment["end"]), text.strip())
 
