@@ -1,6 +1,5 @@
-# SGR in the paper's form for about a thousand short videos, which `small/sgr` improves on. It was
-# `small/sgr` in 0.1.0, and keeps that name and those values so that such runs resume.
-name: small-sgr
+# SGR in the paper's form, for about a thousand short videos. Runs of 0.1.0 resume with these values.
+name: small-sgr-paper
 trainer:
   epochs: 30
   batch_size: 8

@@ -39,7 +39,9 @@ def open_captioner(
         with model_folder(model) as folder:
             yield load_model(folder)
         return
-    config = validate(RunConfig, read_config(model, overrides), os.fspath(model))
-    if config.spec.needs_training:
+    values = read_config(model, overrides)
+    trains_a_segmenter = isinstance(values.get("segmenter"), dict)
+    config = None if trains_a_segmenter else validate(RunConfig, values, os.fspath(model))
+    if config is None or config.spec.needs_training:
         raise InputError(f"{model}: this is a config that needs training; see `dvcray train`")
     yield UntrainedModel.of(config, features, model_folder).model

@@ -54,9 +54,16 @@ class Checkpoints:
         return self.folder / "test.json"
 
     def save(
-        self, history: Sequence[EpochRecord], model: nn.Module, optimizer: torch.optim.Optimizer
+        self,
+        history: Sequence[EpochRecord],
+        model: nn.Module,
+        optimizer: torch.optim.Optimizer,
+        keeps_phases: bool = False,
     ) -> None:
-        """Store the epoch that ends `history`. Keep it, the one before and each phase's best."""
+        """Store the epoch that ends `history`. Keep only what it and the one before need.
+
+        With `keeps_phases`, each earlier phase's best stays too, for the run to choose from.
+        """
         tensors = {f"model.{name}": tensor for name, tensor in model.state_dict().items()}
         for index, slots in optimizer.state_dict()["state"].items():
             tensors |= {f"optimizer.{index}.{name}": tensor for name, tensor in slots.items()}
@@ -66,7 +73,7 @@ class Checkpoints:
         kept = {self.folder / INDEX_FILE}
         for ending in (history, history[:-1]):
             kept |= {self.file(record) for record in _needed(ending)}
-            for best in best_epochs(ending).values():
+            for best in [*best_epochs(ending).values()][0 if keeps_phases else -1 :]:
                 kept |= {self.file(best), self.validation_file(best)}
         for file, _ in self.folder.children():
             if file not in kept:

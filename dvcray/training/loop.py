@@ -130,7 +130,9 @@ class TrainingLoop:
                 self.checkpoints.require_held()
                 if record.is_best:
                     self.validation.save(results, self.checkpoints.validation_file(record))
-                self.checkpoints.save(history, self.model, step.optimizer)
+                self.checkpoints.save(
+                    history, self.model, step.optimizer, bool(phase.stopping_points)
+                )
                 self.report(RunState(tuple(history)))
         # The other ranks go on to read what rank 0 has just written.
         ranks.gather(None)

@@ -1,6 +1,7 @@
 import pytest
 
 from dvcray import InputError
+from dvcray.api.train_segmenter import with_trained_segmenter
 from dvcray.config.files import read_config, shipped_configs
 from dvcray.config.validation import validate
 from dvcray.sweeps.space import Space
@@ -11,10 +12,28 @@ def load(config, *overrides):
     return validate(RunConfig, read_config(config, overrides), str(config))
 
 
+@pytest.fixture(scope="module")
+def describer(tmp_path_factory):
+    """Enough of a model's folder to be pinned."""
+    ((folder := tmp_path_factory.mktemp("describer")) / "model.safetensors").touch()
+    return folder
+
+
 @pytest.mark.parametrize("name", shipped_configs())
-def test_shipped_configs_are_valid_and_named_apart(name):
+def test_shipped_configs_are_valid_and_named_apart(name, describer):
     values = read_config(name)
-    config = Space.of(values, name).probes[0].model if "sweep" in values else load(name)
+    if "segmenter" in values:
+        inner = []
+        values = read_config(name, ["data.train=labels.json", f"model.describer.name={describer}"])
+        values = with_trained_segmenter(
+            values, name, lambda own: inner.append(own) or "models:/a/1"
+        )
+        assert [own.name for own in inner] == [f"{values['name']}-segmenter"]
+    config = (
+        Space.of(values, name).probes[0].model
+        if "sweep" in values
+        else validate(RunConfig, values, name)
+    )
     others = [read_config(other)["name"] for other in shipped_configs() if other != name]
     assert config.name not in others
 
