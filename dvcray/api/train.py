@@ -133,8 +133,8 @@ def _run(
         test_scores,
         blind_scores,
         distinct,
-        choice and choice.phase,
-        choice and choice.stopping_point,
+        choice.phase if choice else None,
+        choice.stopping_point if choice else None,
     )
 
 

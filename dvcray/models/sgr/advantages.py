@@ -67,10 +67,11 @@ def advantages(kind: Advantage, rewards: Rewards) -> Floats:
     """(samples, sentences), from the sampled versions, then the greedy one and the sketch."""
     sampled, greedy = rewards.sentences[:-2], rewards.sentences[-2]
     if kind == "leave_one_out":
-        return sampled - (sampled.sum(0) - sampled) / (len(sampled) - 1)
+        return np.asarray(sampled - (sampled.sum(0) - sampled) / (len(sampled) - 1))
     if kind == "self_critical":
-        return sampled - greedy
+        return np.asarray(sampled - greedy)
     sentence, paragraph = (
         2 * each[:-2] - each[-2] - each[-1] for each in (rewards.sentences, rewards.paragraphs)
     )
-    return {"sentence": sentence, "paragraph": paragraph, "both": sentence + paragraph}[kind]
+    by_kind = {"sentence": sentence, "paragraph": paragraph, "both": sentence + paragraph}
+    return np.asarray(by_kind[kind])
