@@ -40,5 +40,6 @@ def _label_file(source: Location, split: str) -> tuple[str, bytes]:
 
 def _dataset(source: Location, digest: str, context: str) -> DatasetInput:
     kind = "local" if source.is_local else "s3"
-    dataset = Dataset(source.name[:200], digest, kind, json.dumps({"uri": source.uri}))
+    # MLflow keeps one source for a name and a digest, so a copy elsewhere needs its own name.
+    dataset = Dataset(source.uri[-200:], digest, kind, json.dumps({"uri": source.uri}))
     return DatasetInput(dataset, [InputTag("mlflow.data.context", context)])
