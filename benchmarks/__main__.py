@@ -8,6 +8,7 @@ NAMES = (
     "pdvc",
     "sgr",
     "pipeline",
+    "decoding",
     "extraction",
     "large_videos",
     "pretrained",

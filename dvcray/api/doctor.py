@@ -11,7 +11,7 @@ from dvcray.distributed.doctor_job import STORAGE_REMEDY, check_cluster
 from dvcray.distributed.session import ray_session
 from dvcray.errors import DvcrayError, InputError
 from dvcray.runtime.checks import Check, run_check
-from dvcray.runtime.hardware import require_choices
+from dvcray.runtime.choices import require_choices
 from dvcray.storage.location import Location, PathLike
 from dvcray.storage.workspace import is_thrown_away, workspace
 from dvcray.tracking import probe

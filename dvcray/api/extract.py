@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -22,11 +22,12 @@ from dvcray.features.spec import (
     require_fps,
 )
 from dvcray.features.table_writer import TableWriter
+from dvcray.runtime.choices import require_choices
 from dvcray.runtime.hub import absolute_name, folder_revision
 from dvcray.speech.spec import IMPORTED, file_stamp_in, stream_stamp, text_encoder_for
 from dvcray.storage.location import Location, PathLike
 from dvcray.video.decoder import DEADLINE_SECONDS
-from dvcray.video.discovery import find_stamped_videos
+from dvcray.video.discovery import StampedVideos, find_stamped_videos
 from dvcray.video.sampling import Framing
 
 log = logging.getLogger(__name__)
@@ -34,7 +35,6 @@ log = logging.getLogger(__name__)
 MIN_IMAGE_SIZE, MAX_IMAGE_SIZE = 16, 1024
 NO_BACKBONE = "none"
 _DEFAULT_FRAMES = StreamSpec(DEFAULT_STREAM, 1, 1.0, DEFAULT_BACKBONE)
-_Videos = Mapping[str, tuple[Location, str]]
 
 
 class _Job(NamedTuple):
@@ -42,7 +42,7 @@ class _Job(NamedTuple):
 
     stream: StreamSpec
     framing: Framing | None
-    videos: _Videos
+    videos: StampedVideos
 
 
 def extract(
@@ -62,21 +62,31 @@ def extract(
     stream: str = DEFAULT_STREAM,
     speech: PathLike | None = None,
     text_encoder: PathLike | None = None,
+    keyframes: bool = False,
 ) -> TableUpdate:
     """Add the new and changed videos among the files and folders in `sources` to the table `out`.
 
     `backbone` is a transformers image or video model's name or folder, and `image_size` replaces
     its own input size. Another `stream` name puts them beside the table's features. `speech` names
     a Whisper model, whose sentences `text_encoder` embeds. With it, a `backbone` of "none" makes
-    speech alone, and the default stands for the table's own features.
+    speech alone, and the default stands for the table's own features. `keyframes` moves a sample
+    to a keyframe that lies within its step, which is far cheaper to decode.
 
     `limit` takes the first videos in order of id. A video that cannot be decoded, or
     whose decoder makes no progress for `deadline_seconds`, is listed in the result and the rest are
     kept; the result's `too_many_failed` compares their number with `max_failed`.
     """
     _require_sound_options(fps, image_size, limit, gpus_per_worker)
+    require_choices(device, precision)
     require_stream_name(stream)
-    frames = StreamSpec(stream, 1, float(fps), absolute_name(str(backbone)), image_size=image_size)
+    frames = StreamSpec(
+        stream,
+        1,
+        float(fps),
+        absolute_name(str(backbone)),
+        image_size=image_size,
+        keyframes=keyframes,
+    )
     if stream == SPEECH_STREAM:
         raise InputError(f"the stream {stream!r} is what --speech makes; choose another name")
     if speech is None and (text_encoder or frames.backbone == NO_BACKBONE):
@@ -95,9 +105,7 @@ def extract(
         for job in due:
             # Imported late: torch and Ray take seconds, which a finished job is spared.
             from dvcray.distributed import extraction, session
-            from dvcray.runtime.hardware import require_choices
 
-            require_choices(device, precision)
             writer.use_spec(FeatureSpec((job.stream,)))
             kept.enter_context(session.ray_session())
             options = device, workers, precision, gpus_per_worker, deadline_seconds
@@ -112,7 +120,7 @@ def extract(
 
 
 def _frames_job(
-    writer: TableWriter, videos: _Videos, asked: StreamSpec, with_speech: bool, precision: str
+    writer: TableWriter, videos: StampedVideos, asked: StreamSpec, with_speech: bool, precision: str
 ) -> _Job | None:
     if asked.backbone == NO_BACKBONE:
         return None
@@ -141,7 +149,10 @@ def _frames_job(
     # Loading it here finds a bad backbone before Ray starts, and downloads a good one once.
     log.info(f"Loading {name}")
     trial = Backbone(name, Hardware.choose("cpu", precision), pinned, asked.image_size)
-    stream = replace(trial.stream_spec(asked.fps or 1.0), name=asked.name)
+    if asked.keyframes and trial.framing.num_frames > 1:
+        raise InputError(f"--keyframes: {name} reads clips, whose frames must be evenly spread")
+    stream = trial.stream_spec(asked.fps or 1.0)
+    stream = replace(stream, name=asked.name, keyframes=asked.keyframes)
     if table and known:
         try:
             FeatureSpec((stream,)).require_within(table, str(writer.location))
@@ -151,7 +162,7 @@ def _frames_job(
 
 
 def _speech_job(
-    writer: TableWriter, videos: _Videos, transcriber: str, text_encoder: PathLike | None
+    writer: TableWriter, videos: StampedVideos, transcriber: str, text_encoder: PathLike | None
 ) -> _Job | None:
     stamps = {key: writer.stamps(key).get(SPEECH_STREAM, "") for key in videos}
     heard = {key: videos[key] for key in videos if file_stamp_in(stamps[key]) != IMPORTED}
@@ -170,7 +181,7 @@ def _speech_job(
     return _Job(stream, None, due)
 
 
-def _due(writer: TableWriter, videos: _Videos, stream: StreamSpec) -> _Videos:
+def _due(writer: TableWriter, videos: StampedVideos, stream: StreamSpec) -> StampedVideos:
     due = {
         key: (file, stamp)
         for key, (file, stamp) in videos.items()
@@ -181,7 +192,9 @@ def _due(writer: TableWriter, videos: _Videos, stream: StreamSpec) -> _Videos:
     return due
 
 
-def _warn_of_stale_streams(writer: TableWriter, videos: _Videos, jobs: Sequence[_Job]) -> None:
+def _warn_of_stale_streams(
+    writer: TableWriter, videos: StampedVideos, jobs: Sequence[_Job]
+) -> None:
     """Names the streams of a changed video that were made from its old file, and stay so."""
     names, stale = {job.stream.name for job in jobs}, defaultdict(list)
     for key, (_, stamp) in videos.items():

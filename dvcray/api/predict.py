@@ -11,7 +11,7 @@ from dvcray.annotations.files import read_annotations
 from dvcray.api.model_argument import open_captioner
 from dvcray.config.files import Overrides
 from dvcray.distributed import predict_job, session
-from dvcray.distributed.extraction import Extraction, StampedVideos
+from dvcray.distributed.extraction import Extraction
 from dvcray.distributed.predict_job import PredictJob
 from dvcray.errors import InputError
 from dvcray.events import match_ids
@@ -20,11 +20,11 @@ from dvcray.features.table import FeatureTable
 from dvcray.inference.batches import Segments
 from dvcray.outputs.journal import Journal
 from dvcray.outputs.predictions import write_predictions_stream
-from dvcray.runtime.hardware import require_choices
+from dvcray.runtime.choices import require_choices
 from dvcray.storage.location import Location, PathLike
 from dvcray.storage.lock import WriterLock
 from dvcray.training.splits import with_features
-from dvcray.video.discovery import find_stamped_videos
+from dvcray.video.discovery import StampedVideos, find_stamped_videos
 
 log = logging.getLogger(__name__)
 

@@ -49,6 +49,9 @@ def extract(
         int | None,
         typer.Option(help="The side of a frame, in pixels.", show_default="the backbone's own"),
     ] = None,
+    keyframes: Annotated[
+        bool, typer.Option("--keyframes", help="Take a nearby keyframe, which decodes far faster.")
+    ] = False,
     limit: Annotated[
         int | None, typer.Option(min=1, help="Take only the first videos, in order of id.")
     ] = None,
@@ -68,6 +71,7 @@ def extract(
         backbone=backbone,
         fps=fps,
         image_size=image_size,
+        keyframes=keyframes,
         limit=limit,
         max_failed=max_failed,
         device=device,

@@ -13,7 +13,7 @@ from dvcray.features.result import Failure, UnusableFile
 from dvcray.storage.location import Location
 from dvcray.video.audio import SoundWindow
 from dvcray.video.decoder import Decoder
-from dvcray.video.sampling import Framing
+from dvcray.video.sampling import Framing, Part
 
 _FRAMES_PER_YIELD = 16
 
@@ -22,15 +22,16 @@ _decoder = cache(Decoder)
 
 
 def decode_videos(
-    videos: pa.Table, fps: float, framing: Framing, deadline_seconds: float
+    videos: pa.Table, fps: float, framing: Framing, deadline_seconds: float, keyframes: bool = False
 ) -> Iterator[pa.Table]:
-    """A row for each frame of the videos (`id`, `uri`), and one with a `reason` for a failure."""
+    """Gives a row for each frame of the videos or parts, and one with a `reason` for a failure."""
     picture = pa.binary(math.prod(framing.shape))
     schema = pa.schema(
         {
             "id": pa.string(),
             "duration": pa.float64(),
             "index": pa.int64(),
+            "time": pa.float64(),
             "reason": pa.string(),
             "pixels": picture,
         }
@@ -44,12 +45,15 @@ def decode_videos(
                 framing,
                 max(1, _FRAMES_PER_YIELD // framing.num_frames),
                 deadline_seconds,
+                keyframes,
+                Part(*video.get("part", ())),
             ):
                 count = len(frames.pixels)
                 columns = [
                     [video["id"]] * count,
                     [frames.duration_seconds] * count,
                     frames.first + np.arange(count),
+                    frames.times_seconds,
                     [None] * count,
                     pa.Array.from_buffers(picture, count, [None, pa.py_buffer(frames.pixels)]),
                 ]

@@ -7,6 +7,7 @@ backbones, and no process holds more than a few blocks of pixels.
 import logging
 import math
 from collections.abc import Generator, Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -18,7 +19,7 @@ import ray.data
 from dvcray.distributed.capacity import cluster_capacity
 from dvcray.distributed.decode_tasks import decode_videos
 from dvcray.distributed.planning import WorkerPlan, explain_a_blind_plan, plan_workers
-from dvcray.distributed.pools import bounded_pixels, in_a_pool, in_decoding_tasks
+from dvcray.distributed.pools import bounded_pixels, in_a_pool, in_decoding_tasks, num_decoders
 from dvcray.distributed.waiting import wait_for_a_pool
 from dvcray.features.record import VideoFeatures
 from dvcray.features.result import Failure, UnusableFile
@@ -31,6 +32,8 @@ from dvcray.video.sampling import Framing, sample_times, sampled_video
 log = logging.getLogger(__name__)
 
 _MAX_DECODING_TASKS = 4096
+_MIN_PART_BYTES = 16 * 2**20
+_MAX_PARTS = 32
 # Small on a CPU, where one worker's last block would keep the others idle for long.
 _FRAMES_PER_BLOCK = {"cpu": 16, "cuda": 256}
 
@@ -48,9 +51,32 @@ def plan_backbones(device: str, num_workers: int | None, gpus_per_worker: float)
     return plan
 
 
-def dataset_of(files: Mapping[str, Location]) -> ray.data.Dataset:
-    rows = [{"id": video_id, "uri": file.uri} for video_id, file in files.items()]
-    return ray.data.from_items(rows, override_num_blocks=min(len(files), _MAX_DECODING_TASKS))
+def dataset_of(
+    files: Mapping[str, Location], num_parts: Mapping[str, int] | None = None
+) -> ray.data.Dataset:
+    """Makes a row of each file, or of each part of it."""
+    rows = [
+        {"id": key, "uri": file.uri, "part": [number, total]}
+        for key, file in files.items()
+        for total in [(num_parts or {}).get(key, 1)]
+        for number in range(total)
+    ]
+    return ray.data.from_items(rows, override_num_blocks=min(len(rows), _MAX_DECODING_TASKS))
+
+
+def parts_of(files: Mapping[str, Location], num_decoders: int) -> dict[str, int]:
+    """Divides each file that is more than one decoder's share of the work.
+
+    Every part reads the whole file, so a remote one stays whole.
+    """
+    if len(files) > _MAX_DECODING_TASKS:
+        return {}
+    sizes = {}
+    for key, file in files.items():
+        with suppress(OSError):  # Its decoder says what is wrong.
+            sizes[key] = Path(file.path).stat().st_size if file.is_local else 0
+    share = max(sum(sizes.values()) / num_decoders, _MIN_PART_BYTES)
+    return {key: min(max(1, round(size / share)), _MAX_PARTS) for key, size in sizes.items()}
 
 
 def extracted_videos(
@@ -68,9 +94,13 @@ def extracted_videos(
         framing.shape
     )
     with bounded_pixels(plan, block_bytes):
-        videos = dataset_of(files)
+        videos = dataset_of(files, parts_of(files, num_decoders(plan)))
         decode = partial(
-            decode_videos, fps=stream.fps, framing=framing, deadline_seconds=deadline_seconds
+            decode_videos,
+            fps=stream.fps,
+            framing=framing,
+            deadline_seconds=deadline_seconds,
+            keyframes=stream.keyframes,
         )
         frames, weights = in_decoding_tasks(videos, decode, plan), str(bundled or stream.backbone)
         arguments = weights, stream, plan, precision
@@ -128,10 +158,10 @@ def assemble_videos(
     """Rows come in any order, and a video's failure may come before or after some frames."""
     assert stream.fps
     waiting = set(files)
-    unfinished: dict[str, tuple[npt.NDArray[np.float16], set[int]]] = {}
+    unfinished: dict[str, tuple[npt.NDArray[np.float16], npt.NDArray[np.float64], set[int]]] = {}
     for block in blocks:
         vectors = block["features"].combine_chunks().flatten().to_numpy().reshape(len(block), -1)
-        rows = enumerate(block.select(["id", "duration", "index", "reason"]).to_pylist())
+        rows = enumerate(block.select(["id", "duration", "index", "time", "reason"]).to_pylist())
         for position, row in rows:
             video_id = row["id"]
             if video_id not in waiting:
@@ -146,17 +176,18 @@ def assemble_videos(
                 count = len(sample_times(row["duration"], stream.fps))
                 unfinished[video_id] = (
                     np.empty((count, stream.width), np.float16),
+                    np.empty(count),
                     set(range(count)),
                 )
-            features, missing = unfinished[video_id]
-            features[row["index"]] = vectors[position]
+            features, times, missing = unfinished[video_id]
+            features[row["index"]], times[row["index"]] = vectors[position], row["time"]
             missing.discard(row["index"])
             if not missing:
                 waiting.remove(video_id)
                 del unfinished[video_id]
                 try:
                     yield sampled_video(
-                        video_id, source, row["duration"], stream.fps, stream.name, features
+                        video_id, source, row["duration"], stream.name, features, times
                     )
                 except UnusableFile as error:
                     yield error.failure

@@ -19,12 +19,11 @@ from dvcray.runtime.progress import Progress
 from dvcray.speech.spec import IMPORTED, file_stamp_in, stream_stamp
 from dvcray.storage.location import Location
 from dvcray.video.decoder import DEADLINE_SECONDS
+from dvcray.video.discovery import StampedVideos
 from dvcray.video.featurizer import backbone_stream, image_stream
 from dvcray.video.sampling import Framing
 
 log = logging.getLogger(__name__)
-
-StampedVideos = Mapping[str, tuple[Location, str]]
 
 
 @dataclass(frozen=True)

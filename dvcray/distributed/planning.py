@@ -9,7 +9,7 @@ from typing import get_args
 
 from dvcray.distributed.capacity import SHAPE_EXAMPLE, SHAPE_VARIABLE, Capacity
 from dvcray.errors import InputError
-from dvcray.runtime.hardware import DeviceChoice, require_choice
+from dvcray.runtime.choices import DeviceChoice, require_choice
 
 log = logging.getLogger(__name__)
 

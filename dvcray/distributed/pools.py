@@ -39,7 +39,7 @@ def in_decoding_tasks(
     dataset: ray.data.Dataset, decode: Callable[..., Any], plan: WorkerPlan
 ) -> ray.data.Dataset:
     """Maps whole blocks on the CPUs that the plan's actors leave."""
-    count = _num_decoders(plan)
+    count = num_decoders(plan)
     decoded: ray.data.Dataset = dataset.map_batches(
         decode,
         batch_size=None,
@@ -58,13 +58,13 @@ def bounded_pixels(plan: WorkerPlan, block_bytes: int) -> Iterator[None]:
     context = ray.data.DataContext.get_current().copy()
     context.target_max_block_size = block_bytes
     context.execution_options.resource_limits = ray.data.ExecutionResources.for_limits(
-        object_store_memory=_BLOCKS_IN_FLIGHT_PER_DECODER * _num_decoders(plan) * block_bytes
+        object_store_memory=_BLOCKS_IN_FLIGHT_PER_DECODER * num_decoders(plan) * block_bytes
     )
     with ray.data.DataContext.current(context):
         yield
 
 
-def _num_decoders(plan: WorkerPlan) -> int:
+def num_decoders(plan: WorkerPlan) -> int:
     if plan.device == "cuda":
         return math.ceil(_DECODERS_PER_GPU * plan.gpus_per_worker * plan.num_workers)
     return max(2, plan.num_workers * plan.num_threads // 2)

@@ -38,6 +38,8 @@ class StreamSpec(Settings):
     """The Whisper model that heard them, which is also the one to hear raw video."""
     is_optional: bool = False
     """Whether it is speech, or joined its table later, so that videos may lack it."""
+    keyframes: bool = False
+    """Whether a row is of a keyframe wherever its step has one."""
 
     def __str__(self) -> str:
         details = [f"{self.width} wide"]
@@ -49,6 +51,8 @@ class StreamSpec(Settings):
             details.append(f"heard by {self.transcriber}")
         if self.image_size:
             details.append(f"at {self.image_size} pixels")
+        if self.keyframes:
+            details.append("on keyframes")
         return f"{self.name} ({', '.join(details)})"
 
     def differences(self, other: "StreamSpec") -> list[str]:
@@ -61,6 +65,7 @@ class StreamSpec(Settings):
             "backbone": same_weights or self.backbone == other.backbone,
             "image_size": self.image_size == other.image_size,
             "is_speech": self.is_speech == other.is_speech,
+            "keyframes": self.keyframes == other.keyframes,
         }
         # These follow from the three above, so they are news only where those agree.
         if agrees["backbone"] and agrees["image_size"]:
@@ -68,13 +73,16 @@ class StreamSpec(Settings):
                 ours, theirs = getattr(self, key), getattr(other, key)
                 agrees[key] = ours is None or theirs is None or ours == theirs
         return [
-            f"its {key} is {other._describe(key)}, not {self._describe(key)}"
+            f"its {'keyframe sampling' if key == 'keyframes' else key} is "
+            f"{other._describe(key)}, not {self._describe(key)}"
             for key, agreed in agrees.items()
             if not agreed
         ]
 
     def _describe(self, key: str) -> str:
         value = getattr(self, key)
+        if key == "keyframes":
+            return "on" if value else "off"
         if value is None:
             return "the backbone's own" if key == "image_size" else "unnamed"
         return f"{value:g}" if isinstance(value, float) else str(value)

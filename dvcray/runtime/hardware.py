@@ -6,14 +6,12 @@ import platform
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
-from typing import Literal, Self, get_args
+from typing import Self
 
 import torch
 
 from dvcray.errors import InputError
-
-DeviceChoice = Literal["auto", "cpu", "cuda"]
-PrecisionChoice = Literal["auto", "float32", "bfloat16"]
+from dvcray.runtime.choices import require_choices
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
@@ -60,16 +58,6 @@ class Hardware:
 
     def autocast(self) -> AbstractContextManager[object]:
         return torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32)
-
-
-def require_choices(device: str, precision: str) -> None:
-    require_choice("device", device, get_args(DeviceChoice))
-    require_choice("precision", precision, (*get_args(PrecisionChoice), "float16"))
-
-
-def require_choice(name: str, value: str, choices: tuple[str, ...]) -> None:
-    if value not in choices:
-        raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
 
 
 def _has_bfloat16_instructions(device: str) -> bool:

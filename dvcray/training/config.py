@@ -11,7 +11,7 @@ from dvcray.metrics.scorer import SCORE_NAMES
 from dvcray.models.optimizer import OptimizerConfig
 from dvcray.models.registry import AnyModelConfig, default_model_config, spec_of
 from dvcray.models.spec import ModelSpec
-from dvcray.runtime.hardware import DeviceChoice, PrecisionChoice
+from dvcray.runtime.choices import DeviceChoice, PrecisionChoice
 from dvcray.storage.location import Location, is_mlflow_uri
 from dvcray.storage.workspace import workspace
 from dvcray.training.selection import TRAINING_LOSS, parse_sum

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import av
 import av.filter
-import decord
 import numpy as np
 
 from dvcray.video.sampling import Pixels
@@ -41,9 +40,15 @@ def pictures_of(path: str, timeline: Timeline, use_decord: bool) -> Iterator[Pic
     return pyav_pictures(path, timeline)
 
 
+def decord_width(timeline: Timeline) -> int:
+    """decord works out the channels from the padded row, and gets too many in narrow ones."""
+    return timeline.width if timeline.width > 192 else -(-timeline.width // 64) * 64
+
+
 def decord_pictures(path: str, timeline: Timeline) -> Iterator[Picture]:
-    # decord works out the channels from the padded row, and gets more than three in narrow ones.
-    width = timeline.width if timeline.width > 192 else -(-timeline.width // 64) * 64
+    import decord  # Few videos come this way, and it loads an FFmpeg of its own.
+
+    width = decord_width(timeline)
     # When frames run out it repeats the last, in silence unless it is given a tolerance.
     reader = decord.VideoReader(
         path, width=width, height=timeline.height, num_threads=1, fault_tol=_MAX_REPEATED_FRAMES
@@ -65,17 +70,21 @@ def pyav_pictures(path: str, timeline: Timeline) -> Iterator[Picture]:
         # AVI stores no times, and FFmpeg's guesses follow the order of decoding, not of showing.
         counted = iter(timeline.times_seconds) if container.format.name == "avi" else None
         for frame, coded_aspect in _decode(container, stream, timeline.corrections):
-            require_small_enough(frame.width, frame.height)
             if counted:
                 seconds = next(counted, None)
             else:
                 seconds = None if frame.time is None else frame.time - timeline.origin_seconds
-            if seconds is None:
-                continue
-            stretch = timeline.pixel_aspect if timeline.overrides_pixel_aspect else coded_aspect
-            aspect = frame.width / frame.height * stretch
-            turns = timeline.quarter_turns
-            yield Picture(seconds, 1 / aspect if turns % 2 else aspect, partial(_rgb, frame, turns))
+            if seconds is not None:
+                yield picture_of(frame, coded_aspect, seconds, timeline)
+
+
+def picture_of(
+    frame: av.VideoFrame, coded_aspect: float, seconds: float, timeline: Timeline
+) -> Picture:
+    require_small_enough(frame.width, frame.height)
+    stretch = timeline.pixel_aspect if timeline.overrides_pixel_aspect else coded_aspect
+    aspect, turns = frame.width / frame.height * stretch, timeline.quarter_turns
+    return Picture(seconds, 1 / aspect if turns % 2 else aspect, partial(_rgb, frame, turns))
 
 
 def _decode(

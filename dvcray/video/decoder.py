@@ -15,11 +15,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import numpy.typing as npt
 
 from dvcray.features.result import UnusableFile
 from dvcray.storage.location import Location
 from dvcray.video.audio import SoundWindow
-from dvcray.video.sampling import Framing, Pixels, sample_times
+from dvcray.video.sampling import WHOLE, Backend, FrameRequest, Framing, Part, Pixels
 
 DEADLINE_SECONDS = 60.0
 """How long a decoder may go without progress. A video as a whole may take any time."""
@@ -32,6 +33,7 @@ class Frames:
     duration_seconds: float
     first: int
     """The index of the first among all that were asked for."""
+    times_seconds: npt.NDArray[np.float64]
     pixels: Pixels
     """(frames, height, width, 3) RGB, or (clips, frames, height, width, 3)."""
 
@@ -43,9 +45,8 @@ class _Refusal(Exception):
 class Decoder:
     """Decodes one video at a time. Its process serves many, and is replaced if it fails."""
 
-    def __init__(self, use_decord: bool = True) -> None:
-        """Without `use_decord`, small videos take the path of large ones, through PyAV."""
-        self._use_decord = use_decord
+    def __init__(self, backend: Backend = "auto") -> None:
+        self._backend = backend
         self._start()
 
     @property
@@ -62,24 +63,29 @@ class Decoder:
         framing: Framing,
         batch_size: int,
         deadline_seconds: float = DEADLINE_SECONDS,
+        keyframes: bool = False,
+        part: Part = WHOLE,
     ) -> Iterator[Frames]:
         """Yields frames in order. Raises UnusableFile, perhaps after some have come.
 
-        `when` is a rate in frames a second, or a sorted list of times in seconds.
+        `when` is a rate in frames a second, or a sorted list of times in seconds. With a rate,
+        `keyframes` lets samples move to keyframes. Of a video that must be decoded in order, the
+        first `part` gives all the frames.
         """
+        request = FrameRequest(when, framing, keyframes, part, self._backend)
         with self._serving(file, deadline_seconds) as path:
-            duration = self._receive(file, request=(path, when, framing, self._use_decord))
-            total = len(when if isinstance(when, list) else sample_times(duration, when))
-            for first in range(0, total, batch_size):
-                batch = [self._receive(file) for _ in range(min(batch_size, total - first))]
-                yield Frames(duration, first, np.stack(batch))
+            duration, first, times = self._receive(file, request=(path, request))
+            for start in range(0, len(times), batch_size):
+                own = times[start : start + batch_size]
+                pixels = np.stack([self._receive(file) for _ in own])
+                yield Frames(duration, first + start, own, pixels)
 
     def sound(
         self, file: Location, deadline_seconds: float = DEADLINE_SECONDS
     ) -> Iterator[SoundWindow | float]:
         """Yields the windows that are not silent, and last the duration. Raises UnusableFile."""
         with self._serving(file, deadline_seconds) as path:
-            reply = self._receive(file, request=(path,))
+            reply = self._receive(file, request=(path, None))
             while isinstance(reply, SoundWindow):
                 yield reply
                 reply = self._receive(file)

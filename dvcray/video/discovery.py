@@ -3,7 +3,7 @@
 import glob
 import logging
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import PurePosixPath
 
@@ -26,6 +26,8 @@ _IMAGE_SUFFIXES = (
     ".pgm",
     ".exr",
 )
+
+StampedVideos = Mapping[str, tuple[Location, str]]
 
 
 def find_videos(sources: Sources) -> dict[str, Location]:

@@ -5,7 +5,6 @@ from itertools import chain
 from pathlib import Path
 
 import numpy as np
-import numpy.typing as npt
 
 from dvcray.errors import InputError
 from dvcray.features.record import VideoFeatures
@@ -32,17 +31,17 @@ class Featurizer:
     def features_of(self, video_id: str, file: Location) -> VideoFeatures:
         """Raises InputError, with the reason, for a file that cannot be decoded."""
         fps = self._stream.fps or _FPS_WHEN_UNKNOWN
-        parts: list[npt.NDArray[np.float16]] = []
-        runs = self._decoder.frames(file, fps, self._backbone.framing, self._batch_size)
-        first = next(runs)
+        runs = self._decoder.frames(
+            file, fps, self._backbone.framing, self._batch_size, keyframes=self._stream.keyframes
+        )
+        first, vectors, times = next(runs), [], []
         with Progress("Watching", len(sample_times(first.duration_seconds, fps)), "frames") as bar:
             for frames in chain([first], runs):
-                parts.append(self._backbone.embed(frames.pixels))
+                vectors.append(self._backbone.embed(frames.pixels))
+                times.append(frames.times_seconds)
                 bar.advance(len(frames.pixels))
-        features = np.concatenate(parts)
-        return sampled_video(
-            video_id, str(file), frames.duration_seconds, fps, self._stream.name, features
-        )
+        rows = np.concatenate(vectors), np.concatenate(times)
+        return sampled_video(video_id, str(file), first.duration_seconds, self._stream.name, *rows)
 
 
 def bundle_backbone(spec: FeatureSpec, folder: Path) -> None:
@@ -75,5 +74,7 @@ def _load(stream: StreamSpec, hardware: Hardware, bundled: Path | None) -> Backb
 
 def _made_by(backbone: Backbone, stream: StreamSpec, bundled: Path | None) -> StreamSpec:
     made = backbone.stream_spec(stream.fps or _FPS_WHEN_UNKNOWN)
-    made = replace(made, name=stream.name, is_optional=stream.is_optional)
+    made = replace(
+        made, name=stream.name, is_optional=stream.is_optional, keyframes=stream.keyframes
+    )
     return replace(made, backbone=stream.backbone, revision=stream.revision) if bundled else made

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
@@ -45,10 +46,56 @@ class Framing:
         return self.crop_fraction / max(excess, 1), self.crop_fraction * min(excess, 1)
 
 
+class Part(NamedTuple):
+    """One of the runs into which a video's samples are divided, for a task each."""
+
+    number: int = 0
+    total: int = 1
+
+    def of(self, num_samples: int) -> range:
+        first, after = (num_samples * n // self.total for n in (self.number, self.number + 1))
+        return range(first, after)
+
+
+WHOLE = Part()
+Backend = Literal["auto", "decord", "pyav"]
+"""`auto` skips the frames that it can. The others decode all, decord's only where it is safe."""
+
+
+class FrameRequest(NamedTuple):
+    when: float | list[float]
+    framing: Framing
+    keyframes: bool
+    part: Part
+    backend: Backend
+
+
+class Samples(NamedTuple):
+    """The first reply to a request, which says what frames will follow."""
+
+    duration_seconds: float
+    first: int
+    times_seconds: npt.NDArray[np.float64]
+
+
 def sample_times(duration_seconds: float, fps: float) -> npt.NDArray[np.float64]:
     """The middle of each step of 1/fps seconds, or of the video if it has no such moment."""
     count = math.ceil(duration_seconds * fps - 0.5 - 1e-6)
     return (np.arange(count) + 0.5) / fps if count > 0 else np.array([duration_seconds / 2])
+
+
+def on_keyframes(
+    times_seconds: npt.NDArray[np.float64], keyframes_seconds: npt.NDArray[np.float64], fps: float
+) -> npt.NDArray[np.float64]:
+    """Moves each sample to the nearest keyframe within its own step, if there is one."""
+    # A step holds its start and not its end, so that a keyframe each second serves every sample.
+    steps = np.floor(keyframes_seconds * fps + 1e-6).astype(np.int64)
+    keys, steps = (each[steps < len(times_seconds)] for each in (keyframes_seconds, steps))
+    nearest_first = np.argsort(np.abs(keys - times_seconds[steps]), kind="stable")
+    served, chosen = np.unique(steps[nearest_first], return_index=True)
+    moved = times_seconds.copy()
+    moved[served] = keys[nearest_first][chosen]
+    return moved
 
 
 def clip_times(duration_seconds: float, fps: float, num_frames: int) -> npt.NDArray[np.float64]:
@@ -65,12 +112,12 @@ def sampled_video(
     video_id: str,
     source: str,
     duration_seconds: float,
-    fps: float,
     stream_name: str,
     features: npt.NDArray[np.float16],
+    times_seconds: npt.NDArray[np.float64],
 ) -> VideoFeatures:
-    """The record of a video whose `features` have a row for each sample time."""
+    """Makes the record of a video whose `features` have a row for each of these times."""
     if not np.isfinite(features).all():
         raise UnusableFile(source, "the backbone's features for it do not fit half precision")
-    stream = Stream(features, sample_times(duration_seconds, fps).astype(np.float32))
+    stream = Stream(features, times_seconds.astype(np.float32))
     return VideoFeatures(video_id, duration_seconds, source, {stream_name: stream})

@@ -10,6 +10,7 @@ import numpy as np
 import numpy.typing as npt
 
 from dvcray.video.clock import StreamClock, clock_corrections, may_jump
+from dvcray.video.packet_index import PacketIndex
 
 MAX_DURATION_SECONDS = 24 * 3600
 MAX_PIXELS = 8192 * 8192
@@ -17,6 +18,7 @@ MAX_PIXELS = 8192 * 8192
 # FFmpeg goes by content, and would follow a playlist named like a video to other files and hosts.
 _CONTAINERS = "mov,matroska,avi,flv,asf,ogg,mxf,mpeg,mpegts,gif,mp3,wav,flac,aac"
 _PACKETS_PER_HEARTBEAT = 1000
+TIME_TOLERANCE_SECONDS = 1e-6
 
 
 class BadVideo(Exception):
@@ -44,6 +46,14 @@ class Timeline:
     is_mirrored: bool
     """Whether the stored picture's top and bottom change places before it is turned."""
     suits_decord: bool
+    keyframe_times_seconds: npt.NDArray[np.float64]
+    packets: PacketIndex | None
+    """None if every frame must be decoded, in order."""
+
+    def frames_at(self, times_seconds: npt.NDArray[np.float64]) -> npt.NDArray[np.int64]:
+        """Numbers the frame on show at each time. The first also stands for any time before it."""
+        begun = self.times_seconds.searchsorted(times_seconds + TIME_TOLERANCE_SECONDS, "right")
+        return (begun - 1).clip(0)
 
 
 def open_container(path: str) -> av.container.InputContainer:
@@ -118,6 +128,8 @@ def read_timeline(path: str, heartbeat: Callable[[], None]) -> Timeline:
             and packets.starts_on_keyframe
             and not packets.corrections
             and bool(container.duration and (stream.frames or stream.average_rate)),
+            keyframe_times_seconds=packets.keyframe_starts - origin,
+            packets=packets.index,
         )
 
 
@@ -134,6 +146,8 @@ class _Packets:
     """Times are in seconds, on the file's own clock with its jumps taken out."""
 
     starts: npt.NDArray[np.float64]
+    keyframe_starts: npt.NDArray[np.float64]
+    index: PacketIndex | None
     corrections: dict[int, float]
     video_end: float
     end_of_any_stream: float
@@ -146,9 +160,8 @@ def _scan(
     container: av.container.InputContainer, stream: av.VideoStream, heartbeat: Callable[[], None]
 ) -> _Packets:
     indices, starts, ends = array("q"), array("d"), array("d")
-    any_end = -np.inf
-    picture = starts_on_keyframe = None
-    ends_in_a_part = False
+    ticks, keyframe_flags, shown_flags = array("q"), array("b"), array("b")
+    any_end, picture, ends_in_a_part, are_all_timed = -np.inf, None, False, True
     usual_seconds = 1 / float(stream.guessed_rate or 25)
     clock, sound_clock = (StreamClock(container, usual_seconds) for _ in range(2))
     sound = container.streams.best("audio")
@@ -162,14 +175,18 @@ def _scan(
             sound_clock.add(packet)
         if is_video and picture is None:
             picture = next(iter(stream.decode(packet)), None)
+        if is_video and packet.size and packet.pts is None:
+            are_all_timed = False
         tick = packet.dts if packet.pts is None else packet.pts
         if not packet.size or tick is None or packet.time_base is None:
             continue
         unit = float(packet.time_base)
         end = tick * unit + ((packet.duration or 0) * unit or usual_seconds)
         any_end, ends_in_a_part = max(any_end, end), packet.is_corrupt
-        if is_video and starts_on_keyframe is None:
-            starts_on_keyframe = packet.is_keyframe
+        if is_video:
+            ticks.append(tick)
+            keyframe_flags.append(packet.is_keyframe)
+            shown_flags.append(not packet.is_discard)
         # An edit list hides some frames, which are there only for others to be decoded from.
         if is_video and not packet.is_discard:
             indices.append(clock.num_packets - 1)
@@ -183,13 +200,17 @@ def _scan(
     steps[list(corrections)] = list(corrections.values())
     shifts = np.cumsum(steps)[indices]
     video_end = float(np.add(ends, shifts).max())
+    is_keyframe, is_shown = np.array([keyframe_flags, shown_flags], bool)
+    index = PacketIndex.of(stream, np.array(ticks), is_keyframe, is_shown)
     return _Packets(
         np.sort(np.add(starts, shifts)),
+        np.sort(np.add(starts, shifts)[is_keyframe[is_shown]]),
+        index if are_all_timed and not corrections else None,
         corrections,
         video_end,
         max(any_end, video_end),
         picture,
-        bool(starts_on_keyframe),
+        bool(is_keyframe[0]),
         ends_in_a_part,
     )
 

@@ -90,6 +90,7 @@ def test_rows_are_assembled_in_any_order():
                 "id": [row[0] for row in rows],
                 "duration": [2.0] * len(rows),
                 "index": pa.array([row[1] for row in rows], pa.int64()),
+                "time": [(row[1] or 0) + 0.25 for row in rows],
                 "reason": pa.array(
                     ["bad" if row[1] is None else None for row in rows], pa.string()
                 ),
@@ -106,6 +107,7 @@ def test_rows_are_assembled_in_any_order():
     files = {key: Location(f"/{key}") for key in ("a", "failed", "lost", "inf")}
     failed, whole, overflown, lost = assemble_videos(blocks, files, StreamSpec("features", 1, 1.0))
     assert whole.streams["features"].features.tolist() == [[10], [11]]
+    assert whole.streams["features"].times_seconds.tolist() == [0.25, 1.25]
     assert failed == Failure("/failed", "bad")
     assert (overflown.path, lost.path) == ("/inf", "/lost")
 

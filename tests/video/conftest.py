@@ -5,11 +5,8 @@ import pytest
 from dvcray.video.decoder import Decoder
 
 
-@pytest.fixture(scope="session", params=["decord", "pyav"])
+@pytest.fixture(scope="session", params=["auto", "decord", "pyav"])
 def decoder(request):
-    """Each decoder in turn. Test clips are small, and would otherwise never take real video's path.
-
-    A video that decord cannot be trusted with goes to PyAV both times.
-    """
-    with closing(Decoder(use_decord=request.param == "decord")) as decoder:
+    """Each backend in turn. A video that one cannot be trusted with goes to the next."""
+    with closing(Decoder(request.param)) as decoder:
         yield decoder

@@ -11,6 +11,7 @@ import pytest
 
 from dvcray.features.result import UnusableFile
 from dvcray.storage.location import Location
+from dvcray.video.backends import pictures_of
 from dvcray.video.decoder import Decoder
 from dvcray.video.sampling import Framing, sample_times
 from dvcray.video.timeline import read_timeline
@@ -108,7 +109,7 @@ def test_awkward_files_come_out_upright_and_whole(decoder, shared_data, name, se
 
 
 def test_the_two_decoders_agree_on_awkward_files(shared_data):
-    with closing(Decoder()) as usual, closing(Decoder(use_decord=False)) as pyav:
+    with closing(Decoder("decord")) as usual, closing(Decoder("pyav")) as pyav:
         for name in ZOO_SECONDS:
             file = shared_data / "video-zoo" / name
             first, second = (decode(each, file, 1, Framing(32, 32))[1] for each in (usual, pyav))
@@ -117,8 +118,6 @@ def test_the_two_decoders_agree_on_awkward_files(shared_data):
 
 @pytest.mark.parametrize(("use_decord", "name"), [(True, "decord"), (False, "pyav")])
 def test_a_small_clip_goes_to_the_decoder_that_is_asked_for(tmp_path, use_decord, name):
-    from dvcray.video.backends import pictures_of  # Late: decord must not come before torch.
-
     path = str(write_numbered(tmp_path / "a.mp4", steady(3), options=OPEN_GOP))
     pictures = pictures_of(path, read_timeline(path, lambda: None), use_decord)
     assert pictures.__name__ == f"{name}_pictures"
@@ -135,7 +134,7 @@ def test_frames_do_not_pile_up_behind_a_slow_reader(tmp_path):
         for still.pts in range(400):
             container.mux(stream.encode(still))
         container.mux(stream.encode())
-    decoder = Decoder()
+    decoder = Decoder("decord")
     for _ in decoder.frames(Location.of(tmp_path / "still.mp4"), 1, Framing(512, 512), 1):
         time.sleep(0.1)
     status = Path(f"/proc/{decoder.pid}/status").read_text()
