@@ -6,6 +6,7 @@ import sys
 
 NAMES = (
     "pdvc",
+    "steps",
     "sgr",
     "pipeline",
     "decoding",

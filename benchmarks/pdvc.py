@@ -55,6 +55,7 @@ class Benchmark:
         self.on_cpu = self.best.device.type == "cpu"
         has_bfloat16 = self.best.dtype == torch.bfloat16
         self.precisions = ["float32", "bfloat16"] if has_bfloat16 else ["float32"]
+        self.precisions = options.precisions or self.precisions
         self.reference_training, self.reference_inference = REFERENCE_RATES[has_bfloat16]
         if self.on_cpu:
             claim_cores(options.threads or REFERENCE_THREADS[has_bfloat16])
@@ -79,8 +80,9 @@ class Benchmark:
         return clock() - start
 
     def rate(self, work, batches, batch_size):
-        """Videos a second over all the batches, after a warm-up on the first."""
-        work(batches[0])
+        """Videos a second over all the batches, after a warm-up: on a GPU, on all their shapes."""
+        for each in batches[: 1 if self.on_cpu else None]:
+            work(each)
         if self.options.profile:
             print_profile(partial(work, batches[-1]))
         return len(batches) * batch_size / self.seconds(lambda: [work(each) for each in batches])
@@ -108,6 +110,8 @@ class Benchmark:
         for precision in self.precisions:
             for size in self.batch_sizes:
                 phase = PDVCPhase(self.new_model(), 1, OptimizerConfig())
+                if self.options.compile:
+                    phase.compile()
                 step = TrainingStep(phase, Hardware.choose(self.options.device, precision))
                 groups = self.groups(size, at_least=max(16, 2 * size))
                 batches = [phase.collate(group, [self.random] * size) for group in groups]
@@ -242,6 +246,8 @@ def main():
         "--cpu-time", action="store_true", help="time by this process's CPU, for a busy machine"
     )
     parser.add_argument("--profile", action="store_true", help="say where the time goes")
+    parser.add_argument("--compile", action="store_true", help="as trainer.compile does")
+    parser.add_argument("--precisions", nargs="+", choices=list(TRAINING_TARGETS))
     options = parser.parse_args()
     if bool(options.model) != bool(options.features):
         parser.error("--model and --features go together")

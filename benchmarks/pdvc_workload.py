@@ -26,17 +26,24 @@ def read_annotations(file: Path) -> list[AnnotatedVideo]:
     return videos
 
 
-def invent_annotations(random: np.random.Generator, num_videos: int = 1333) -> list[AnnotatedVideo]:
-    """About 7.7 events a video and 8.8 words a sentence, as in YouCook2, with Zipf's law."""
+def invent_annotations(
+    random: np.random.Generator,
+    num_videos: int = 1333,
+    num_events: int | None = None,
+    num_words: int | None = None,
+) -> list[AnnotatedVideo]:
+    """By default 7.7 events a video and 8.8 words a sentence, as in YouCook2, with Zipf's law."""
     frequencies = 1 / np.arange(1, _NUM_WORDS + 1)
     frequencies /= frequencies.sum()
     videos = []
     for index in range(num_videos):
         duration = random.uniform(100, 530)
-        spans = np.sort(random.uniform(0, duration, 2 * (3 + random.poisson(4.7)))).reshape(-1, 2)
+        count = num_events or 3 + random.poisson(4.7)
+        spans = np.sort(random.uniform(0, duration, 2 * count)).reshape(-1, 2)
         events = []
         for start, end in spans:
-            words = random.choice(_NUM_WORDS, 2 + round(random.gamma(2.5, 2.72)), p=frequencies)
+            length = num_words or 2 + round(random.gamma(2.5, 2.72))
+            words = random.choice(_NUM_WORDS, length, p=frequencies)
             events.append(Event(start, end, " ".join(f"w{word}" for word in words)))
         videos.append(AnnotatedVideo(str(index), duration, tuple(events)))
     return videos

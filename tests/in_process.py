@@ -90,13 +90,14 @@ def extract_in_process(videos, table, backbone, image_size=None):
 def without_ray():
     """The commands do all else as ever. No trial is stopped early."""
     # Imported first, so that they bind the real session.
-    from dvcray.distributed import extraction, predict_job, session, train_job, tune_job
+    from dvcray.distributed import extraction, forking, predict_job, session, train_job, tune_job
 
     with (
         patch.object(train_job, "train_on_ray", _train),
         patch.object(tune_job, "search_on_ray", _search),
         patch.object(predict_job, "captioned_videos", _predict),
         patch.object(extraction.Extraction, "add", _extract),
+        patch.object(forking, "preload"),
         patch.object(session, "ray_session", nullcontext),
     ):
         yield

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from dvcray.distributed import forking
 from dvcray.errors import InputError
 from dvcray.events import match_ids
 from dvcray.features.merging import require_stream_name
@@ -142,6 +143,8 @@ def _frames_job(
     pinned = known.revision if known and known.backbone == name else None
     if not due and (not videos or _is_plainly_the_same(known, asked, pinned)):
         return None
+    if due:
+        forking.preload(*forking.FOR_PRETRAINED)
 
     from dvcray.runtime.hardware import Hardware
     from dvcray.video.backbone import Backbone

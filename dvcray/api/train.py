@@ -12,6 +12,7 @@ from typing import Any
 from dvcray.api.train_segmenter import with_trained_segmenter
 from dvcray.config.files import Overrides, read_config
 from dvcray.config.validation import validate
+from dvcray.distributed import forking
 from dvcray.errors import InputError
 from dvcray.models.card import ModelCard
 from dvcray.models.folder import copy_model
@@ -92,6 +93,7 @@ def _run(
         settings = with_table(settings)
     if not settings.spec.needs_training:
         return _without_training(settings, out, fresh)
+    forking.preload(*forking.FOR_TRAINING)
     splits = load_splits(settings.data)
     log.info(splits.describe())
     inputs = load_inputs(settings, splits, model_folder)

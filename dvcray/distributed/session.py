@@ -9,14 +9,14 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import ray
 import ray.data
 
-from dvcray.distributed import ray_internals
+from dvcray.distributed import forking, ray_internals
 from dvcray.errors import DvcrayError, InputError
 from dvcray.runtime.environment import environment
 from dvcray.runtime.interrupts import raise_if_interrupted
@@ -42,7 +42,7 @@ def ray_session() -> Iterator[None]:
     raise_if_interrupted()
     with _ray_logs_in_a_file(), ray_internals.our_signals_and_stdout(), ExitStack() as private:
         try:
-            if _embedded := will_be_embedded():
+            if _embedded := forking.will_be_embedded():
                 _start_embedded(private.enter_context(_private_environment()))
             else:
                 _join(os.environ["RAY_ADDRESS"])
@@ -52,6 +52,7 @@ def ray_session() -> Iterator[None]:
         finally:
             _embedded = False
             ray.shutdown()
+            forking.stop()
 
 
 @contextmanager
@@ -66,11 +67,6 @@ def user_errors_unwrapped() -> Iterator[None]:
                 raise cause from None
             cause = getattr(cause, "cause", None) or cause.__cause__
         raise
-
-
-def will_be_embedded() -> bool:
-    """Whether `ray_session` would start a Ray of its own, on this machine."""
-    return not ray.is_initialized() and os.environ.get("RAY_ADDRESS", "") in ("", "local")
 
 
 def embedded_cores() -> int | None:
@@ -122,6 +118,7 @@ def _private_environment() -> Iterator[Path]:
         # Spare workers would lack the job's environment, and so never be used.
         environment({"RAY_prestart_worker_first_driver": "0", "RAY_enable_worker_prestart": "0"}),
         ray_internals.loopback_only(),
+        ray_internals.no_monitors(),
     ):
         # Without this file in its home, a Ray head queries the clouds' metadata addresses.
         (Path(home) / "ray_bootstrap_config.yaml").write_text("{}")
@@ -134,7 +131,11 @@ def _private_environment() -> Iterator[Path]:
 
 def _start_embedded(private_home: Path) -> None:
     real_home = str(Path.home())
-    with environment({"HOME": str(private_home)}), ray_internals.no_monitors():
+    with (
+        environment(forks := forking.worker_settings()),
+        ray_internals.workers_forked() if forks else nullcontext(),
+        environment({"HOME": str(private_home)}),
+    ):
         ray.init(
             "local",
             num_cpus=_usable_cores() + SPARE_CPUS,

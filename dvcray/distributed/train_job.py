@@ -18,6 +18,7 @@ from dvcray.distributed.capacity import cluster_capacity
 from dvcray.distributed.embed_job import embed_sentences
 from dvcray.distributed.encode_job import encode_frames
 from dvcray.distributed.failures import cause_of
+from dvcray.distributed.forking import will_be_embedded
 from dvcray.distributed.nodes import on_this_node, require_shared
 from dvcray.distributed.planning import (
     WorkerPlan,
@@ -34,7 +35,7 @@ from dvcray.distributed.ray_internals import (
     WorkerGroupStartupTimeoutError,
 )
 from dvcray.distributed.reading import video_source
-from dvcray.distributed.session import ray_session, will_be_embedded
+from dvcray.distributed.session import ray_session
 from dvcray.distributed.trainer import fit_in_a_thread, make_trainer
 from dvcray.distributed.waiting import wait_for_room
 from dvcray.errors import DvcrayError

@@ -7,18 +7,18 @@ from concurrent.futures import Future
 from typing import Any
 
 import ray.train
-from ray.train.torch import TorchConfig, TorchTrainer
+from ray.train.torch import TorchConfig
 
 from dvcray.distributed.planning import WorkerPlan
-from dvcray.distributed.ray_internals import FailureConfig
+from dvcray.distributed.ray_internals import FailureConfig, Trainer
 
 
 def make_trainer(
     work: Callable[[], None], plan: WorkerPlan, scratch: str, spread: bool = False
-) -> TorchTrainer:
+) -> Trainer:
     """Makes a trainer that never restarts. It keeps no checkpoints, so `scratch` may be local."""
     is_cuda = plan.device == "cuda"
-    return TorchTrainer(
+    return Trainer(
         work,
         torch_config=TorchConfig(backend="nccl" if is_cuda else "gloo"),
         scaling_config=ray.train.ScalingConfig(
@@ -38,7 +38,7 @@ def make_trainer(
     )
 
 
-def fit_in_a_thread(trainer: TorchTrainer) -> Future[Any]:
+def fit_in_a_thread(trainer: Trainer) -> Future[Any]:
     """Starts `fit` in a thread. On the main one it would turn Ctrl-C into exit status 0."""
     outcome: Future[Any] = Future()
 

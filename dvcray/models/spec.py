@@ -105,6 +105,8 @@ class ModelSpec(ABC, Generic[C]):
     """Whether `build` puts `ModelInputs.tuner` ahead of the model."""
     takes_warm_start: ClassVar[bool] = False
     """Whether `start_from` applies, through `shared_phases`."""
+    compiles: ClassVar[bool] = False
+    """Whether its phases' `compile` is worth calling, as `trainer.compile` does."""
     needs_whole_batch: ClassVar[bool] = False
     """Whether a step's videos interact, which rules out gradient accumulation."""
     extra_scores: ClassVar[tuple[str, ...]] = ()
@@ -142,6 +144,11 @@ class ModelSpec(ABC, Generic[C]):
     @property
     def needs_speech(self) -> bool:
         """Whether a table that is made for the model from videos gets their speech."""
+        return False
+
+    @property
+    def reads_only_change(self) -> bool:
+        """Whether its features need only show where the picture changes, as cheap ones do."""
         return False
 
     @property

@@ -1,8 +1,10 @@
-"""Environment variables that are set for a while only."""
+"""Environment variables: those that are set for a while, and those of a child process."""
 
 import os
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 
 
 @contextmanager
@@ -16,3 +18,14 @@ def environment(values: Mapping[str, str]) -> Iterator[None]:
         for name in values:
             os.environ.pop(name, None)
         os.environ.update(before)
+
+
+def import_path() -> str:
+    """Leaves out other copies of dvcray, such as the one that MLflow puts first for a model."""
+    own = Path(__file__).resolve().parents[1]
+    packages = {place: Path(place, "dvcray").resolve() for place in sys.path}
+    return os.pathsep.join(
+        place
+        for place, package in packages.items()
+        if package == own or not (package / "__init__.py").is_file() or "-packages" in place
+    )

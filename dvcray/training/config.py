@@ -67,6 +67,8 @@ class TrainerConfig(Settings):
     """The number of workers. By default, one a GPU or one for eight cores, up to the batch."""
     device: DeviceChoice = "auto"
     precision: PrecisionChoice = "auto"
+    compile: bool = False
+    """Whether torch.compile fuses a step's small operations. It needs a C++ compiler."""
     validate_every: int = positive(1)
     """The epochs between validations. The last epoch is always validated."""
     validation_batch_size: int = positive(16)
@@ -118,6 +120,8 @@ class RunConfig(Settings):
         kind = self.model.kind
         if self.tuner and not self.spec.takes_tuner:
             raise ValueError(f"tuner: none can go ahead of a model of the kind {kind!r}")
+        if self.trainer.compile and not self.spec.compiles:
+            raise ValueError(f"trainer.compile: a model of the kind {kind!r} is not compiled")
         if self.segmenter and not self.spec.reads_frames:
             raise ValueError(f"segmenter: a model of the kind {kind!r} finds its own events")
         if self.init_from and (self.start_from or self.tuner or not self.spec.needs_training):

@@ -102,6 +102,8 @@ class TrainingLoop:
 
     def _run_phase(self, number: int, phase: Phase[Any], history: list[EpochRecord]) -> None:
         done = [record for record in history if record.phase == phase.name]
+        if self.config.compile:
+            phase.compile()
         step = TrainingStep(phase, self.hardware)
         if done:
             self.checkpoints.restore(done[-1], self.model, step.optimizer)

@@ -18,6 +18,7 @@ import numpy as np
 import numpy.typing as npt
 
 from dvcray.features.result import UnusableFile
+from dvcray.runtime.environment import import_path
 from dvcray.storage.location import Location
 from dvcray.video.audio import SoundWindow
 from dvcray.video.sampling import WHOLE, Backend, FrameRequest, Framing, Part, Pixels
@@ -134,20 +135,9 @@ class Decoder:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
-                env=os.environ | {"PYTHONPATH": _import_path(), "OMP_NUM_THREADS": "1"},
+                env=os.environ | {"PYTHONPATH": import_path(), "OMP_NUM_THREADS": "1"},
             )
         self._stop = weakref.finalize(self, _end, self._process, self._replies, self._connection)
-
-
-def _import_path() -> str:
-    """Leaves out other copies of dvcray, such as the one that MLflow puts first for a model."""
-    own = Path(__file__).resolve().parents[1]
-    packages = {place: Path(place, "dvcray").resolve() for place in sys.path}
-    return os.pathsep.join(
-        place
-        for place, package in packages.items()
-        if package == own or not (package / "__init__.py").is_file() or "-packages" in place
-    )
 
 
 def _end(process: "subprocess.Popen[bytes]", *handles: Any) -> None:

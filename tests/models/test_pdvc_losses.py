@@ -77,6 +77,7 @@ def test_matching_is_best_overall_for_each_layer_and_ignores_padding():
     layers = torch.stack([spans, spans.flip(0)])[:, None]
     truth = torch.tensor([[[0.4, 0.3], [0.6, 0.3], [0.0, 0.0]]])
     segments = Segments(truth, torch.tensor([2]), np.array([2]))
-    matches = match(Detections(torch.zeros(2, 1, 3), layers, None), segments, MatchingCosts())
+    detections = Detections(torch.zeros(2, 1, 3), layers, None)
+    matches = match(matching_costs(detections, segments.spans, MatchingCosts()), segments)
     pairs = np.stack([matches.layers, matches.queries, matches.slots], axis=1)
     assert pairs.tolist() == [[0, 0, 1], [0, 1, 0], [1, 1, 0], [1, 2, 1]]

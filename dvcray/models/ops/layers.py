@@ -22,7 +22,8 @@ class Dropout(nn.Module):
 
     def forward(self, states: Tensor) -> Tensor:
         num_dropped = round(self.rate * 2**16)
-        if not (self.training and states.is_cpu and 0 < num_dropped < 2**16):
+        is_eager = not torch.compiler.is_compiling()
+        if not (self.training and is_eager and states.is_cpu and 0 < num_dropped < 2**16):
             return functional.dropout(states, self.rate, self.training)
         draws = torch.empty(-(-states.numel() // 4), dtype=torch.int64).random_(-(2**63), None)
         kept = draws.view(torch.int16)[: states.numel()].ge_(num_dropped - 2**15)

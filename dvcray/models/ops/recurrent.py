@@ -2,7 +2,8 @@
 
 Left to autograd, every step makes a gradient as large as the matrix and adds it to the others.
 Here a step only notes its small factors, and one product at the end turns all the notes into the
-gradient. Autograd runs that last, since every step depends on the node that does it.
+gradient. Autograd runs that last, since every step depends on the node that does it. A compiled
+step cannot keep notes, and takes the plain form, which the compiler fuses.
 """
 
 from collections.abc import Callable
@@ -24,13 +25,15 @@ class StepWeight:
 
     def __init__(self, weight: Tensor) -> None:
         self._notes: _Notes = []
-        weight = weight.to(matmul_dtype(weight))
+        self._plain = weight = weight.to(matmul_dtype(weight))
         self._weight = _settle(weight, self._notes, lambda inputs, slopes: slopes.T @ inputs)
         self._packed = None if torch.is_grad_enabled() else packed(weight)
 
     def __call__(self, inputs: Tensor) -> Tensor:
         """(n, in) to (n, out)."""
-        inputs = inputs.to(self._weight.dtype)
+        inputs = inputs.to(self._plain.dtype)
+        if torch.compiler.is_compiling():
+            return inputs @ self._plain.T
         if self._packed is not None:
             return multiply(inputs, self._packed)
         return _multiply(inputs, self._weight, self._notes)
@@ -41,13 +44,15 @@ class StepTable:
 
     def __init__(self, table: Tensor) -> None:
         self._notes: _Notes = []
-        num_rows = len(table)
+        self._plain, num_rows = table, len(table)
         self._table = _settle(
             table, self._notes, lambda *factors: table_gradient(num_rows, *factors)
         )
 
     def __call__(self, rows: Tensor, shares: Tensor) -> Tensor:
         """(..., taps) row numbers and shares to (..., width). `taps` is the same in all calls."""
+        if torch.compiler.is_compiling():
+            return (self._plain[rows] * shares[..., None]).sum(-2, dtype=shares.dtype)
         return _sum_rows(rows, shares, self._table, self._notes)
 
 

@@ -1,12 +1,10 @@
 """The LSTM that writes an event's sentence, in its light and standard forms."""
 
-import dataclasses
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from dvcray.models.interface import Batch
 from dvcray.models.ops.layers import Dropout
 from dvcray.models.ops.products import Linear
 from dvcray.models.ops.recurrent import StepWeight
@@ -16,8 +14,7 @@ from dvcray.models.pdvc.grid import Anchors, Grid
 from dvcray.models.pdvc.soft_attention import MemoryAttention, SoftAttention
 
 
-@dataclass(frozen=True)
-class CaptionQueries(Batch):
+class CaptionQueries(NamedTuple):
     """The queries to write about, from any layers and videos. The first dimension counts them."""
 
     states: Tensor
@@ -29,11 +26,10 @@ class CaptionQueries(Batch):
     """(n, samples) anchors, around the reference that entered the query's layer."""
 
     def take(self, indices: Tensor) -> "CaptionQueries":
-        return self.map(lambda tensor: tensor.index_select(0, indices))
+        return self._make(each.index_select(0, indices) for each in self)
 
 
-@dataclass(frozen=True)
-class DecodingState(Batch):
+class DecodingState(NamedTuple):
     """The LSTM's state for sentences that are being decoded, one to a row."""
 
     hidden: Tensor
@@ -42,6 +38,9 @@ class DecodingState(Batch):
     videos: Tensor
     origins: Tensor
     strides: Tensor
+
+    def take(self, rows: Tensor | slice) -> "DecodingState":
+        return self._make(each[rows] for each in self)
 
 
 class CaptionHead(nn.Module):
@@ -121,4 +120,4 @@ class WordDecoder:
         sigmoid_gates, candidate = gates.split([3 * width, width], dim=1)
         input_gate, forget_gate, output_gate = sigmoid_gates.sigmoid().chunk(3, dim=1)
         cell = torch.addcmul(forget_gate * state.cell, input_gate, candidate.contiguous().tanh())
-        return dataclasses.replace(state, hidden=output_gate * cell.tanh(), cell=cell)
+        return state._replace(hidden=output_gate * cell.tanh(), cell=cell)

@@ -1,7 +1,6 @@
 """Queries, and the layers in which they consult one another and the memory."""
 
-import dataclasses
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -14,8 +13,7 @@ from dvcray.models.pdvc.event_heads import Detections, event_heads
 from dvcray.models.pdvc.proposals import Proposals, Proposer
 
 
-@dataclass(frozen=True)
-class Queries:
+class Queries(NamedTuple):
     states: Tensor
     """(videos, queries, width)"""
     positions: Tensor
@@ -96,11 +94,10 @@ class DecoderLayer(nn.Module):
         states = self.after_self_attention(queries.states, attended)
         attended = self.cross_attention(states + queries.positions, queries.references, memory)
         states = self.feedforward(self.after_cross_attention(states, attended))
-        return dataclasses.replace(queries, states=states)
+        return queries._replace(states=states)
 
 
-@dataclass(frozen=True)
-class Decoded:
+class Decoded(NamedTuple):
     layers: list[Queries]
     """What left each layer, with the references that entered it."""
     detections: list[Detections]
@@ -129,7 +126,7 @@ class Decoder(nn.Module):
             detections = heads(queries.states, queries.references, proposals and proposals.logits)
             decoded.layers.append(queries)
             decoded.detections.append(detections)
-            queries = dataclasses.replace(queries, references=detections.spans.detach())
+            queries = queries._replace(references=detections.spans.detach())
         return decoded
 
 

@@ -33,11 +33,11 @@ def matching_costs(detections: Detections, true_spans: Tensor, weights: Matching
     return weights.focal * (as_event - as_nothing)[..., None] - weights.giou * overlap
 
 
-def match(layers: Detections, segments: Segments, weights: MatchingCosts) -> Matches:
+def match(layer_costs: Tensor, segments: Segments) -> Matches:
     """The cheapest pairing for each layer and video. With too few queries, events go unmatched."""
     # This is the one transfer to the host in a training step. NaN becomes 0 because scipy refuses
     # it, and the loss, which is NaN too, lets the loop name the videos.
-    costs = matching_costs(layers, segments.spans, weights).nan_to_num().cpu().numpy()
+    costs = layer_costs.nan_to_num().cpu().numpy()
     pairs = []
     for layer, video in np.ndindex(costs.shape[:2]):
         queries, slots = linear_sum_assignment(

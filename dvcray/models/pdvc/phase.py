@@ -2,6 +2,8 @@
 
 import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,15 +13,16 @@ from dvcray.errors import InputError
 from dvcray.events import Event
 from dvcray.models.interface import Example, Phase
 from dvcray.models.optimizer import OptimizerConfig
-from dvcray.models.pdvc.batch import TrainingBatch, to_device
-from dvcray.models.pdvc.caption_head import WordDecoder
+from dvcray.models.pdvc.batch import Segments, TrainingBatch, Videos, to_device
+from dvcray.models.pdvc.caption_head import CaptionQueries, WordDecoder
 from dvcray.models.pdvc.criterion import proposal_loss
+from dvcray.models.pdvc.decoder import Decoded
 from dvcray.models.pdvc.event_heads import stack_layers
 from dvcray.models.pdvc.fitting import fit_to_training_set
 from dvcray.models.pdvc.matched import MatchedLoss, MatchedQueries
-from dvcray.models.pdvc.matcher import match, match_in_order
+from dvcray.models.pdvc.matcher import match, match_in_order, matching_costs
 from dvcray.models.pdvc.model import PDVC
-from dvcray.models.pdvc.sentences import caption_loss
+from dvcray.models.pdvc.sentences import WordStep, caption_loss
 
 
 class PDVCPhase(Phase[TrainingBatch]):
@@ -40,6 +43,18 @@ class PDVCPhase(Phase[TrainingBatch]):
         weights |= {name: weight for name, (weight, _) in extra.items()}
         super().__init__(model.config.kind, num_epochs, optimizer, weights)
         self.model, self._extra_losses = model, extra
+        self._read, self._costs, self._criterion = _read, matching_costs, model.criterion.forward
+        self._step: WordStep | None = None
+
+    def compile(self, **options: Any) -> None:  # type: ignore[override]
+        """Compiles what lies on each side of the matching. Only the first part has fixed shapes."""
+        self._read = torch.compile(_read, **options)
+        varying = partial(torch.compile, dynamic=True, **options)
+        self._costs, self._criterion = (
+            varying(matching_costs),
+            varying(self.model.criterion.forward),
+        )
+        self._step = varying(WordDecoder.step)
 
     def prepare(self, examples: Iterable[Example]) -> None:
         fit_to_training_set(self.model, examples, self.is_continued)
@@ -76,19 +91,20 @@ class PDVCPhase(Phase[TrainingBatch]):
     def forward(self, batch: TrainingBatch) -> dict[str, Tensor]:
         """Gives each loss, summed over the batch and over the decoder's layers."""
         model, segments = self.model, batch.segments
-        encoded = model.encode(batch.videos)
-        memory, decoded = encoded.memory, model.decode(encoded, segments)
-        # These need no matches, so a GPU is given them before the host stops to wait for it.
+        # The caption head's parts need no matches, so a GPU has them before the host waits for it.
+        memory, decoded, queries = self._read(
+            model, batch.videos, segments if model.needs_segments else None
+        )
         decoder = WordDecoder(model.caption_head, memory)
-        queries = model.caption_head.queries(decoded.layers)
         losses: dict[str, Tensor] = {}
         if model.needs_segments:
             matches = match_in_order(len(decoded.layers), segments)
         else:
             detections = stack_layers(decoded.detections)
-            matches = match(detections, segments, model.config.matching_costs)
+            costs = self._costs(detections, segments.spans, model.config.matching_costs)
+            matches = match(costs, segments)
             pairs = to_device(np.stack(matches), memory.device)
-            losses = model.criterion(detections, segments, pairs)
+            losses = self._criterion(detections, segments, pairs)
             if decoded.proposals:
                 del losses["focal"]
                 losses["proposals"] = proposal_loss(decoded.proposals, segments.spans)
@@ -105,12 +121,21 @@ class PDVCPhase(Phase[TrainingBatch]):
         shape = (len(decoded.layers), *decoded.layers[0].states.shape[:2])
         chosen = np.ravel_multi_index((matches.layers, matches.videos, matches.queries), shape)
         words = batch.words[matches.videos, matches.slots]
-        return losses | {"caption": caption_loss(decoder, queries, np.asarray(chosen), words)}
+        caption = caption_loss(decoder, queries, np.asarray(chosen), words, self._step)
+        return losses | {"caption": caption}
 
     def validate(self, examples: Sequence[Example]) -> list[list[Event]]:
         if self.model.needs_segments:
             return self.model.describe(examples)
         return self.model.caption([example.video for example in examples])
+
+
+def _read(
+    model: PDVC, videos: Videos, segments: Segments | None
+) -> tuple[Tensor, Decoded, CaptionQueries]:
+    encoded = model.encode(videos)
+    decoded = model.decode(encoded, segments)
+    return encoded.memory, decoded, model.caption_head.queries(decoded.layers)
 
 
 def _keep_at_most(max_events: int, example: Example, random: np.random.Generator) -> Example:

@@ -1,6 +1,6 @@
 """Whole sentences from the caption head: the loss of true ones, and greedy decoding."""
 
-from operator import itemgetter
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -9,8 +9,11 @@ from torch import Tensor
 from torch.nn import functional
 
 from dvcray.models.pdvc.batch import Indices, to_device
-from dvcray.models.pdvc.caption_head import CaptionQueries, WordDecoder
+from dvcray.models.pdvc.caption_head import CaptionQueries, DecodingState, WordDecoder
 from dvcray.text.vocabulary import BOUNDARY, UNKNOWN
+
+# The target that torch's cross-entropy passes over.
+_IGNORED = -100
 
 
 class Sentences(NamedTuple):
@@ -33,14 +36,22 @@ class Sentences(NamedTuple):
         return (self.log_probabilities / self.lengths).exp()
 
 
+WordStep = Callable[[WordDecoder, DecodingState, Tensor], DecodingState]
+
+
 def caption_loss(
-    decoder: WordDecoder, queries: CaptionQueries, chosen: Indices, words: Indices
+    decoder: WordDecoder,
+    queries: CaptionQueries,
+    chosen: Indices,
+    words: Indices,
+    compiled_step: WordStep | None = None,
 ) -> Tensor:
     """The mean negative log-likelihood of each sentence's words and end, summed over sentences.
 
     (n,) `chosen` says which subject each row of (n, steps) `words` is about. Sentences go longest
     first and tokens step by step, so those still running are always a prefix: no padding is
-    computed. The host lays this out, and so never asks the device for a size.
+    computed, except for a compiled step, whose shape it keeps. The host lays this out, and so never
+    asks the device for a size.
     """
     if not len(chosen):
         # An empty sentence that counts for nothing keeps every parameter in the graph, for DDP.
@@ -49,10 +60,12 @@ def caption_loss(
     lengths = (words != BOUNDARY).sum(axis=1) + 1
     order = np.argsort(-lengths, kind="stable")
     words, lengths = words[order], lengths[order]
-    steps, sentences = np.nonzero(np.arange(lengths[0])[:, None] < lengths)
+    is_running = np.arange(lengths[0])[:, None] < lengths
+    steps, sentences = np.nonzero(is_running | (compiled_step is not None))
     previous_words = np.where(steps > 0, words[sentences, steps - 1], BOUNDARY)
     distinct_words, spellings = np.unique(previous_words, return_inverse=True)
-    tokens = np.stack([spellings, words[sentences, steps], lengths[sentences]])
+    next_words = np.where(is_running[steps, sentences], words[sentences, steps], _IGNORED)
+    tokens = np.stack([spellings, next_words, lengths[sentences]])
     inputs, targets, sentence_lengths = to_device(tokens, device)
 
     state = decoder.start(queries.take(to_device(chosen[order], device)))
@@ -60,8 +73,10 @@ def caption_loss(
     hidden = []
     for gates in word_gates.index_select(0, inputs).split(np.bincount(steps).tolist()):
         if len(gates) < len(state.hidden):
-            state = state.map(itemgetter(slice(len(gates))))
-        state = decoder.step(state, gates)
+            state = state.take(slice(len(gates)))
+        # The first state is constant, and would need a graph of its own.
+        step = compiled_step if compiled_step and hidden else WordDecoder.step
+        state = step(decoder, state, gates)
         hidden.append(state.hidden)
     logits = decoder.head.logits(torch.cat(hidden))
     losses: Tensor = functional.cross_entropy(logits, targets, reduction="none") / sentence_lengths
@@ -97,7 +112,7 @@ class GreedyDecoder:
                 break
             if len(unfinished) < len(running):
                 running, latest, best = running[unfinished], latest[unfinished], best[unfinished]
-                state = state.map(itemgetter(unfinished))
+                state = state.take(unfinished)
             words[running, step] = latest
             log_probabilities[running] += best
         return Sentences(words, log_probabilities)

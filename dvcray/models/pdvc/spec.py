@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 class PDVCSpec(ModelSpec[PDVCConfig]):
     config_class = PDVCConfig
     takes_tuner = True
+    compiles = True
 
     @property
     def needs_segments(self) -> bool:

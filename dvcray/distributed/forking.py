@@ -1,0 +1,87 @@
+"""Lets an embedded Ray fork its workers from one process that has done their imports.
+
+A job starts about seven workers, and each would spend from two to ten seconds importing.
+"""
+
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from dvcray.distributed.fork_client import SOCKET_VARIABLE
+from dvcray.runtime.environment import import_path
+
+FOR_TRAINING = ("dvcray.distributed.train_job", "torch._dynamo")
+FOR_PRETRAINED = ("dvcray.distributed.extract_job", "transformers.modeling_utils")
+
+# These are read on import, before a worker has its own environment.
+_SETTINGS = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
+
+
+class _Server:
+    def __init__(self) -> None:
+        # Whoever can connect can run code, and only its owner can enter this folder.
+        self.folder = tempfile.TemporaryDirectory(prefix="dvcray-", dir=os.getenv("RAY_TMPDIR"))
+        self.address = str(Path(self.folder.name) / "fork")
+        with socket.socket(socket.AF_UNIX) as listener:
+            listener.bind(self.address)
+            listener.listen(socket.SOMAXCONN)
+            module, number = "dvcray.distributed.fork_server", listener.fileno()
+            self.process = subprocess.Popen(
+                [sys.executable, "-P", "-m", module, str(number)],
+                bufsize=0,
+                pass_fds=[number],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,
+                env={
+                    "OMP_NUM_THREADS": "1",
+                    **os.environ,
+                    **_SETTINGS,
+                    "PYTHONPATH": import_path(),
+                },
+            )
+
+
+_server: _Server | None = None
+
+
+def will_be_embedded() -> bool:
+    """Whether `ray_session` would start a Ray of its own, on this machine."""
+    is_running = "ray" in sys.modules and sys.modules["ray"].is_initialized()
+    return not is_running and os.environ.get("RAY_ADDRESS", "") in ("", "local")
+
+
+def preload(*modules: str) -> None:
+    """Has these imported for the workers, while the caller goes on. The earlier, the better."""
+    global _server
+    if _server is None and will_be_embedded() and _may_fork():
+        _server = _Server()
+    if _server and _server.process.stdin:
+        # Without a server, workers start as Ray's usually do.
+        with suppress(BrokenPipeError):
+            _server.process.stdin.write("".join(f"{name}\n" for name in modules).encode())
+
+
+def worker_settings() -> dict[str, str]:
+    """Starts the server, and gives the variable by which workers find it, if there is one."""
+    preload()
+    return {SOCKET_VARIABLE: _server.address} if _server else {}
+
+
+def stop() -> None:
+    global _server
+    server, _server = _server, None
+    if server:
+        with server.folder, server.process:
+            server.process.kill()
+
+
+def _may_fork() -> bool:
+    """macOS's libraries do not survive a fork, and nor does CUDA once an import has touched it."""
+    is_safe = sys.platform == "linux" and not Path("/dev/nvidiactl").exists()
+    return is_safe and os.environ.get("DVCRAY_FORK_WORKERS") != "0"
