@@ -19,6 +19,7 @@ from dvcray.config.validation import validate
 from dvcray.models.pdvc.model import PDVC
 from dvcray.models.pdvc.phase import PDVCPhase
 from dvcray.runtime.hardware import Hardware, claim_cores
+from dvcray.runtime.threads import waiting_settings
 from dvcray.training.config import RunConfig
 from dvcray.training.step import TrainingStep
 
@@ -97,6 +98,8 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=10)
     parser.add_argument("--threads", type=int, default=min(8, os.cpu_count() or 1))
     options = parser.parse_args()
+    if settings := waiting_settings():
+        os.execve(sys.executable, sys.orig_argv, os.environ | settings)
     claim_cores(options.threads)
     if "operations" in options.rows:
         operations()

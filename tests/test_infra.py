@@ -4,6 +4,7 @@ import re
 import shlex
 import subprocess
 import sys
+from importlib import import_module
 from importlib.resources import files
 from pathlib import Path
 
@@ -78,3 +79,8 @@ def test_compose_accepts_its_file():
     secrets = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "POSTGRES_PASSWORD")
     command = [compose, "--file", INFRA / "compose.yaml", "config", "--quiet"]
     subprocess.run(command, env=os.environ | dict.fromkeys(secrets, "x"), check=True)
+
+
+@pytest.mark.parametrize("file", sorted(ROOT.glob("benchmarks/[a-z]*.py")), ids=lambda f: f.stem)
+def test_a_benchmark_finds_what_it_imports(file):
+    assert import_module(f"benchmarks.{file.stem}").__doc__

@@ -144,7 +144,7 @@ def _frames_job(
     if not due and (not videos or _is_plainly_the_same(known, asked, pinned)):
         return None
     if due:
-        forking.preload(*forking.FOR_PRETRAINED)
+        forking.preload("dvcray.distributed.extract_job", *forking.FOR_PRETRAINED)
 
     from dvcray.runtime.hardware import Hardware
     from dvcray.video.backbone import Backbone

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 
 from dvcray.config.files import Overrides, read_config, shipped_configs
 from dvcray.config.validation import validate
@@ -34,12 +33,9 @@ def open_captioner(
     model: PathLike,
     overrides: Overrides = (),
     features: FeatureSpec | None = None,
-    table: PathLike | None = None,
+    keeps_features: bool = False,
 ) -> Iterator[TrainedModel]:
-    """A config's model takes the `features` that there are, or makes some to keep in `table`.
-
-    Its files last as long as the block.
-    """
+    """A config's model takes the `features` that there are. Its files last as long as the block."""
     if not is_config(model):
         if overrides:
             raise InputError(f"{model}: key=value changes a config such as pretrained, not a model")
@@ -51,6 +47,5 @@ def open_captioner(
     config = None if trains_a_segmenter else validate(RunConfig, values, os.fspath(model))
     if config is None or config.spec.needs_training:
         raise InputError(f"{model}: this is a config that needs training; see `dvcray train`")
-    if table is not None:
-        config = replace(config, data=replace(config.data, features=os.fspath(table)))
-    yield UntrainedModel.of(config, features, model_folder).model
+    made = UntrainedModel.of(config, features, model_folder, not (features or keeps_features))
+    yield made.model

@@ -10,7 +10,7 @@ from typing import Any
 from dvcray.annotations.files import read_annotations
 from dvcray.api.model_argument import open_captioner
 from dvcray.config.files import Overrides
-from dvcray.distributed import predict_job, session
+from dvcray.distributed import forking, predict_job, session
 from dvcray.distributed.extraction import Extraction
 from dvcray.distributed.predict_job import PredictJob
 from dvcray.errors import InputError
@@ -68,11 +68,12 @@ def predict(
     videos = None if FeatureTable.exists(table) else _find_videos(table, videos_in or segments)
     if features is not None and videos is None:
         raise InputError(f"{table}: this is a table already; --features goes with videos")
+    forking.preload(predict_job.__name__)
     partial = Location(f"{file}.partial")
     named = table if videos is None else features
     known = FeatureTable.open(named).spec if named and FeatureTable.exists(named) else None
 
-    with open_captioner(model, overrides, known, features) as trained:
+    with open_captioner(model, overrides, known, features is not None) as trained:
         place = Location.of(named or partial / f"features-{_digest(trained.card.features)}")
         if known and videos is None:
             trained.card.features.require_within(known, str(place))
@@ -87,6 +88,7 @@ def predict(
                     str(file), write_predictions_stream(file, predict_job.predicted_events(job))
                 )
 
+        forking.preload(*forking.FOR_PRETRAINED)
         with _locked(partial), session.ray_session():
             failed: tuple[Failure, ...] = ()
             files = None

@@ -94,6 +94,8 @@ def _run(
     if not settings.spec.needs_training:
         return _without_training(settings, out, fresh)
     forking.preload(*forking.FOR_TRAINING)
+    if settings.spec.reads_frames or settings.spec.text_encoder:
+        forking.preload(*forking.FOR_PRETRAINED)
     splits = load_splits(settings.data)
     log.info(splits.describe())
     inputs = load_inputs(settings, splits, model_folder)

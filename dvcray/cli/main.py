@@ -1,5 +1,7 @@
 """The `dvcray` command and its subcommands."""
 
+import atexit
+import gc
 from typing import Any
 
 import typer
@@ -57,5 +59,8 @@ app.command()(doctor.doctor)
 
 
 def main() -> None:
+    # Collecting garbage while torch and MLflow load, and at exit, is a quarter of a small job.
+    gc.set_threshold(100_000, 20, 100)
+    atexit.register(gc.freeze)
     with program():
         app(prog_name="dvcray")

@@ -10,9 +10,11 @@ import pyarrow as pa
 
 from dvcray.distributed.packing import packed
 from dvcray.features.result import Failure, UnusableFile
+from dvcray.features.spec import StreamSpec
 from dvcray.storage.location import Location
 from dvcray.video.audio import SoundWindow
 from dvcray.video.decoder import Decoder
+from dvcray.video.repeats import RepeatFinder, Role
 from dvcray.video.sampling import Framing, Part
 
 _FRAMES_PER_YIELD = 16
@@ -22,9 +24,13 @@ _decoder = cache(Decoder)
 
 
 def decode_videos(
-    videos: pa.Table, fps: float, framing: Framing, deadline_seconds: float, keyframes: bool = False
+    videos: pa.Table, stream: StreamSpec, framing: Framing, deadline_seconds: float
 ) -> Iterator[pa.Table]:
-    """Gives a row for each frame of the videos or parts, and one with a `reason` for a failure."""
+    """Gives a row for each frame of the videos or parts, and one with a `reason` for a failure.
+
+    A frame that the backbone need not see has no pixels.
+    """
+    assert stream.fps
     picture = pa.binary(math.prod(framing.shape))
     schema = pa.schema(
         {
@@ -32,30 +38,36 @@ def decode_videos(
             "duration": pa.float64(),
             "index": pa.int64(),
             "time": pa.float64(),
+            "role": pa.int8(),
             "reason": pa.string(),
             "pixels": picture,
         }
     )
     for video in videos.to_pylist():
         try:
-            file = Location(video["uri"])
+            file, finder = Location(video["uri"]), RepeatFinder()
             for frames in _decoder().frames(
                 file,
-                fps,
+                stream.fps,
                 framing,
                 max(1, _FRAMES_PER_YIELD // framing.num_frames),
                 deadline_seconds,
-                keyframes,
+                stream.keyframes,
                 Part(*video.get("part", ())),
             ):
                 count = len(frames.pixels)
+                roles = np.zeros(count, np.int8)
+                if stream.skips_repeats:
+                    roles[:] = [*map(finder.role_of, frames.pixels)]
+                buffers = np.packbits(roles != Role.SKIPPED, bitorder="little"), frames.pixels
                 columns = [
                     [video["id"]] * count,
                     [frames.duration_seconds] * count,
                     frames.first + np.arange(count),
                     frames.times_seconds,
+                    roles,
                     [None] * count,
-                    pa.Array.from_buffers(picture, count, [None, pa.py_buffer(frames.pixels)]),
+                    pa.Array.from_buffers(picture, count, [*map(pa.py_buffer, buffers)]),
                 ]
                 yield pa.table(columns, schema=schema)
         except UnusableFile as error:

@@ -12,7 +12,6 @@ from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
-import numpy.typing as npt
 import pyarrow as pa
 import ray.data
 
@@ -27,6 +26,7 @@ from dvcray.features.spec import StreamSpec
 from dvcray.runtime.hardware import Hardware, claim_cores
 from dvcray.storage.location import Location
 from dvcray.video.backbone import Backbone, samples_per_batch
+from dvcray.video.repeats import fill_skipped
 from dvcray.video.sampling import Framing, sample_times, sampled_video
 
 log = logging.getLogger(__name__)
@@ -94,13 +94,12 @@ def extracted_videos(
         framing.shape
     )
     with bounded_pixels(plan, block_bytes):
-        videos = dataset_of(files, parts_of(files, num_decoders(plan)))
+        # Which frames repeat depends on all that came before them.
+        videos = dataset_of(
+            files, {} if stream.skips_repeats else parts_of(files, num_decoders(plan))
+        )
         decode = partial(
-            decode_videos,
-            fps=stream.fps,
-            framing=framing,
-            deadline_seconds=deadline_seconds,
-            keyframes=stream.keyframes,
+            decode_videos, stream=stream, framing=framing, deadline_seconds=deadline_seconds
         )
         frames, weights = in_decoding_tasks(videos, decode, plan), str(bundled or stream.backbone)
         arguments = weights, stream, plan, precision
@@ -127,7 +126,7 @@ class _Embedder:
         return Backbone(self._weights, self._hardware, stream.revision, stream.image_size)
 
     def __call__(self, rows: pa.Table) -> pa.Table:
-        """The rows with `features` in place of `pixels`. A failure's row has zeros."""
+        """The rows with `features` in place of `pixels`. A row with none has zeros."""
         framing, width = self._backbone.framing, self._backbone.width
         features = np.zeros((len(rows), width), np.float16)
         pictures = [picture.as_buffer() for picture in rows["pixels"].drop_null()]
@@ -152,18 +151,24 @@ def _announcing_hardware(blocks: Iterable[pa.Table], plan: WorkerPlan) -> Iterat
         yield block
 
 
+class _Unfinished:
+    def __init__(self, duration_seconds: float, stream: StreamSpec) -> None:
+        assert stream.fps
+        count = len(sample_times(duration_seconds, stream.fps))
+        self.features = np.empty((count, stream.width), np.float16)
+        self.times, self.roles = np.empty(count), np.empty(count, np.int8)
+        self.missing = set(range(count))
+
+
 def assemble_videos(
     blocks: Iterable[pa.Table], files: Mapping[str, Location], stream: StreamSpec
 ) -> Iterator[VideoFeatures | Failure]:
     """Rows come in any order, and a video's failure may come before or after some frames."""
-    assert stream.fps
-    waiting = set(files)
-    unfinished: dict[str, tuple[npt.NDArray[np.float16], npt.NDArray[np.float64], set[int]]] = {}
+    waiting, unfinished = set(files), dict[str, _Unfinished]()
     for block in blocks:
         vectors = block["features"].combine_chunks().flatten().to_numpy().reshape(len(block), -1)
-        rows = enumerate(block.select(["id", "duration", "index", "time", "reason"]).to_pylist())
-        for position, row in rows:
-            video_id = row["id"]
+        for vector, row in zip(vectors, block.drop_columns("features").to_pylist(), strict=True):
+            video_id, index = row["id"], row["index"]
             if video_id not in waiting:
                 continue
             source = str(files[video_id])
@@ -173,21 +178,19 @@ def assemble_videos(
                 yield Failure(source, row["reason"])
                 continue
             if video_id not in unfinished:
-                count = len(sample_times(row["duration"], stream.fps))
-                unfinished[video_id] = (
-                    np.empty((count, stream.width), np.float16),
-                    np.empty(count),
-                    set(range(count)),
-                )
-            features, times, missing = unfinished[video_id]
-            features[row["index"]], times[row["index"]] = vectors[position], row["time"]
-            missing.discard(row["index"])
-            if not missing:
+                unfinished[video_id] = _Unfinished(row["duration"], stream)
+            own = unfinished[video_id]
+            own.features[index], own.times[index] = vector, row["time"]
+            own.roles[index] = row["role"]
+            own.missing.discard(index)
+            if not own.missing:
                 waiting.remove(video_id)
                 del unfinished[video_id]
+                if stream.skips_repeats:
+                    fill_skipped(own.features, own.roles)
                 try:
                     yield sampled_video(
-                        video_id, source, row["duration"], stream.name, features, times
+                        video_id, source, row["duration"], stream.name, own.features, own.times
                     )
                 except UnusableFile as error:
                     yield error.failure

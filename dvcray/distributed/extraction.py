@@ -7,7 +7,7 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from dvcray.distributed import extract_job, session
+from dvcray.distributed import extract_job, forking, session
 from dvcray.distributed.nodes import require_shared
 from dvcray.distributed.planning import WorkerPlan
 from dvcray.distributed.session import embedded_cores, ray_session, user_errors_unwrapped
@@ -76,6 +76,7 @@ class Extraction:
         Speech has no `framing`.
         """
         files, failed = {key: file for key, (file, _) in videos.items()}, []
+        forking.preload(*forking.FOR_PRETRAINED)
         with ray_session(), user_errors_unwrapped():
             plan = extract_job.plan_backbones(self.device, self.workers, self.gpus_per_worker)
             names = filter(None, (stream.backbone, stream.transcriber))

@@ -13,9 +13,11 @@ from pathlib import Path
 
 from dvcray.distributed.fork_client import SOCKET_VARIABLE
 from dvcray.runtime.environment import import_path
+from dvcray.runtime.threads import waiting_settings
 
-FOR_TRAINING = ("dvcray.distributed.train_job", "torch._dynamo")
-FOR_PRETRAINED = ("dvcray.distributed.extract_job", "transformers.modeling_utils")
+# An optimiser imports torch's compiler as it is made.
+FOR_TRAINING = ("dvcray.distributed.train_job", "dvcray.models.pdvc.phase", "torch._dynamo")
+FOR_PRETRAINED = ("dvcray.video.backbone", "transformers.modeling_utils")
 
 # These are read on import, before a worker has its own environment.
 _SETTINGS = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
@@ -29,6 +31,7 @@ class _Server:
         with socket.socket(socket.AF_UNIX) as listener:
             listener.bind(self.address)
             listener.listen(socket.SOMAXCONN)
+            variables = {"OMP_NUM_THREADS": "1", **waiting_settings(), **os.environ}
             module, number = "dvcray.distributed.fork_server", listener.fileno()
             self.process = subprocess.Popen(
                 [sys.executable, "-P", "-m", module, str(number)],
@@ -38,12 +41,7 @@ class _Server:
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
                 start_new_session=True,
-                env={
-                    "OMP_NUM_THREADS": "1",
-                    **os.environ,
-                    **_SETTINGS,
-                    "PYTHONPATH": import_path(),
-                },
+                env=variables | _SETTINGS | {"PYTHONPATH": import_path()},
             )
 
 

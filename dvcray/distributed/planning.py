@@ -10,6 +10,7 @@ from typing import get_args
 from dvcray.distributed.capacity import SHAPE_EXAMPLE, SHAPE_VARIABLE, Capacity
 from dvcray.errors import InputError
 from dvcray.runtime.choices import DeviceChoice, require_choice
+from dvcray.runtime.threads import thread_limit
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +58,11 @@ def plan_workers(
         plan = _on_gpus(capacity, num_workers, gpus_per_worker, most)
     else:
         plan = _on_cpus(capacity, num_workers, most)
-    return replace(plan, may_shrink=not capacity.is_limit)
+    threads = min(plan.num_threads, thread_limit())
+    cpus = min(plan.cpus_per_worker, threads)
+    return replace(
+        plan, num_threads=threads, cpus_per_worker=cpus, may_shrink=not capacity.is_limit
+    )
 
 
 def _on_gpus(capacity: Capacity, asked: int | None, gpu_share: float, most: int) -> WorkerPlan:

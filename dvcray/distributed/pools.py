@@ -7,6 +7,7 @@ from typing import Any
 
 import ray.data
 
+from dvcray.distributed import forking
 from dvcray.distributed.planning import WorkerPlan
 
 _BLOCKS_IN_FLIGHT_PER_DECODER = 16
@@ -21,6 +22,7 @@ def in_a_pool(
     batch_size: int,
 ) -> ray.data.Dataset:
     """Maps Arrow batches through the plan's actors. Ray takes no GPU step without a batch size."""
+    forking.preload(worker.__module__)
     pooled: ray.data.Dataset = dataset.map_batches(
         worker,
         fn_constructor_args=arguments,

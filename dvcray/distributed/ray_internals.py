@@ -86,7 +86,7 @@ def no_monitors() -> Iterator[None]:
 
 class Trainer(TorchTrainer):
     def _create_default_callbacks(self) -> list[Any]:
-        callbacks = super()._create_default_callbacks()
+        callbacks = super()._create_default_callbacks()  # type: ignore[misc]
         # With no API server to ask, Ray's cleaner can do nothing, and takes 12 s to stop.
         useless = PlacementGroupCleanerCallback if _NO_API_SERVER in os.environ else ()
         return [each for each in callbacks if not isinstance(each, useless)]

@@ -21,6 +21,7 @@ from dvcray.errors import DvcrayError, InputError
 from dvcray.runtime.environment import environment
 from dvcray.runtime.interrupts import raise_if_interrupted
 from dvcray.runtime.terminal import native_stderr_in
+from dvcray.runtime.threads import waiting_settings
 from dvcray.runtime.waits import FOR_NODES, FOR_STORAGE, FOR_THE_HEAD
 from dvcray.storage.workspace import log_folder
 
@@ -78,7 +79,7 @@ def _join(address: str) -> None:
     try:
         if "://" not in address:
             _wait_for_head(ray_internals.head_address(address))
-        ray.init(address, log_to_driver=False)
+        ray.init(address, log_to_driver=False, runtime_env={"env_vars": waiting_settings()})
     except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
         raise InputError(f"RAY_ADDRESS is {address}, which cannot be joined: {error}") from None
 
@@ -141,7 +142,7 @@ def _start_embedded(private_home: Path) -> None:
             num_cpus=_usable_cores() + SPARE_CPUS,
             include_dashboard=False,
             log_to_driver=False,
-            runtime_env={"env_vars": {"HOME": real_home}},
+            runtime_env={"env_vars": {"HOME": real_home, **waiting_settings()}},
         )
 
 

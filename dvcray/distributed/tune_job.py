@@ -14,6 +14,7 @@ import ray.tune
 from ray.tune.schedulers import ASHAScheduler
 from ray.tune.search import Searcher
 
+from dvcray.distributed import forking
 from dvcray.distributed.capacity import cluster_capacity
 from dvcray.distributed.embed_job import embed_sentences
 from dvcray.distributed.encode_job import encode_frames
@@ -70,6 +71,7 @@ def search_on_ray(
 ) -> None:
     """Starts or joins Ray, prepares what the trials share, and runs them until none is left."""
     first = space.probes[0].model
+    forking.preload(__name__, *forking.FOR_TRAINING)
     with ray_session():
         capacity, device = cluster_capacity(), first.trainer.device
         concurrency, plan = plan_trials(

@@ -147,11 +147,6 @@ class ModelSpec(ABC, Generic[C]):
         return False
 
     @property
-    def reads_only_change(self) -> bool:
-        """Whether its features need only show where the picture changes, as cheap ones do."""
-        return False
-
-    @property
     def needs_pixels(self) -> bool:
         """Whether such a table gets features of their frames."""
         return True

@@ -12,7 +12,7 @@ import numpy.typing as npt
 from dvcray.errors import InputError
 from dvcray.features.spec import DEFAULT_BACKBONE, FeatureSpec, StreamSpec
 from dvcray.runtime.groups import in_groups
-from dvcray.runtime.hub import announce_download, loading, resolve_revision
+from dvcray.runtime.hub import announce_download, loading, loading_options, resolve_revision
 
 if TYPE_CHECKING:
     from dvcray.text.encoder import TextEncoder
@@ -58,10 +58,8 @@ def _why_unsearchable(stream: StreamSpec) -> str | None:
     import transformers
 
     with loading(name, "a text encoder"):
-        pin = None if Path(name).is_dir() else resolve_revision(name, stream.revision)
-        config = transformers.AutoConfig.from_pretrained(
-            name, revision=pin, trust_remote_code=False
-        )
+        options = loading_options(name, stream.revision)
+        config = transformers.AutoConfig.from_pretrained(name, **options)
     if config.model_type in _DUAL_ENCODERS:
         return None
     cause = "has no text tower to match images with"

@@ -12,7 +12,7 @@ import transformers
 from transformers.utils.hub import cached_file
 
 from dvcray.errors import InputError
-from dvcray.runtime.hub import loading
+from dvcray.runtime.hub import loading, loading_options
 
 _ROLE = "a text encoder"
 # These read the last position, so they must be padded to full length as they were in training.
@@ -27,16 +27,13 @@ class TextEncoder:
 
     def __init__(self, name: str, revision: str, device: str = "cpu") -> None:
         """`name` is a hub name or a folder. `revision` pins a hub model to a commit."""
-        is_folder = Path(name).is_dir()
-        pin = {} if is_folder else {"revision": revision}
         with loading(name, _ROLE):
-            whole = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False, **pin)
-            self._model = _text_tower(name, whole, pin, safetensors_only=is_folder).to(device)
-            self._tokenizer = transformers.AutoTokenizer.from_pretrained(
-                name, trust_remote_code=False, **pin
-            )
+            options = loading_options(name, revision)
+            whole = transformers.AutoConfig.from_pretrained(name, **options)
+            self._model = _text_tower(name, whole, options).to(device)
+            self._tokenizer = transformers.AutoTokenizer.from_pretrained(name, **options)
             self._is_siglip = whole.model_type in _PADDED_IN_FULL
-            self._pools_first_token = _pools_first_token(name, pin)
+            self._pools_first_token = _pools_first_token(name, options.get("revision"))
             self._max_tokens = min(
                 self._tokenizer.model_max_length,
                 getattr(self._model.config, "max_position_embeddings", 512),
@@ -69,7 +66,7 @@ class TextEncoder:
         return embedded
 
 
-def _text_tower(name: str, whole: Any, pin: dict[str, str], safetensors_only: bool) -> Any:
+def _text_tower(name: str, whole: Any, options: dict[str, Any]) -> Any:
     config = getattr(whole, "text_config", whole)
     kind: Any = {
         "clip_text_model": transformers.CLIPTextModelWithProjection,
@@ -83,10 +80,9 @@ def _text_tower(name: str, whole: Any, pin: dict[str, str], safetensors_only: bo
         name,
         config=config,
         dtype=torch.float32,
-        use_safetensors=safetensors_only or None,
-        trust_remote_code=False,
+        use_safetensors=Path(name).is_dir() or None,
         output_loading_info=True,
-        **pin,
+        **options,
     )
     if model.main_input_name != "input_ids":
         raise InputError(f"{name}: this is a {whole.model_type} model, which takes no text")
@@ -96,10 +92,13 @@ def _text_tower(name: str, whole: Any, pin: dict[str, str], safetensors_only: bo
     return (model.get_encoder() if whole.is_encoder_decoder else model).eval()
 
 
-def _pools_first_token(name: str, pin: dict[str, str]) -> bool:
+def _pools_first_token(name: str, revision: str | None) -> bool:
     """What a sentence-transformers model says of itself. All others take the mean."""
     file = cached_file(
-        name, "1_Pooling/config.json", _raise_exceptions_for_missing_entries=False, **pin
+        name,
+        "1_Pooling/config.json",
+        _raise_exceptions_for_missing_entries=False,
+        revision=revision,
     )
     return file is not None and bool(
         json.loads(Path(file).read_bytes()).get("pooling_mode_cls_token")

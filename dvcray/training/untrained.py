@@ -25,9 +25,6 @@ from dvcray.text.vocabulary import Vocabulary
 from dvcray.training.config import RunConfig
 from dvcray.training.segmenter import OpenModel, Segmenter
 
-# It finds cuts about as well as the default backbone, in a seventh of the time.
-_CHANGE_BACKBONE = "facebook/dinov2-small", 112
-
 
 @dataclass(frozen=True)
 class UntrainedModel:
@@ -35,18 +32,29 @@ class UntrainedModel:
     segmenter: Segmenter | None
 
     @classmethod
-    def of(cls, config: RunConfig, features: FeatureSpec | None, open_model: OpenModel) -> Self:
-        """Without `features`, it takes its segmenter's, or else those that the config names."""
+    def of(
+        cls,
+        config: RunConfig,
+        features: FeatureSpec | None,
+        open_model: OpenModel,
+        may_skip_repeats: bool = False,
+    ) -> Self:
+        """Without `features`, it takes its segmenter's, or else those that the config names.
+
+        Those may skip repeated frames, if neither they nor the model will be kept.
+        """
         segmenter = Segmenter.open(config.segmenter, open_model) if config.segmenter else None
         if segmenter:
             features = with_speech(config, segmenter.model.card.features.streams)
         if features:
             require_backbone(config.data.backbone, features)
+        else:
+            features = features_for(config, may_skip_repeats and config.spec.reads_frames)
         card = ModelCard(
             name=config.name,
             dvcray_version=dvcray.__version__,
             model=config.spec.pinned(),
-            features=features or features_for(config),
+            features=features,
             scores={},
             score_signature="",
             data_fingerprint="",
@@ -78,18 +86,16 @@ def require_backbone(name: str | None, features: FeatureSpec) -> None:
         raise InputError(f"data.backbone is {name}, but the features in use are {features}")
 
 
-def features_for(config: RunConfig) -> FeatureSpec:
+def features_for(config: RunConfig, skips_repeats: bool = False) -> FeatureSpec:
     """Describes what a config makes of raw video: a frame a second, its speech, or both."""
     from dvcray.video.backbone import Backbone
 
     if not (config.spec.needs_pixels or config.data.backbone):
         return with_speech(config, ())
-    name, image_size = absolute_name(config.data.backbone or DEFAULT_BACKBONE), None
-    # A table that the user names may go on to serve training and search.
-    if config.spec.reads_only_change and not (config.data.backbone or config.data.features):
-        name, image_size = _CHANGE_BACKBONE
-    backbone = Backbone(name, Hardware.choose("cpu", "float32"), image_size=image_size)
-    return with_speech(config, (backbone.stream_spec(1.0),))
+    name = absolute_name(config.data.backbone or DEFAULT_BACKBONE)
+    backbone = Backbone(name, Hardware.choose("cpu", "float32"))
+    skips_repeats = skips_repeats and backbone.framing.num_frames == 1
+    return with_speech(config, (replace(backbone.stream_spec(1.0), skips_repeats=skips_repeats),))
 
 
 def with_speech(config: RunConfig, streams: tuple[StreamSpec, ...]) -> FeatureSpec:

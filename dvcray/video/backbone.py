@@ -13,7 +13,7 @@ import transformers
 from dvcray.errors import InputError
 from dvcray.features.spec import DEFAULT_STREAM, StreamSpec
 from dvcray.runtime.hardware import Hardware
-from dvcray.runtime.hub import announce_download, loading, quiet, resolve_revision
+from dvcray.runtime.hub import announce_download, loading, loading_options, quiet, resolve_revision
 from dvcray.video.preprocessing import colour_map_of, framing_of, processor_of
 from dvcray.video.sampling import Framing, Pixels
 
@@ -40,10 +40,8 @@ class Backbone:
         self.name, self._hardware = name, hardware
         with loading(name, "an image backbone"):
             self.revision = resolve_revision(name, revision)
-            options: dict[str, Any] = {"trust_remote_code": False}
-            is_folder = Path(name).is_dir()
-            if not is_folder:
-                options["revision"] = self.revision
+            options = loading_options(name, self.revision)
+            if not (is_folder := Path(name).is_dir()):
                 announce_download(name, self.revision)
             self._model, self._has_class_token_only = _image_tower(
                 name, hardware.dtype, options, safetensors_only=is_folder

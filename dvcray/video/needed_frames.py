@@ -65,7 +65,7 @@ def _decode(
         stream.thread_count = 1
         codec = stream.codec_context
         name = codec.codec.canonical_name
-        skipped = "NONREF" if name in _CODECS_THAT_MARK_UNREFERENCED else "DEFAULT"
+        may_skip = name in _CODECS_THAT_MARK_UNREFERENCED
         aspects: dict[int | None, float] = {}
         for number, packet in enumerate(each for each in container.demux(stream) if each.size):
             if number % _PACKETS_PER_HEARTBEAT == 0:
@@ -75,7 +75,7 @@ def _decode(
                     codec.skip_frame = "ALL"
                     stream.decode(packet)
                 continue
-            codec.skip_frame = "DEFAULT" if is_sample[number] else skipped
+            codec.skip_frame = "NONREF" if may_skip and not is_sample[number] else "DEFAULT"
             frames = stream.decode(packet)
             aspects[packet.pts] = float(codec.sample_aspect_ratio or 1)
             if not is_needed[number + 1]:

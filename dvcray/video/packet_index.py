@@ -47,4 +47,5 @@ class PacketIndex:
         """In an open group, a frame that shows before its keyframe needs the group before."""
         stored_before = self.keyframes.searchsorted(packets, "right")
         shown_before = self.ticks[self.keyframes].searchsorted(self.ticks[packets], "right")
-        return self.keyframes[(np.minimum(stored_before, shown_before) - 1).clip(0)]
+        keyframes: Numbers = self.keyframes[(np.minimum(stored_before, shown_before) - 1).clip(0)]
+        return keyframes

@@ -90,7 +90,8 @@ def on_keyframes(
     """Moves each sample to the nearest keyframe within its own step, if there is one."""
     # A step holds its start and not its end, so that a keyframe each second serves every sample.
     steps = np.floor(keyframes_seconds * fps + 1e-6).astype(np.int64)
-    keys, steps = (each[steps < len(times_seconds)] for each in (keyframes_seconds, steps))
+    is_sampled = steps < len(times_seconds)
+    keys, steps = keyframes_seconds[is_sampled], steps[is_sampled]
     nearest_first = np.argsort(np.abs(keys - times_seconds[steps]), kind="stable")
     served, chosen = np.unique(steps[nearest_first], return_index=True)
     moved = times_seconds.copy()

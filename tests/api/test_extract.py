@@ -5,7 +5,7 @@ import pytest
 
 from dvcray.api.extract import extract
 from dvcray.api.import_features import import_features
-from dvcray.distributed import extraction
+from dvcray.distributed import extract_job, extraction
 from dvcray.distributed.extract_job import assemble_videos
 from dvcray.errors import InputError
 from dvcray.features.result import Failure
@@ -83,6 +83,21 @@ def test_a_table_follows_its_folder_of_videos(ray_cluster, backbone, tmp_path, m
     )
 
 
+def test_a_file_in_parts_and_on_keyframes_gets_the_rows_of_one_process(
+    ray_cluster, backbone, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(extract_job, "_MIN_PART_BYTES", 1)
+    keyframes = {"x264-params": "keyint=17:scenecut=0"}
+    video, out = write_numbered(tmp_path / "a.mp4", steady(6), options=keyframes), tmp_path / "t"
+    assert extract_job.parts_of({"a": Location.of(video)}, 2) == {"a": 2}
+    extract(video, out, backbone=backbone, keyframes=True, precision="float32", device="cpu")
+    [row] = (table := FeatureTable.open(out)).read(["a"])
+    assert row.first_stream.times_seconds == pytest.approx([0, 1.7, 2.5, 3.4, 4.5, 5.1])
+    assert_equal_to_featurizer(table)
+    with pytest.raises(InputError, match="keyframe sampling is on, not off"):
+        extract(video, out, backbone=backbone)
+
+
 def test_rows_are_assembled_in_any_order():
     def block(*rows):
         return pa.table(
@@ -91,6 +106,7 @@ def test_rows_are_assembled_in_any_order():
                 "duration": [2.0] * len(rows),
                 "index": pa.array([row[1] for row in rows], pa.int64()),
                 "time": [(row[1] or 0) + 0.25 for row in rows],
+                "role": [0] * len(rows),
                 "reason": pa.array(
                     ["bad" if row[1] is None else None for row in rows], pa.string()
                 ),

@@ -87,3 +87,15 @@ def test_a_bad_limit_is_named(monkeypatch, text):
     monkeypatch.setenv("DVCRAY_NODE_WAIT_SECONDS", text)
     with pytest.raises(InputError, match="give a number of seconds"):
         _ = FOR_NODES.seconds
+
+
+def test_the_user_can_limit_a_workers_threads(monkeypatch):
+    machine = Capacity(((10, 0),), is_limit=True, real_cores=8)
+    assert str(plan_workers(machine, "cpu", None)) == "1 worker of 8 threads"
+    monkeypatch.setenv("DVCRAY_THREADS", " 3")
+    plan = plan_workers(machine, "cpu", None)
+    assert (str(plan), plan.resources) == ("1 worker of 3 threads", {"CPU": 3})
+    for text in ("0", "-1", "two", "1.5"):
+        monkeypatch.setenv("DVCRAY_THREADS", text)
+        with pytest.raises(InputError, match="DVCRAY_THREADS"):
+            plan_workers(machine, "cpu", None)

@@ -1,15 +1,20 @@
 import os
+import random
 import signal
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import psutil
 import pytest
 import ray
+from ray.train.torch import TorchTrainer
 
+from dvcray.distributed import fork_client, forking
 from dvcray.distributed.capacity import cluster_capacity
 from dvcray.distributed.planning import plan_workers
+from dvcray.distributed.trainer import make_trainer
 
 
 def test_an_embedded_ray_is_private_and_leaves_the_process_as_it_was(ray_cluster):
@@ -22,8 +27,47 @@ def test_an_embedded_ray_is_private_and_leaves_the_process_as_it_was(ray_cluster
     assert head.environ()["RAY_USAGE_STATS_ENABLED"] == "0"
 
 
+@pytest.mark.skipif(not forking._may_fork(), reason="workers are not forked here")
+def test_forked_workers_have_their_imports_and_share_no_random_numbers(ray_cluster):
+    @ray.remote(num_cpus=0)
+    class Worker:
+        def look(self):
+            addresses = {each.laddr.ip for each in psutil.Process().net_connections()}
+            draws = random.random(), np.random.random(), ray.NodeID.from_random().hex()
+            return "this" in sys.modules, os.getenv("COLOUR"), addresses, draws
+
+    forking.preload("this")
+    options = {"runtime_env": {"env_vars": {"COLOUR": "red"}}}
+    workers = [Worker.options(**options).remote() for _ in range(2)]
+    first, second = ray.get([each.look.remote() for each in workers])
+    assert first[:2] == (True, "red")
+    assert {each.removeprefix("::ffff:") for each in first[2]} == {"127.0.0.1"}
+    assert not set(first[3]) & set(second[3])
+
+
+def test_a_worker_starts_the_usual_way_when_no_server_forks_it(tmp_path):
+    (launcher := tmp_path / "launcher.py").write_text("import sys; print(sys.argv[1:])")
+    variables = {
+        fork_client.SOCKET_VARIABLE: tmp_path / "gone",
+        fork_client.LAUNCHER_VARIABLE: launcher,
+    }
+    command = [sys.executable, fork_client.__file__, "worker.py", "--id=1"]
+    assert subprocess.check_output(command, env=variables) == b"['worker.py', '--id=1']\n"
+
+
+def test_a_trainer_leaves_out_the_cleaner_that_would_wait_for_an_absent_server(ray_cluster):
+    trainer = make_trainer(print, plan_workers(cluster_capacity(), "cpu", 1), "/absent")
+    ours, rays = (
+        trainer._create_default_callbacks(),
+        TorchTrainer._create_default_callbacks(trainer),
+    )
+    assert {type(each).__name__ for each in rays} - {type(each).__name__ for each in ours} == {
+        "PlacementGroupCleanerCallback"
+    }
+
+
 TWO_SESSIONS = """
-import os, time, ray
+import os, psutil, time, ray
 from pathlib import Path
 from dvcray.distributed.session import ray_session
 from ray._raylet import AuthenticationTokenLoader
@@ -47,6 +91,7 @@ for _ in range(2):
         assert ray.get(ray.remote(lambda: 1).remote()) == 1
         warn_driver()
     assert settings() == before, settings()
+    assert not any("fork_server" in str(c.cmdline()) for c in psutil.Process().children())
 assert ray._private.ray_constants.ENABLE_RAY_CLUSTER
 os.environ["RAY_AUTH_TOKEN"] = "of-my-cluster"
 assert AuthenticationTokenLoader.instance().get_raw_token() == "of-my-cluster"

@@ -26,7 +26,7 @@ class CaptionQueries(NamedTuple):
     """(n, samples) anchors, around the reference that entered the query's layer."""
 
     def take(self, indices: Tensor) -> "CaptionQueries":
-        return self._make(each.index_select(0, indices) for each in self)
+        return CaptionQueries(*(each.index_select(0, indices) for each in self))
 
 
 class DecodingState(NamedTuple):
@@ -40,7 +40,7 @@ class DecodingState(NamedTuple):
     strides: Tensor
 
     def take(self, rows: Tensor | slice) -> "DecodingState":
-        return self._make(each[rows] for each in self)
+        return DecodingState(*(each[rows] for each in self))
 
 
 class CaptionHead(nn.Module):

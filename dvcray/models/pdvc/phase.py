@@ -46,7 +46,7 @@ class PDVCPhase(Phase[TrainingBatch]):
         self._read, self._costs, self._criterion = _read, matching_costs, model.criterion.forward
         self._step: WordStep | None = None
 
-    def compile(self, **options: Any) -> None:  # type: ignore[override]
+    def compile(self, **options: Any) -> None:
         """Compiles what lies on each side of the matching. Only the first part has fixed shapes."""
         self._read = torch.compile(_read, **options)
         varying = partial(torch.compile, dynamic=True, **options)

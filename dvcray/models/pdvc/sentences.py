@@ -70,7 +70,7 @@ def caption_loss(
 
     state = decoder.start(queries.take(to_device(chosen[order], device)))
     word_gates = decoder.head.gates_of(to_device(distinct_words, device))
-    hidden = []
+    hidden: list[Tensor] = []
     for gates in word_gates.index_select(0, inputs).split(np.bincount(steps).tolist()):
         if len(gates) < len(state.hidden):
             state = state.take(slice(len(gates)))

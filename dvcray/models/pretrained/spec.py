@@ -38,11 +38,6 @@ class PretrainedSpec(ModelSpec[C]):
         return self.config.describer.max_frames > 0
 
     @property
-    def reads_only_change(self) -> bool:
-        describer = self.config.describer
-        return not (self.needs_training or describer.check or describer.confidence == "match")
-
-    @property
     def local_folders(self) -> list[str]:
         name = self.config.describer.name
         return [name] if self.needs_device and Path(name).is_dir() else []
