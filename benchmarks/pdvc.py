@@ -45,6 +45,7 @@ PRODUCTS = (
     "aten::mkldnn_convolution",
     "aten::convolution_backward",
     "mkldnn::_linear_pointwise",
+    "aten::_scaled_dot_product_flash_attention_for_cpu",
 )
 
 

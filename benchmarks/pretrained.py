@@ -15,6 +15,7 @@ from pathlib import Path
 import dvcray
 from benchmarks.extraction import save_tiny_backbone
 from benchmarks.large_videos import write_video
+from benchmarks.pdvc import print_profile
 from benchmarks.processes import run_measured
 from dvcray.api.model_argument import open_captioner
 from dvcray.inference.raw_video import VideoCaptioner
@@ -25,20 +26,28 @@ from dvcray.video.synthetic import render_shapes_video
 from tests.footage import save_tiny_describer
 
 
-def in_one_process(videos: Path, precision: str) -> float:
+def in_one_process(videos: Path, precision: str, every_frame: bool = False) -> float:
     started, hardware = time.perf_counter(), Hardware.choose("auto", precision)
-    with open_captioner("pretrained") as model:
+    with open_captioner("pretrained", keeps_features=every_frame) as model:
         captioner, loaded = VideoCaptioner(model, hardware), time.perf_counter()
         events = {each.video_id: each.events for each in captioner.caption(find_videos(videos))}
     seconds = time.perf_counter() - loaded
     played = sum(each[-1].end_seconds for each in events.values())
     peak_gb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+    if every_frame:
+        return seconds
     print(render(events, "text"))
     print(
         f"caption, {hardware}: {played:.0f} s of video in {seconds:.0f} s, {played / seconds:.2f} "
         f"times as fast as it plays, after {loaded - started:.0f} s of loading; {peak_gb:.2f} GB"
     )
     return seconds
+
+
+def profile(video: Path, precision: str) -> None:
+    with open_captioner("pretrained") as model:
+        captioner = VideoCaptioner(model, Hardware.choose("auto", precision))
+        print_profile(lambda: list(captioner.caption(find_videos(video))))
 
 
 def through_ray(videos: Path, folder: Path, precision: str, bare_seconds: float) -> None:
@@ -70,19 +79,22 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--videos", type=Path, help="a folder; default: eight rendered videos")
     parser.add_argument("--precision", default="auto")
-    parser.add_argument(
-        "--rows", nargs="+", choices=["speed", "length"], default=["speed", "length"]
-    )
+    rows = ["every-frame", "profile", "ray", "length"]
+    parser.add_argument("--rows", nargs="*", choices=rows, default=rows, help="beside the rate")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory(prefix="dvcray-") as scratch:
         os.environ["DVCRAY_WORKSPACE"], folder = scratch, Path(scratch)
-        if "speed" in options.rows:
-            if (videos := options.videos) is None:
-                for number in range(8):
-                    render_shapes_video((videos := folder / "shapes") / f"{number}.mp4")
-            through_ray(
-                videos, folder, options.precision, in_one_process(videos, options.precision)
-            )
+        if (videos := options.videos) is None:
+            for number in range(8):
+                render_shapes_video((videos := folder / "shapes") / f"{number}.mp4")
+        seconds = in_one_process(videos, options.precision)
+        if "every-frame" in options.rows:
+            ratio = in_one_process(videos, options.precision, every_frame=True) / seconds
+            print(f"skipping repeated frames makes it {ratio:.2f} times as fast")
+        if "profile" in options.rows:
+            profile(Path(next(iter(find_videos(videos).values())).path), options.precision)
+        if "ray" in options.rows:
+            through_ray(videos, folder, options.precision, seconds)
         if "length" in options.rows:
             long_and_short(folder)
 

@@ -46,6 +46,7 @@ class _Job(NamedTuple):
     videos: StampedVideos
 
 
+@forking.stopped_if_unused()
 def extract(
     sources: Sources,
     out: PathLike,

@@ -39,6 +39,7 @@ class PredictResult:
         return {"file": self.file, "videos": self.num_videos, "failed": [*map(asdict, self.failed)]}
 
 
+@forking.stopped_if_unused()
 def predict(
     model: PathLike,
     table: PathLike,

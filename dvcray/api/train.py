@@ -56,6 +56,7 @@ class TrainResult:
         return {key: value for key, value in vars(self).items() if value is not None}
 
 
+@forking.stopped_if_unused()
 def train(
     config: PathLike, overrides: Overrides = (), *, out: PathLike | None = None, fresh: bool = False
 ) -> TrainResult:
@@ -79,6 +80,7 @@ def train(
     return _run(validate(RunConfig, values, source), out, fresh)
 
 
+@forking.stopped_if_unused()
 def train_segmenter(settings: RunConfig, fresh: bool = False) -> str:
     """Gives its URI. Its own sentences will not be used, so nothing is said of them."""
     return _run(settings, None, fresh, checks_captions=False).model_uri

@@ -9,6 +9,7 @@ from itertools import chain
 from pathlib import Path
 
 import dvcray
+from dvcray.config.identity import stable_repr
 from dvcray.distributed import predict_job, session
 from dvcray.errors import InputError
 from dvcray.events import Event
@@ -59,7 +60,7 @@ def register_untrained(
     if config.bundle_backbone:
         require_one_backbone(model.card.features, config.name)
     inner = model.segmenter.digest if model.segmenter else None
-    identity = repr((model.digest, inner, model.card.features))
+    identity = stable_repr((model.digest, inner, model.card.features))
     if table:
         table = table.as_in(model.card.features)
         for subset in (name for name in _SECTIONS if getattr(data, name)):

@@ -5,6 +5,7 @@ import logging
 from dataclasses import replace
 
 from dvcray.annotations.files import read_annotations
+from dvcray.config.identity import stable_repr
 from dvcray.distributed.extraction import Extraction
 from dvcray.errors import InputError
 from dvcray.events import match_ids
@@ -38,7 +39,7 @@ def with_table(config: RunConfig) -> RunConfig:
     require_lasting_storage(config)
     features = _features_of(config)
     require_backbone(data.backbone, features)
-    key = hashlib.sha256(repr((data.videos, features)).encode()).hexdigest()[:12]
+    key = hashlib.sha256(stable_repr((data.videos, features)).encode()).hexdigest()[:12]
     table = Location.of(data.features or config.storage_location / f"features-{key}")
     extraction = Extraction(config.trainer.device, precision=config.trainer.precision)
     for failure in extraction.complete(table, {k: videos[k] for k in sorted(wanted)}, features):

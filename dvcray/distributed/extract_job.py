@@ -44,7 +44,7 @@ def plan_backbones(device: str, num_workers: int | None, gpus_per_worker: float)
     plan = plan_workers(capacity, device, num_workers, gpus_per_worker)
     # A lone CPU worker is split up, since its threads all wait whenever a decoder stalls one.
     if num_workers is None and plan.device == "cpu" and plan.num_workers == 1:
-        count = max(n for n in (1, 2, 3, 4) if plan.num_threads % n == 0)
+        count = max(n for n in (1, 2, 3, 4) if max(1, int(capacity.cores)) % n == 0)
         plan = plan_workers(capacity, "cpu", count)
     explain_a_blind_plan(capacity, device, plan)
     wait_for_a_pool(plan)

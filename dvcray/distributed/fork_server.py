@@ -38,8 +38,8 @@ def _become_a_worker(client: socket.socket) -> None:
     for theirs, ours in zip(streams, STANDARD_STREAMS, strict=True):
         os.dup2(theirs, ours)
         os.close(theirs)
-    if "numpy.random" in sys.modules:
-        sys.modules["numpy.random"].seed()
+    for name in sys.modules.keys() & {"numpy.random", "torch"}:
+        sys.modules[name].seed()
     os.chdir(request["folder"])
     os.environ.clear()
     os.environ.update(request["environment"])

@@ -8,7 +8,8 @@ import socket
 import subprocess
 import sys
 import tempfile
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from dvcray.distributed.fork_client import SOCKET_VARIABLE
@@ -25,8 +26,11 @@ _SETTINGS = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED"
 
 class _Server:
     def __init__(self) -> None:
+        Path(parent := os.getenv("RAY_TMPDIR") or tempfile.gettempdir()).mkdir(
+            parents=True, exist_ok=True
+        )
         # Whoever can connect can run code, and only its owner can enter this folder.
-        self.folder = tempfile.TemporaryDirectory(prefix="dvcray-", dir=os.getenv("RAY_TMPDIR"))
+        self.folder = tempfile.TemporaryDirectory(prefix="dvcray-", dir=parent)
         self.address = str(Path(self.folder.name) / "fork")
         with socket.socket(socket.AF_UNIX) as listener:
             listener.bind(self.address)
@@ -57,11 +61,11 @@ def will_be_embedded() -> bool:
 def preload(*modules: str) -> None:
     """Has these imported for the workers, while the caller goes on. The earlier, the better."""
     global _server
-    if _server is None and will_be_embedded() and _may_fork():
-        _server = _Server()
-    if _server and _server.process.stdin:
-        # Without a server, workers start as Ray's usually do.
-        with suppress(BrokenPipeError):
+    # Without a server, workers start as Ray's usually do.
+    with suppress(OSError):
+        if _server is None and will_be_embedded() and _may_fork():
+            _server = _Server()
+        if _server and _server.process.stdin:
             _server.process.stdin.write("".join(f"{name}\n" for name in modules).encode())
 
 
@@ -77,6 +81,16 @@ def stop() -> None:
     if server:
         with server.folder, server.process:
             server.process.kill()
+
+
+@contextmanager
+def stopped_if_unused() -> Iterator[None]:
+    """Ends a server that got no Ray, since its imports would be stale for the next job."""
+    try:
+        yield
+    finally:
+        if will_be_embedded():
+            stop()
 
 
 def _may_fork() -> bool:

@@ -3,8 +3,6 @@
 import logging
 from collections.abc import Iterator, Mapping
 
-import torch
-
 from dvcray.errors import InputError
 from dvcray.features.record import VideoFeatures
 from dvcray.features.result import UnusableFile
@@ -13,7 +11,6 @@ from dvcray.inference.streams import StreamMaker
 from dvcray.models.folder import TrainedModel
 from dvcray.models.frames import Captioned, FrameCaptioner
 from dvcray.runtime.hardware import Hardware
-from dvcray.runtime.threads import thread_limit
 from dvcray.storage.location import Location
 
 log = logging.getLogger(__name__)
@@ -28,8 +25,6 @@ class VideoCaptioner:
                 f"the model {model.card.name!r} only describes given segments; "
                 "use it with `predict --segments`"
             )
-        if thread_limit() < torch.get_num_threads():
-            torch.set_num_threads(thread_limit())
         self._featurizer = StreamMaker(model.card.features, hardware, model.bundled_backbone)
         self._model, self._hardware = model, hardware
         model.captioner.place_on(hardware)

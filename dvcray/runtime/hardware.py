@@ -12,6 +12,7 @@ import torch
 
 from dvcray.errors import InputError
 from dvcray.runtime.choices import require_choices
+from dvcray.runtime.threads import thread_limit
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
@@ -26,6 +27,8 @@ class Hardware:
     @classmethod
     def choose(cls, device: str = "auto", precision: str = "auto") -> Self:
         require_choices(device, precision)
+        if (limit := thread_limit()) < torch.get_num_threads():
+            torch.set_num_threads(limit)
         if device == "auto":
             device = "cuda" if torch.cuda.is_available() else "cpu"
         if device == "cuda" and not torch.cuda.is_available():

@@ -3,6 +3,7 @@
 import pytest
 
 from dvcray import InputError
+from dvcray.distributed import extract_job
 from dvcray.distributed.capacity import Capacity, declared_groups
 from dvcray.distributed.planning import idle_gpus_advice, plan_trials, plan_workers, shrunk
 from dvcray.runtime.waits import FOR_NODES
@@ -99,3 +100,11 @@ def test_the_user_can_limit_a_workers_threads(monkeypatch):
         monkeypatch.setenv("DVCRAY_THREADS", text)
         with pytest.raises(InputError, match="DVCRAY_THREADS"):
             plan_workers(machine, "cpu", None)
+
+
+@pytest.mark.parametrize(("limit", "words"), [("", "4 workers of 2"), ("1", "4 workers of 1")])
+def test_a_limit_on_threads_takes_no_backbones_away(monkeypatch, limit, words):
+    monkeypatch.setenv("DVCRAY_THREADS", limit)
+    monkeypatch.setattr(extract_job, "cluster_capacity", lambda: Capacity(((10, 0),), True, 8))
+    monkeypatch.setattr(extract_job, "wait_for_a_pool", lambda plan: None)
+    assert str(extract_job.plan_backbones("cpu", None, 1)).startswith(words)

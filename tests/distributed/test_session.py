@@ -9,8 +9,10 @@ import numpy as np
 import psutil
 import pytest
 import ray
+import torch
 from ray.train.torch import TorchTrainer
 
+import dvcray
 from dvcray.distributed import fork_client, forking
 from dvcray.distributed.capacity import cluster_capacity
 from dvcray.distributed.planning import plan_workers
@@ -33,7 +35,12 @@ def test_forked_workers_have_their_imports_and_share_no_random_numbers(ray_clust
     class Worker:
         def look(self):
             addresses = {each.laddr.ip for each in psutil.Process().net_connections()}
-            draws = random.random(), np.random.random(), ray.NodeID.from_random().hex()
+            draws = (
+                random.random(),
+                np.random.random(),
+                torch.initial_seed(),
+                ray.NodeID.from_random().hex(),
+            )
             return "this" in sys.modules, os.getenv("COLOUR"), addresses, draws
 
     forking.preload("this")
@@ -43,6 +50,19 @@ def test_forked_workers_have_their_imports_and_share_no_random_numbers(ray_clust
     assert first[:2] == (True, "red")
     assert {each.removeprefix("::ffff:") for each in first[2]} == {"127.0.0.1"}
     assert not set(first[3]) & set(second[3])
+
+
+@pytest.mark.skipif(not forking._may_fork(), reason="workers are not forked here")
+def test_a_job_that_fails_before_ray_starts_leaves_no_server(tmp_path, monkeypatch):
+    monkeypatch.setattr(forking, "will_be_embedded", lambda: True)
+    monkeypatch.setattr(forking, "_server", None)
+    monkeypatch.setenv("RAY_TMPDIR", str(scratch := tmp_path / "not" / "yet"))
+    (tmp_path / "a.mp4").touch()
+    before = set(psutil.Process().children())
+    with pytest.raises(dvcray.InputError, match="no such folder"):
+        dvcray.extract(tmp_path / "a.mp4", tmp_path / "table", backbone="./absent")
+    assert set(psutil.Process().children()) <= before
+    assert list(scratch.iterdir()) == []
 
 
 def test_a_worker_starts_the_usual_way_when_no_server_forks_it(tmp_path):
