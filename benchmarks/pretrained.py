@@ -26,16 +26,14 @@ from dvcray.video.synthetic import render_shapes_video
 from tests.footage import save_tiny_describer
 
 
-def in_one_process(videos: Path, precision: str, every_frame: bool = False) -> float:
+def in_one_process(videos: Path, precision: str) -> float:
     started, hardware = time.perf_counter(), Hardware.choose("auto", precision)
-    with open_captioner("pretrained", keeps_features=every_frame) as model:
+    with open_captioner("pretrained") as model:
         captioner, loaded = VideoCaptioner(model, hardware), time.perf_counter()
         events = {each.video_id: each.events for each in captioner.caption(find_videos(videos))}
     seconds = time.perf_counter() - loaded
     played = sum(each[-1].end_seconds for each in events.values())
     peak_gb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
-    if every_frame:
-        return seconds
     print(render(events, "text"))
     print(
         f"caption, {hardware}: {played:.0f} s of video in {seconds:.0f} s, {played / seconds:.2f} "
@@ -79,7 +77,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--videos", type=Path, help="a folder; default: eight rendered videos")
     parser.add_argument("--precision", default="auto")
-    rows = ["every-frame", "profile", "ray", "length"]
+    rows = ["profile", "ray", "length"]
     parser.add_argument("--rows", nargs="*", choices=rows, default=rows, help="beside the rate")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory(prefix="dvcray-") as scratch:
@@ -88,9 +86,6 @@ def main() -> None:
             for number in range(8):
                 render_shapes_video((videos := folder / "shapes") / f"{number}.mp4")
         seconds = in_one_process(videos, options.precision)
-        if "every-frame" in options.rows:
-            ratio = in_one_process(videos, options.precision, every_frame=True) / seconds
-            print(f"skipping repeated frames makes it {ratio:.2f} times as fast")
         if "profile" in options.rows:
             profile(Path(next(iter(find_videos(videos).values())).path), options.precision)
         if "ray" in options.rows:

@@ -34,7 +34,7 @@ def ground(
     """
     sentences = [sentences] if isinstance(sentences, str) else list(sentences)
     hardware = Hardware.choose(device, precision)
-    with open_captioner(model, keeps_features=True) as trained:
+    with open_captioner(model) as trained:
         files = find_videos(video)
         if len(files) > 1:
             raise InputError(f"{video}: this holds {len(files):,} videos, and one is needed")

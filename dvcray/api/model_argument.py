@@ -30,10 +30,7 @@ def is_config(model: PathLike) -> bool:
 
 @contextmanager
 def open_captioner(
-    model: PathLike,
-    overrides: Overrides = (),
-    features: FeatureSpec | None = None,
-    keeps_features: bool = False,
+    model: PathLike, overrides: Overrides = (), features: FeatureSpec | None = None
 ) -> Iterator[TrainedModel]:
     """A config's model takes the `features` that there are. Its files last as long as the block."""
     if not is_config(model):
@@ -47,5 +44,4 @@ def open_captioner(
     config = None if trains_a_segmenter else validate(RunConfig, values, os.fspath(model))
     if config is None or config.spec.needs_training:
         raise InputError(f"{model}: this is a config that needs training; see `dvcray train`")
-    made = UntrainedModel.of(config, features, model_folder, not (features or keeps_features))
-    yield made.model
+    yield UntrainedModel.of(config, features, model_folder).model

@@ -74,7 +74,7 @@ def predict(
     named = table if videos is None else features
     known = FeatureTable.open(named).spec if named and FeatureTable.exists(named) else None
 
-    with open_captioner(model, overrides, known, features is not None) as trained:
+    with open_captioner(model, overrides, known) as trained:
         place = Location.of(named or partial / f"features-{_digest(trained.card.features)}")
         if known and videos is None:
             trained.card.features.require_within(known, str(place))

@@ -10,11 +10,9 @@ import pyarrow as pa
 
 from dvcray.distributed.packing import packed
 from dvcray.features.result import Failure, UnusableFile
-from dvcray.features.spec import StreamSpec
 from dvcray.storage.location import Location
 from dvcray.video.audio import SoundWindow
 from dvcray.video.decoder import Decoder
-from dvcray.video.repeats import RepeatFinder, Role
 from dvcray.video.sampling import Framing, Part
 
 _FRAMES_PER_YIELD = 16
@@ -24,13 +22,9 @@ _decoder = cache(Decoder)
 
 
 def decode_videos(
-    videos: pa.Table, stream: StreamSpec, framing: Framing, deadline_seconds: float
+    videos: pa.Table, fps: float, framing: Framing, deadline_seconds: float, keyframes: bool = False
 ) -> Iterator[pa.Table]:
-    """Gives a row for each frame of the videos or parts, and one with a `reason` for a failure.
-
-    A frame that the backbone need not see has no pixels.
-    """
-    assert stream.fps
+    """Gives a row for each frame of the videos or parts, and one with a `reason` for a failure."""
     picture = pa.binary(math.prod(framing.shape))
     schema = pa.schema(
         {
@@ -38,36 +32,30 @@ def decode_videos(
             "duration": pa.float64(),
             "index": pa.int64(),
             "time": pa.float64(),
-            "role": pa.int8(),
             "reason": pa.string(),
             "pixels": picture,
         }
     )
     for video in videos.to_pylist():
         try:
-            file, finder = Location(video["uri"]), RepeatFinder()
+            file = Location(video["uri"])
             for frames in _decoder().frames(
                 file,
-                stream.fps,
+                fps,
                 framing,
                 max(1, _FRAMES_PER_YIELD // framing.num_frames),
                 deadline_seconds,
-                stream.keyframes,
+                keyframes,
                 Part(*video.get("part", ())),
             ):
                 count = len(frames.pixels)
-                roles = np.zeros(count, np.int8)
-                if stream.skips_repeats:
-                    roles[:] = [*map(finder.role_of, frames.pixels)]
-                buffers = np.packbits(roles != Role.SKIPPED, bitorder="little"), frames.pixels
                 columns = [
                     [video["id"]] * count,
                     [frames.duration_seconds] * count,
                     frames.first + np.arange(count),
                     frames.times_seconds,
-                    roles,
                     [None] * count,
-                    pa.Array.from_buffers(picture, count, [*map(pa.py_buffer, buffers)]),
+                    pa.Array.from_buffers(picture, count, [None, pa.py_buffer(frames.pixels)]),
                 ]
                 yield pa.table(columns, schema=schema)
         except UnusableFile as error:

@@ -26,7 +26,6 @@ from dvcray.features.spec import StreamSpec
 from dvcray.runtime.hardware import Hardware, claim_cores
 from dvcray.storage.location import Location
 from dvcray.video.backbone import Backbone, samples_per_batch
-from dvcray.video.repeats import fill_skipped
 from dvcray.video.sampling import Framing, sample_times, sampled_video
 
 log = logging.getLogger(__name__)
@@ -94,12 +93,13 @@ def extracted_videos(
         framing.shape
     )
     with bounded_pixels(plan, block_bytes):
-        # Which frames repeat depends on all that came before them.
-        videos = dataset_of(
-            files, {} if stream.skips_repeats else parts_of(files, num_decoders(plan))
-        )
+        videos = dataset_of(files, parts_of(files, num_decoders(plan)))
         decode = partial(
-            decode_videos, stream=stream, framing=framing, deadline_seconds=deadline_seconds
+            decode_videos,
+            fps=stream.fps,
+            framing=framing,
+            deadline_seconds=deadline_seconds,
+            keyframes=stream.keyframes,
         )
         frames, weights = in_decoding_tasks(videos, decode, plan), str(bundled or stream.backbone)
         arguments = weights, stream, plan, precision
@@ -126,7 +126,7 @@ class _Embedder:
         return Backbone(self._weights, self._hardware, stream.revision, stream.image_size)
 
     def __call__(self, rows: pa.Table) -> pa.Table:
-        """The rows with `features` in place of `pixels`. A row with none has zeros."""
+        """The rows with `features` in place of `pixels`. A failure's row has zeros."""
         framing, width = self._backbone.framing, self._backbone.width
         features = np.zeros((len(rows), width), np.float16)
         pictures = [picture.as_buffer() for picture in rows["pixels"].drop_null()]
@@ -156,8 +156,7 @@ class _Unfinished:
         assert stream.fps
         count = len(sample_times(duration_seconds, stream.fps))
         self.features = np.empty((count, stream.width), np.float16)
-        self.times, self.roles = np.empty(count), np.empty(count, np.int8)
-        self.missing = set(range(count))
+        self.times, self.missing = np.empty(count), set(range(count))
 
 
 def assemble_videos(
@@ -181,13 +180,10 @@ def assemble_videos(
                 unfinished[video_id] = _Unfinished(row["duration"], stream)
             own = unfinished[video_id]
             own.features[index], own.times[index] = vector, row["time"]
-            own.roles[index] = row["role"]
             own.missing.discard(index)
             if not own.missing:
                 waiting.remove(video_id)
                 del unfinished[video_id]
-                if stream.skips_repeats:
-                    fill_skipped(own.features, own.roles)
                 try:
                     yield sampled_video(
                         video_id, source, row["duration"], stream.name, own.features, own.times

@@ -40,8 +40,6 @@ class StreamSpec(Settings):
     """Whether it is speech, or joined its table later, so that videos may lack it."""
     keyframes: bool = False
     """Whether a row is of a keyframe wherever its step has one."""
-    skips_repeats: bool = False
-    """Whether rows are interpolated where the picture hardly changes. No model learns from such."""
 
     def __str__(self) -> str:
         details = [f"{self.width} wide"]
@@ -68,7 +66,6 @@ class StreamSpec(Settings):
             "image_size": self.image_size == other.image_size,
             "is_speech": self.is_speech == other.is_speech,
             "keyframes": self.keyframes == other.keyframes,
-            "skips_repeats": self.skips_repeats == other.skips_repeats,
         }
         # These follow from the three above, so they are news only where those agree.
         if agrees["backbone"] and agrees["image_size"]:
@@ -84,7 +81,7 @@ class StreamSpec(Settings):
 
     def _describe(self, key: str) -> str:
         value = getattr(self, key)
-        if key in ("keyframes", "skips_repeats"):
+        if key == "keyframes":
             return "on" if value else "off"
         if value is None:
             return "the backbone's own" if key == "image_size" else "unnamed"

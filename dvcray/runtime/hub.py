@@ -16,7 +16,6 @@ from dvcray.errors import InputError
 log = logging.getLogger(__name__)
 
 _TESTED_COMMITS = {
-    "facebook/dinov2-small": "ed25f3a31f01632728cabb09d1542f84ab7b0056",
     "google/flan-t5-small": "0fc9ddf78a1e988dac52e2dac162b0ede4fd74ab",
     "openai/whisper-base": "e37978b90ca9030d5170a5c07aadb050351a65bb",
     "google/siglip2-base-patch16-224": "75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2",

@@ -32,29 +32,18 @@ class UntrainedModel:
     segmenter: Segmenter | None
 
     @classmethod
-    def of(
-        cls,
-        config: RunConfig,
-        features: FeatureSpec | None,
-        open_model: OpenModel,
-        may_skip_repeats: bool = False,
-    ) -> Self:
-        """Without `features`, it takes its segmenter's, or else those that the config names.
-
-        Those may skip repeated frames, if neither they nor the model will be kept.
-        """
+    def of(cls, config: RunConfig, features: FeatureSpec | None, open_model: OpenModel) -> Self:
+        """Without `features`, it takes its segmenter's, or else those that the config names."""
         segmenter = Segmenter.open(config.segmenter, open_model) if config.segmenter else None
         if segmenter:
             features = with_speech(config, segmenter.model.card.features.streams)
         if features:
             require_backbone(config.data.backbone, features)
-        else:
-            features = features_for(config, may_skip_repeats and config.spec.reads_frames)
         card = ModelCard(
             name=config.name,
             dvcray_version=dvcray.__version__,
             model=config.spec.pinned(),
-            features=features,
+            features=features or features_for(config),
             scores={},
             score_signature="",
             data_fingerprint="",
@@ -86,16 +75,16 @@ def require_backbone(name: str | None, features: FeatureSpec) -> None:
         raise InputError(f"data.backbone is {name}, but the features in use are {features}")
 
 
-def features_for(config: RunConfig, skips_repeats: bool = False) -> FeatureSpec:
+def features_for(config: RunConfig) -> FeatureSpec:
     """Describes what a config makes of raw video: a frame a second, its speech, or both."""
     from dvcray.video.backbone import Backbone
 
     if not (config.spec.needs_pixels or config.data.backbone):
         return with_speech(config, ())
     name = absolute_name(config.data.backbone or DEFAULT_BACKBONE)
-    backbone = Backbone(name, Hardware.choose("cpu", "float32"))
-    skips_repeats = skips_repeats and backbone.framing.num_frames == 1
-    return with_speech(config, (replace(backbone.stream_spec(1.0), skips_repeats=skips_repeats),))
+    return with_speech(
+        config, (Backbone(name, Hardware.choose("cpu", "float32")).stream_spec(1.0),)
+    )
 
 
 def with_speech(config: RunConfig, streams: tuple[StreamSpec, ...]) -> FeatureSpec:

@@ -14,7 +14,6 @@ from dvcray.runtime.progress import Progress
 from dvcray.storage.location import Location
 from dvcray.video.backbone import Backbone, samples_per_batch
 from dvcray.video.decoder import Decoder
-from dvcray.video.repeats import RepeatFinder, Role, fill_skipped
 from dvcray.video.sampling import Framing, sample_times, sampled_video
 
 _FPS_WHEN_UNKNOWN = 1.0
@@ -35,23 +34,14 @@ class Featurizer:
         runs = self._decoder.frames(
             file, fps, self._backbone.framing, self._batch_size, keyframes=self._stream.keyframes
         )
-        first, finder = next(runs), RepeatFinder()
-        count = len(sample_times(first.duration_seconds, fps))
-        features = np.empty((count, self._backbone.width), np.float16)
-        times, roles = np.empty(count), np.zeros(count, np.int8)
-        with Progress("Watching", count, "frames") as progress:
+        first, vectors, times = next(runs), [], []
+        with Progress("Watching", len(sample_times(first.duration_seconds, fps)), "frames") as bar:
             for frames in chain([first], runs):
-                rows = frames.first + np.arange(len(frames.pixels))
-                times[rows] = frames.times_seconds
-                if self._stream.skips_repeats:
-                    roles[rows] = [*map(finder.role_of, frames.pixels)]
-                if (is_due := roles[rows] != Role.SKIPPED).any():
-                    features[rows[is_due]] = self._backbone.embed(frames.pixels[is_due])
-                progress.advance(len(rows))
-        if self._stream.skips_repeats:
-            fill_skipped(features, roles)
-        name = self._stream.name
-        return sampled_video(video_id, str(file), first.duration_seconds, name, features, times)
+                vectors.append(self._backbone.embed(frames.pixels))
+                times.append(frames.times_seconds)
+                bar.advance(len(frames.pixels))
+        rows = np.concatenate(vectors), np.concatenate(times)
+        return sampled_video(video_id, str(file), first.duration_seconds, self._stream.name, *rows)
 
 
 def bundle_backbone(spec: FeatureSpec, folder: Path) -> None:
@@ -84,6 +74,7 @@ def _load(stream: StreamSpec, hardware: Hardware, bundled: Path | None) -> Backb
 
 def _made_by(backbone: Backbone, stream: StreamSpec, bundled: Path | None) -> StreamSpec:
     made = backbone.stream_spec(stream.fps or _FPS_WHEN_UNKNOWN)
-    chosen = ("name", "is_optional", "keyframes", "skips_repeats")
-    made = replace(made, **{key: getattr(stream, key) for key in chosen})
+    made = replace(
+        made, name=stream.name, is_optional=stream.is_optional, keyframes=stream.keyframes
+    )
     return replace(made, backbone=stream.backbone, revision=stream.revision) if bundled else made

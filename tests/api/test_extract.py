@@ -106,7 +106,6 @@ def test_rows_are_assembled_in_any_order():
                 "duration": [2.0] * len(rows),
                 "index": pa.array([row[1] for row in rows], pa.int64()),
                 "time": [(row[1] or 0) + 0.25 for row in rows],
-                "role": [0] * len(rows),
                 "reason": pa.array(
                     ["bad" if row[1] is None else None for row in rows], pa.string()
                 ),

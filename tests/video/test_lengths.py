@@ -10,7 +10,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dvcray.distributed.decode_tasks import decode_videos
-from dvcray.features.spec import StreamSpec
 from dvcray.video.decoder import DEADLINE_SECONDS
 from tests.video.numbered import stripes, write_pictures
 from tests.video.playing import (
@@ -98,9 +97,7 @@ def test_sixty_consecutive_lengths_of_720p_go_through_extracts_decoding(tmp_path
     files = write_sixty_lengths(tmp_path, shortest=13)
     videos = pa.Table.from_pylist([{"id": str(n), "uri": str(file)} for n, file in files.items()])
     found = {length: [] for length in files}
-    for row in pa.concat_tables(
-        decode_videos(videos, StreamSpec("features", 1, 1.0), FRAMING, DEADLINE_SECONDS)
-    ).to_pylist():
+    for row in pa.concat_tables(decode_videos(videos, 1, FRAMING, DEADLINE_SECONDS)).to_pylist():
         assert row["reason"] is None, row
         found[int(row["id"])].append(np.frombuffer(row["pixels"], np.uint8).reshape(32, 96, 3))
     for length, frames in found.items():

@@ -23,8 +23,6 @@ _MAX_ROWS_PER_SECOND = 2
 _MIN_VARIANCE = 1e-3
 # A cut that only speech calls for must explain the variance of this many sentences.
 _SENTENCES_PER_CUT = 1.0
-# Interpolation spreads one frame's noise over several rows, where it looks more like an event.
-_INTERPOLATED_PENALTY = 7 / 6
 
 
 @dataclass(frozen=True)
@@ -75,9 +73,7 @@ class _Pieces:
         return type(self)(self.edges_seconds[cuts], (sums / totals).astype(np.float32))
 
 
-def find_events(
-    video: VideoFeatures, granularity: str, uses_speech: bool = False, is_interpolated: bool = False
-) -> list[Event]:
+def find_events(video: VideoFeatures, granularity: str, uses_speech: bool = False) -> list[Event]:
     """Divides the whole video. An event is as sure as the weaker of its two cuts."""
     if video.is_blank:
         return []
@@ -87,7 +83,6 @@ def find_events(
         pieces = replace(pieces, means=np.hstack([pieces.means, _topics(pieces, speech)]))
     for scale in _SCALES[granularity]:
         penalties = _penalties(replace(pieces, means=pieces.means[:, :frame_width]), scale)
-        penalties *= _INTERPOLATED_PENALTY if is_interpolated else 1
         cuts = _best_cuts(pieces, penalties, scale)
         pieces = pieces.joined(cuts)
     lengths = pieces.lengths_seconds

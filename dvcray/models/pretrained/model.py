@@ -77,7 +77,7 @@ class PretrainedCaptioner(FrameCaptioner):
         return describer.batch_size or max(1, most)
 
     def find_events(self, videos: Sequence[VideoFeatures]) -> list[list[Event]]:
-        options = self.config.granularity, self.config.speech.enabled, self._stream.skips_repeats
+        options = self.config.granularity, self.config.speech.enabled
         return [change_points.find_events(video, *options) for video in videos]
 
     def frame_times(self, example: Example) -> list[list[float]]:
