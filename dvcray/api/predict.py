@@ -10,6 +10,7 @@ from typing import Any
 from dvcray.annotations.files import read_annotations
 from dvcray.api.model_argument import open_captioner
 from dvcray.config.files import Overrides
+from dvcray.config.identity import stable_repr
 from dvcray.distributed import forking, predict_job, session
 from dvcray.distributed.extraction import Extraction
 from dvcray.distributed.predict_job import PredictJob
@@ -140,7 +141,7 @@ def _resume(
 
 
 def _digest(value: object) -> str:
-    return hashlib.sha256(repr(value).encode()).hexdigest()[:16]
+    return hashlib.sha256(stable_repr(value).encode()).hexdigest()[:16]
 
 
 def _all_failed(failed: Collection[Failure]) -> InputError:

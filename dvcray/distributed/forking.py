@@ -24,7 +24,7 @@ FOR_PRETRAINED = ("dvcray.video.backbone", "transformers.modeling_utils")
 _SETTINGS = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
 
 
-class _Server:
+class ForkServer:
     def __init__(self) -> None:
         Path(parent := os.getenv("RAY_TMPDIR") or tempfile.gettempdir()).mkdir(
             parents=True, exist_ok=True
@@ -48,8 +48,18 @@ class _Server:
                 env=variables | _SETTINGS | {"PYTHONPATH": import_path()},
             )
 
+    def preload(self, *modules: str) -> None:
+        # If it has died, workers start as Ray's usually do.
+        with suppress(BrokenPipeError):
+            assert self.process.stdin
+            self.process.stdin.write("".join(f"{name}\n" for name in modules).encode())
 
-_server: _Server | None = None
+    def stop(self) -> None:
+        with self.folder, self.process:
+            self.process.kill()
+
+
+_server: ForkServer | None = None
 
 
 def will_be_embedded() -> bool:
@@ -60,27 +70,28 @@ def will_be_embedded() -> bool:
 
 def preload(*modules: str) -> None:
     """Has these imported for the workers, while the caller goes on. The earlier, the better."""
-    global _server
-    # Without a server, workers start as Ray's usually do.
-    with suppress(OSError):
-        if _server is None and will_be_embedded() and _may_fork():
-            _server = _Server()
-        if _server and _server.process.stdin:
-            _server.process.stdin.write("".join(f"{name}\n" for name in modules).encode())
+    if server := _started():
+        server.preload(*modules)
 
 
 def worker_settings() -> dict[str, str]:
     """Starts the server, and gives the variable by which workers find it, if there is one."""
-    preload()
-    return {SOCKET_VARIABLE: _server.address} if _server else {}
+    return {SOCKET_VARIABLE: server.address} if (server := _started()) else {}
+
+
+def _started() -> ForkServer | None:
+    global _server
+    if _server is None and will_be_embedded() and may_fork():
+        with suppress(OSError):
+            _server = ForkServer()
+    return _server
 
 
 def stop() -> None:
     global _server
     server, _server = _server, None
     if server:
-        with server.folder, server.process:
-            server.process.kill()
+        server.stop()
 
 
 @contextmanager
@@ -93,7 +104,7 @@ def stopped_if_unused() -> Iterator[None]:
             stop()
 
 
-def _may_fork() -> bool:
+def may_fork() -> bool:
     """macOS's libraries do not survive a fork, and nor does CUDA once an import has touched it."""
     is_safe = sys.platform == "linux" and not Path("/dev/nvidiactl").exists()
     return is_safe and os.environ.get("DVCRAY_FORK_WORKERS") != "0"

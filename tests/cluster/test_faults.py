@@ -35,8 +35,9 @@ def unbroken_weights(folder):
     return last_weights(loop)
 
 
-def training_workers(node):
-    alive = (each for each in node.children(True) if each.status() != psutil.STATUS_ZOMBIE)
+def training_workers():
+    family = psutil.Process().children(recursive=True)
+    alive = (each for each in family if each.status() != psutil.STATUS_ZOMBIE)
     return [process for process in alive if process.name().startswith("ray::RayTrainW")]
 
 
@@ -74,7 +75,7 @@ def test_a_run_from_zero_nodes_that_meets_every_fault_ends_as_an_unbroken_one(
     system = {"MLFLOW_ENABLE_SYSTEM_METRICS_LOGGING": "true"}
     job = train(**system, MLFLOW_SYSTEM_METRICS_SAMPLING_INTERVAL="1")
     reach(3, after="Resuming")
-    next(w for node in cluster.worker_nodes() for w in training_workers(node)).kill()
+    training_workers()[0].kill()
     job.wait_for("restart 1 of 2[^\n]*process crashed or was killed")
     reach(4)
     for node in cluster.worker_nodes():

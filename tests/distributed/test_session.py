@@ -29,7 +29,7 @@ def test_an_embedded_ray_is_private_and_leaves_the_process_as_it_was(ray_cluster
     assert head.environ()["RAY_USAGE_STATS_ENABLED"] == "0"
 
 
-@pytest.mark.skipif(not forking._may_fork(), reason="workers are not forked here")
+@pytest.mark.skipif(not forking.may_fork(), reason="workers are not forked here")
 def test_forked_workers_have_their_imports_and_share_no_random_numbers(ray_cluster):
     @ray.remote(num_cpus=0)
     class Worker:
@@ -52,7 +52,7 @@ def test_forked_workers_have_their_imports_and_share_no_random_numbers(ray_clust
     assert not set(first[3]) & set(second[3])
 
 
-@pytest.mark.skipif(not forking._may_fork(), reason="workers are not forked here")
+@pytest.mark.skipif(not forking.may_fork(), reason="workers are not forked here")
 def test_a_job_that_fails_before_ray_starts_leaves_no_server(tmp_path, monkeypatch):
     monkeypatch.setattr(forking, "will_be_embedded", lambda: True)
     monkeypatch.setattr(forking, "_server", None)
@@ -75,8 +75,10 @@ def test_a_worker_starts_the_usual_way_when_no_server_forks_it(tmp_path):
     assert subprocess.check_output(command, env=variables) == b"['worker.py', '--id=1']\n"
 
 
-def test_a_trainer_leaves_out_the_cleaner_that_would_wait_for_an_absent_server(ray_cluster):
-    trainer = make_trainer(print, plan_workers(cluster_capacity(), "cpu", 1), "/absent")
+def test_a_trainer_leaves_out_the_cleaner_that_would_wait_for_an_absent_server(
+    ray_cluster, tmp_path
+):
+    trainer = make_trainer(print, plan_workers(cluster_capacity(), "cpu", 1), str(tmp_path))
     ours, rays = (
         trainer._create_default_callbacks(),
         TorchTrainer._create_default_callbacks(trainer),
