@@ -15,7 +15,7 @@ import numpy as np
 from benchmarks.extraction import save_tiny_backbone
 from benchmarks.pipeline import make_set
 
-_IMPORTS = "import torch, transformers, ray, mlflow; from transformers import AutoModel"
+_IMPORTS = "import torch, transformers, ray, mlflow"
 
 
 def python_seconds(*arguments: str | Path) -> float:

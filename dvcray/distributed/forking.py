@@ -26,9 +26,8 @@ _SETTINGS = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED"
 
 class ForkServer:
     def __init__(self) -> None:
-        Path(parent := os.getenv("RAY_TMPDIR") or tempfile.gettempdir()).mkdir(
-            parents=True, exist_ok=True
-        )
+        parent = Path(os.getenv("RAY_TMPDIR") or tempfile.gettempdir())
+        parent.mkdir(parents=True, exist_ok=True)
         # Whoever can connect can run code, and only its owner can enter this folder.
         self.folder = tempfile.TemporaryDirectory(prefix="dvcray-", dir=parent)
         self.address = str(Path(self.folder.name) / "fork")

@@ -50,11 +50,8 @@ class PDVCPhase(Phase[TrainingBatch]):
         """Compiles what lies on each side of the matching. Only the first part has fixed shapes."""
         self._read = torch.compile(_read, **options)
         varying = partial(torch.compile, dynamic=True, **options)
-        self._costs, self._criterion = (
-            varying(matching_costs),
-            varying(self.model.criterion.forward),
-        )
-        self._step = varying(WordDecoder.step)
+        self._costs, self._step = varying(matching_costs), varying(WordDecoder.step)
+        self._criterion = varying(self.model.criterion.forward)
 
     def prepare(self, examples: Iterable[Example]) -> None:
         fit_to_training_set(self.model, examples, self.is_continued)
@@ -91,7 +88,7 @@ class PDVCPhase(Phase[TrainingBatch]):
     def forward(self, batch: TrainingBatch) -> dict[str, Tensor]:
         """Gives each loss, summed over the batch and over the decoder's layers."""
         model, segments = self.model, batch.segments
-        # The caption head's parts need no matches, so a GPU has them before the host waits for it.
+        # These need no matches, so a GPU is given them before the host stops to wait for it.
         memory, decoded, queries = self._read(
             model, batch.videos, segments if model.needs_segments else None
         )
