@@ -34,7 +34,7 @@ def _serve(listener: socket.socket) -> socket.socket:
 def _become_a_worker(client: socket.socket) -> None:
     _, streams, *_ = socket.recv_fds(client, 1, len(STANDARD_STREAMS))
     request = json.loads(client.makefile("rb").readline())
-    os.setsid()
+    os.setpgrp()
     for theirs, ours in zip(streams, STANDARD_STREAMS, strict=True):
         os.dup2(theirs, ours)
         os.close(theirs)

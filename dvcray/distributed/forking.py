@@ -43,7 +43,8 @@ class ForkServer:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
-                start_new_session=True,
+                # Not a session: Linux would give each one a share of the CPU as large as the rest's.
+                process_group=0,
                 env=variables | _SETTINGS | {"PYTHONPATH": import_path()},
             )
 

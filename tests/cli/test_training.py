@@ -75,7 +75,8 @@ def test_a_stopped_run_leaves_nothing_running_and_resumes_in_the_same_mlflow_run
         family = psutil.Process(job.pid).children(recursive=True)
         # A terminal signals Ray's processes too.
         os.killpg(job.pid, signal.SIGINT)
-        assert "Traceback" not in job.stderr.read()
+        last_words = job.stderr.read()
+    assert "Traceback" not in last_words, last_words
     assert job.returncode == 130
     deadline = time.monotonic() + 60
     while any(map(is_alive, family)) and time.monotonic() < deadline:

@@ -24,7 +24,7 @@ from dvcray.training.splits import load_splits
 )
 def test_a_model_that_cannot_fit_is_refused_before_ray_starts(toy, config, change, monkeypatch):
     # Another test may have left a Ray running in this process.
-    monkeypatch.setattr("ray.is_initialized", lambda: False)
+    monkeypatch.setattr(train_job, "will_be_embedded", lambda: True)
     monkeypatch.setattr(train_job, "ray_session", lambda: pytest.fail("Ray was asked for"))
     with pytest.raises(dvcray.InputError, match=r"the model cannot fit.* lower model\.width"):
         dvcray.train(config, toy.data | change)
