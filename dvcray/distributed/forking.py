@@ -43,7 +43,7 @@ class ForkServer:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
-                # Not a session: Linux would give each one a share of the CPU as large as the rest's.
+                # Not a session, to which Linux gives as much of the CPU as to all the rest.
                 process_group=0,
                 env=variables | _SETTINGS | {"PYTHONPATH": import_path()},
             )
