@@ -26,6 +26,14 @@ pytestmark = pytest.mark.cluster
 
 NUM_EPOCHS = 7
 DECLARED = {"DVCRAY_CLUSTER": json.dumps([GROUPS["cpu"]])}
+WITHDRAW_REQUESTS = """
+import ray
+from ray.autoscaler.sdk import request_resources
+
+ray.init()
+ray.kill(ray.get_actor("AutoscalingCoordinator", namespace="AutoscalingCoordinator"))
+request_resources(bundles=[])
+"""
 
 
 def unbroken_weights(folder):
@@ -93,6 +101,10 @@ def test_a_run_from_zero_nodes_that_meets_every_fault_ends_as_an_unbroken_one(
     finally:
         cluster.start_what_is_down()
     assert job.exit_status() == 0
+
+    # A killed job's request outlives it by three minutes, and would start the next test's nodes.
+    (script := tmp_path / "withdraw.py").write_text(WITHDRAW_REQUESTS)
+    assert submit("python", script).exit_status() == 0
 
     assert not re.search("Epoch [12]/", job.log)
     run = the_run()
