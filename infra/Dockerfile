@@ -1,5 +1,5 @@
 # One image for Ray's head, its workers and the MLflow server. From the repository's root:
-#   docker build --file infra/Dockerfile --tag REGISTRY/dvcray:0.1.0 .
+#   docker build --file infra/Dockerfile --tag REGISTRY/dvcray:0.3.0.dev0 .
 # torch's wheel brings CUDA 13 with it, so a GPU node needs only NVIDIA's container toolkit and a
 # driver of 580 or newer. For older drivers, and for V100s, give --build-arg TORCH_INDEX= the address
 # of PyTorch's index of cu126 builds.

@@ -11,7 +11,7 @@ idle_timeout_minutes: 5
 provider: {type: aws, region: us-east-1, cache_stopped_nodes: false}
 auth: {ssh_user: ubuntu}
 docker:
-  image: REGISTRY/dvcray:0.1.0
+  image: REGISTRY/dvcray:0.3.0.dev0
   container_name: dvcray
   run_options:
     - --env MLFLOW_TRACKING_URI=http://MLFLOW_HOST:5000

@@ -32,7 +32,7 @@ services:
     entrypoint: [sh, -c, "echo s3.bucket.create -name dvcray | weed shell -master=s3:9333"]
 
   mlflow:
-    image: dvcray:0.1.0
+    image: dvcray:0.3.0.dev0
     build: {context: .., dockerfile: infra/Dockerfile}
     restart: unless-stopped
     depends_on:

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dvcray import __version__
 from dvcray.errors import InputError
 from dvcray.events import AnnotatedVideo, Event, match_ids
 from dvcray.metrics import significance
@@ -32,6 +31,9 @@ from dvcray.metrics.statistics import SCORE_NAMES, Totals, VideoStatistics
 __all__ = ["SCORE_NAMES", "Evaluation", "Scorer", "VideoStatistics", "prepare"]
 
 log = logging.getLogger(__name__)
+
+SCORER_VERSION = "0.1.0"
+"""The release that last changed a score. A new value makes `promote` score its versions again."""
 
 # Videos are scored many at a time, for speed, but not all at once, for memory.
 _CHARACTERS_PER_BATCH = 600_000
@@ -90,7 +92,7 @@ class Scorer:
             len(references),
             fingerprint,
             paragraphs_fingerprint if paragraphs else None,
-            __version__,
+            SCORER_VERSION,
         )
 
     def statistics(self, predictions: Mapping[str, Sequence[Event]]) -> dict[str, VideoStatistics]:

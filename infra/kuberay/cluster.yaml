@@ -17,7 +17,7 @@ spec:
         restartPolicy: Never
         containers:
           - name: head
-            image: REGISTRY/dvcray:0.1.0
+            image: REGISTRY/dvcray:0.3.0.dev0
             envFrom: [{secretRef: {name: dvcray}}]
             env:
               # What dvcray plans from. Keep it in step with the groups below.
@@ -39,7 +39,7 @@ spec:
           tolerations: [{key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}]
           containers:
             - name: worker
-              image: REGISTRY/dvcray:0.1.0
+              image: REGISTRY/dvcray:0.3.0.dev0
               envFrom: [{secretRef: {name: dvcray}}]
               resources:
                 requests: {cpu: "44", memory: 170Gi, nvidia.com/gpu: "4"}
@@ -54,7 +54,7 @@ spec:
           restartPolicy: Never
           containers:
             - name: worker
-              image: REGISTRY/dvcray:0.1.0
+              image: REGISTRY/dvcray:0.3.0.dev0
               envFrom: [{secretRef: {name: dvcray}}]
               resources:
                 requests: {cpu: "16", memory: 32Gi}
