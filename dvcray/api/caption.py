@@ -15,6 +15,7 @@ from dvcray.outputs.captions import SUBTITLE_FORMATS, captions_file, require_for
 from dvcray.runtime.hardware import Hardware
 from dvcray.runtime.progress import Progress
 from dvcray.storage.location import Location, PathLike
+from dvcray.storage.overwriting import OverwriteGuard
 from dvcray.video.discovery import find_videos
 
 log = logging.getLogger(__name__)
@@ -44,14 +45,15 @@ def caption(
     """Caption video files, or folders of them. With `out`, also write a file for each there.
 
     The model may be left out, as in `caption("talk.mp4")`. It is then `pretrained`, whose config
-    `overrides` change. A file beside its own video may be somebody's subtitles, so only `overwrite`
-    replaces it. A video that cannot be read is listed in the result, unless none can.
+    `overrides` change. A file that was edited, or that dvcray did not write, is replaced only with
+    `overwrite`. A video that cannot be read is listed in the result, unless none can.
     """
     require_format(format)
     hardware = Hardware.choose(device, precision)
     name, sources = _model_and_videos(model, videos)
     files = find_videos(sources)
-    _check_destination(files, format, out, overwrite)
+    guard = OverwriteGuard([name, *files.values()], overwrite)
+    _check_destination(files, format, out, guard)
     events, failed, written = {}, {}, {}
     with open_captioner(name, overrides) as trained:
         captioner = VideoCaptioner(trained, hardware)
@@ -64,14 +66,14 @@ def caption(
                 else:
                     events[key] = list(video.events)
                     if out is not None:
-                        written[key] = str(
+                        written[key] = captions_file(Location.of(out), key, format)
+                        with guard.writing(written[key]):
                             write_captions(Location.of(out), key, events[key], format)
-                        )
                 progress.advance()
     if not events:
         raise InputError("\n".join(f"{path}: {reason}" for path, reason in failed.items()))
     in_order = {key: events[key] for key in files if key in events}
-    return CaptionResult(in_order, failed, [written[key] for key in files if key in written])
+    return CaptionResult(in_order, failed, [str(written[key]) for key in files if key in written])
 
 
 def _model_and_videos(
@@ -96,7 +98,7 @@ def _holds_videos(place: Location) -> bool:
 
 
 def _check_destination(
-    files: Mapping[str, Location], format: str, out: PathLike | None, overwrite: bool
+    files: Mapping[str, Location], format: str, out: PathLike | None, guard: OverwriteGuard
 ) -> None:
     if out is None:
         if format in SUBTITLE_FORMATS and len(files) > 1:
@@ -105,7 +107,4 @@ def _check_destination(
     folder = Location.of(out)
     if folder.is_file():
         raise InputError(f"{out}: this is a file, and a folder is needed")
-    for video_id, video in files.items():
-        file = captions_file(folder, video_id, format)
-        if not overwrite and folder / video.name == video and file.is_file():
-            raise InputError(f"{file} is already beside its video; --overwrite replaces it")
+    guard.check(*(captions_file(folder, video_id, format) for video_id in files))

@@ -2,7 +2,6 @@
 
 import logging
 import math
-import os
 from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
@@ -15,12 +14,13 @@ from dvcray.annotations.files import read_labels_or_predictions
 from dvcray.annotations.label_studio import DEFAULT_FPS
 from dvcray.annotations.mending import describe_mending, mend_events
 from dvcray.errors import InputError
-from dvcray.events import VIDEO_SUFFIXES, AnnotatedVideo, id_of, match_ids
+from dvcray.events import AnnotatedVideo, match_ids
 from dvcray.outputs.captions import SUBTITLE_FORMATS, captions_file, render
 from dvcray.outputs.label_studio import labelling_config, task_of
 from dvcray.outputs.predictions import write_as_submission, write_as_table
 from dvcray.storage.json_files import write_json
 from dvcray.storage.location import Location, PathLike
+from dvcray.storage.overwriting import OverwriteGuard
 from dvcray.video.discovery import find_videos
 
 log = logging.getLogger(__name__)
@@ -59,12 +59,14 @@ def convert(
     format: str | None = None,
     videos: PathLike | None = None,
     fps: float | None = None,
+    overwrite: bool = False,
 ) -> ConvertResult:
     """Write labels or predictions in another format, which by default `out`'s suffix picks.
 
     For subtitles of several videos, `out` is a folder. For `label-studio`, the labelling config
     goes beside it as XML, and `videos` is the folder whose files the tasks point to. `fps` is the
     rate at which Label Studio counts frames, in the tasks written or in the export read.
+    A file that was edited, or that dvcray did not write, is replaced only with `overwrite`.
     """
     target = Location.of(out)
     format = _format_of(target, format)
@@ -72,7 +74,6 @@ def convert(
         raise InputError("--videos goes with --format label-studio")
     if fps is not None and not 1 <= fps <= _MAX_FPS:
         raise InputError(f"fps must be from 1 to {_MAX_FPS:,}, not {fps:g}")
-    _refuse_own_source(source, target)
     labels = read_labels_or_predictions(source, fps)
     _refuse_broken_text(labels, source)
     if format == "json":
@@ -81,19 +82,23 @@ def convert(
     if format in ("text", "label-studio", *SUBTITLE_FORMATS):
         labels = _playable(labels)
 
-    events, files = {key: video.events for key, video in labels.items()}, [target]
-    if format == "activitynet":
-        write_json(target, as_activitynet(labels.values()), indent=1)
-    elif format == "submission":
-        write_as_submission(target, events, any(v.is_model_labelled for v in labels.values()))
+    guard = OverwriteGuard([source, *_files_read(source, labels)], overwrite)
+    if format in SUBTITLE_FORMATS:
+        subtitles = _subtitle_files(labels, target, format)
+        files = list(subtitles.values())
+        guard.check(*files)
+        for key, file in subtitles.items():
+            with guard.writing(file):
+                file.write_bytes(render({key: labels[key].events}, format).encode())
     elif format == "label-studio":
-        files.append(_write_tasks(labels, target, videos, fps or DEFAULT_FPS))
-    elif format in ("csv", "parquet"):
-        write_as_table(target, events, format)
-    elif format == "text":
-        target.write_bytes(render(events, format).encode())
+        files = [target, config := Location(f"{target.uri.rpartition('.')[0]}.xml")]
+        with guard.writing(target), guard.writing(config):
+            _write_tasks(labels, target, videos, fps or DEFAULT_FPS)
+            config.write_bytes(labelling_config(fps or DEFAULT_FPS).encode())
     else:
-        files = _write_subtitles(labels, target, format)
+        files = [target]
+        with guard.writing(target):
+            _write_file(labels, target, format)
     _say_what_is_lost(labels.values(), format)
     return ConvertResult(tuple(map(str, files)), format, len(labels))
 
@@ -117,10 +122,13 @@ def _format_of(target: Location, named: str | None) -> str:
     )
 
 
-def _refuse_own_source(source: PathLike, target: Location) -> None:
-    uri = Location.of(source).uri
-    if os.path.realpath(target) in map(os.path.realpath, (uri, uri.rpartition("#")[0] or uri)):
-        raise InputError(f"{target}: this is the source, which would be lost; name another")
+def _files_read(source: PathLike, ids: Collection[str]) -> list[Location]:
+    """The files of a folder of captions, each of which is named after its video."""
+    if not (folder := Location.of(source)).is_folder():
+        return []
+    stems = {PurePosixPath(key).name.partition(".")[0] for key in ids}
+    files = (file for file, _ in folder.children(recursive=True))
+    return [file for file in files if file.name.partition(".")[0] in stems]
 
 
 def _refuse_broken_text(labels: _Videos, source: PathLike) -> None:
@@ -148,39 +156,35 @@ def _playable(labels: _Videos) -> dict[str, AnnotatedVideo]:
     return mended
 
 
-def _write_subtitles(labels: _Videos, target: Location, format: str) -> list[Location]:
+def _write_file(labels: _Videos, target: Location, format: str) -> None:
+    events = {key: video.events for key, video in labels.items()}
+    if format == "activitynet":
+        write_json(target, as_activitynet(labels.values()), indent=1)
+    elif format == "submission":
+        write_as_submission(target, events, any(v.is_model_labelled for v in labels.values()))
+    elif format == "text":
+        target.write_bytes(render(events, format).encode())
+    else:
+        write_as_table(target, events, format)
+
+
+def _subtitle_files(ids: Collection[str], target: Location, format: str) -> dict[str, Location]:
     if target.name.lower().endswith(_SUFFIXES[format]):
-        if len(labels) > 1:
+        if len(ids) > 1:
             raise InputError(
-                f"{target}: a file of subtitles holds one video, and there are {len(labels):,}; "
+                f"{target}: a file of subtitles holds one video, and there are {len(ids):,}; "
                 f"give --format {format} and a folder"
             )
-        files = dict.fromkeys(labels, target)
-    else:
-        files = _files_in(target, labels, format)
-    for key, file in files.items():
-        file.write_bytes(render({key: labels[key].events}, format).encode())
-    return list(files.values())
-
-
-def _files_in(folder: Location, ids: Collection[str], format: str) -> dict[str, Location]:
-    if folder.is_file():
-        raise InputError(f"{folder}: this is a file, and a folder is needed")
-    names = {file.name for file, _ in folder.children()}
-    beside = {id_of(name) for name in names if name.lower().endswith(VIDEO_SUFFIXES)}
-    files = {key: captions_file(folder, key, format) for key in ids}
-    for key, file in files.items():
+        return dict.fromkeys(ids, target)
+    if target.is_file():
+        raise InputError(f"{target}: this is a file, and a folder is needed")
+    for key in ids:
         if key.startswith(".") or set(key) & set("/\\\0"):
             raise InputError(f"the id {key!r} cannot be a file's name; choose another format")
-        if key in beside and file.name in names:
-            raise InputError(f"{file}: these may be somebody's subtitles; name another folder")
-    return files
+    return {key: captions_file(target, key, format) for key in ids}
 
 
-def _write_tasks(
-    labels: _Videos, target: Location, folder: PathLike | None, fps: float
-) -> Location:
-    """Writes the tasks, and gives the file of their config."""
+def _write_tasks(labels: _Videos, target: Location, folder: PathLike | None, fps: float) -> None:
     urls = {key: f"{_LOCAL_FILES}videos/{quote(key)}.mp4" for key in labels}
     if folder is None:
         log.warning("without --videos, each task points to videos/ID.mp4 among the local files")
@@ -199,9 +203,6 @@ def _write_tasks(
         if Location.of(folder).is_local:
             log.info(f"Set Label Studio's LOCAL_FILES_DOCUMENT_ROOT to {root or '/'}")
     write_json(target, [task_of(video, urls[key], fps) for key, video in labels.items()], indent=1)
-    config = Location(f"{target.uri.rpartition('.')[0]}.xml")
-    config.write_bytes(labelling_config(fps).encode())
-    return config
 
 
 def _say_what_is_lost(videos: Collection[AnnotatedVideo], format: str) -> None:

@@ -55,7 +55,8 @@ def demo() -> DemoResult:
             raise DvcrayError(f"some of the demo's videos failed; delete {folder} and try again")
         log.info("3/4 Training PDVC")
         data = {f"data.{split}": folder / f"{split}.json" for split in _NUM_VIDEOS}
-        trained = train("small/demo", data | {"data.features": table}, out=folder / "model")
+        data["data.features"] = table
+        trained = train("small/demo", data, out=folder / "model", overwrite=True)
 
     log.info(f"4/4 Captioning an unseen video with {trained.model_uri}")
     [predicted] = caption(trained.model_uri, unseen).events.values()

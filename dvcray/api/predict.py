@@ -24,6 +24,7 @@ from dvcray.outputs.predictions import write_predictions_stream
 from dvcray.runtime.choices import require_choices
 from dvcray.storage.location import Location, PathLike
 from dvcray.storage.lock import WriterLock
+from dvcray.storage.overwriting import OverwriteGuard
 from dvcray.training.splits import with_features
 from dvcray.video.discovery import StampedVideos, find_stamped_videos
 
@@ -54,6 +55,7 @@ def predict(
     workers: int | None = None,
     precision: str = "auto",
     batch_size: int = 16,
+    overwrite: bool = False,
 ) -> PredictResult:
     """Caption many videos into a predictions file: Parquet or CSV by its suffix, or JSON.
 
@@ -61,6 +63,7 @@ def predict(
     if it is given, whose rows are reused. `videos_in` keeps to the videos of an annotation file.
     With `segments`, another such file, the model describes that file's spans instead of finding its
     own. Videos that fail are listed in the result, and the same call tries only those again.
+    A file that was edited, or that dvcray did not write, is replaced only with `overwrite`.
     """
     require_choices(device, precision)
     if batch_size < 1:
@@ -70,6 +73,9 @@ def predict(
     videos = None if FeatureTable.exists(table) else _find_videos(table, videos_in or segments)
     if features is not None and videos is None:
         raise InputError(f"{table}: this is a table already; --features goes with videos")
+    sources = [table] if videos is None else [each for each, _ in videos.values()]
+    guard = OverwriteGuard([model, *sources, features, videos_in, segments], overwrite)
+    guard.check(file)
     forking.preload(predict_job.__name__)
     partial = Location(f"{file}.partial")
     named = table if videos is None else features
@@ -85,7 +91,7 @@ def predict(
             opened = FeatureTable.open(place).as_in(trained.card.features)
             chosen = _choose_videos(opened, opened.durations, videos_in, segments)
             job = PredictJob(trained, opened, *chosen, None, device, workers, precision, batch_size)
-            with session.ray_session():
+            with session.ray_session(), guard.writing(file):
                 return PredictResult(
                     str(file), write_predictions_stream(file, predict_job.predicted_events(job))
                 )
@@ -108,14 +114,18 @@ def predict(
             job = PredictJob(
                 trained, opened, *chosen, files, device, workers, precision, batch_size
             )
-            result = _resume(job, partial, file, failed)
+            result = _resume(job, partial, file, failed, guard)
     if not result.failed:
         partial.delete()
     return result
 
 
 def _resume(
-    job: PredictJob, partial: Location, file: Location, failed: tuple[Failure, ...]
+    job: PredictJob,
+    partial: Location,
+    file: Location,
+    failed: tuple[Failure, ...],
+    guard: OverwriteGuard,
 ) -> PredictResult:
     """Captions what the journal lacks, and then writes all of it to `file`."""
     model = job.model
@@ -136,7 +146,8 @@ def _resume(
                     journal.add(video.video_id, video.events)
     if not done:
         raise _all_failed(failed)
-    count = write_predictions_stream(file, journal.read())
+    with guard.writing(file):
+        count = write_predictions_stream(file, journal.read())
     return PredictResult(str(file), count, tuple(sorted(failed)))
 
 

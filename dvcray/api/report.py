@@ -18,6 +18,7 @@ from dvcray.outputs.report.content import report_content
 from dvcray.outputs.report.page import render_page
 from dvcray.runtime.progress import Progress
 from dvcray.storage.location import Location, PathLike
+from dvcray.storage.overwriting import OverwriteGuard
 from dvcray.video.decoder import Decoder
 from dvcray.video.discovery import find_videos
 from dvcray.video.thumbnails import thumbnail_strip
@@ -35,6 +36,7 @@ def report(
     videos: PathLike | Sequence[PathLike] = (),
     thumbnails: int = 200,
     labels: PathLike | None = None,
+    overwrite: bool = False,
 ) -> str:
     """Write a page that shows one or several predictions files, and return where it is.
 
@@ -50,6 +52,8 @@ def report(
     if thumbnails < 0:
         raise InputError(f"the number of videos with thumbnails cannot be {thumbnails}")
     sources = find_videos(videos) if videos else {}
+    guard = OverwriteGuard([*files, *as_locations(references), labels], overwrite)
+    guard.check(page)
     predicted, annotated = read_for_scoring(files, references)
     models = dict(zip(_names(files), predicted, strict=True))
     reference_names = _names(as_locations(references)) if annotated else []
@@ -59,7 +63,8 @@ def report(
             log.warning(f"{model['name']} lacks {model['missing']:,} of the references' videos")
     if sources:
         _add_videos(content["videos"], sources, page, thumbnails)
-    page.write_bytes(render_page(content))
+    with guard.writing(page):
+        page.write_bytes(render_page(content))
     return str(page)
 
 

@@ -14,9 +14,7 @@ from dvcray.config.files import Overrides, read_config
 from dvcray.config.validation import validate
 from dvcray.distributed import forking
 from dvcray.errors import InputError
-from dvcray.models.card import ModelCard
-from dvcray.models.folder import copy_model
-from dvcray.storage.location import Location, PathLike
+from dvcray.storage.location import PathLike
 from dvcray.tracking.backlog import Backlog
 from dvcray.tracking.datasets import record_datasets
 from dvcray.tracking.model_source import model_folder
@@ -29,6 +27,7 @@ from dvcray.training.collapse import check_for_collapse
 from dvcray.training.config import RunConfig
 from dvcray.training.history import RunState
 from dvcray.training.inputs import RunInputs
+from dvcray.training.model_output import ModelOutput
 from dvcray.training.preflight import load_inputs, warn_of_limits
 from dvcray.training.runs import RunFolder
 from dvcray.training.splits import load_splits
@@ -58,13 +57,19 @@ class TrainResult:
 
 @forking.stopped_if_unused()
 def train(
-    config: PathLike, overrides: Overrides = (), *, out: PathLike | None = None, fresh: bool = False
+    config: PathLike,
+    overrides: Overrides = (),
+    *,
+    out: PathLike | None = None,
+    fresh: bool = False,
+    overwrite: bool = False,
 ) -> TrainResult:
     """Train a model and register it, or go on from where the same run stopped.
 
     `config` is a YAML file or a shipped name. `overrides` are `key=value` texts, or a mapping from
-    dotted keys. `out` also gets the model folder. `fresh` starts anew although nothing changed.
-    A model that needs no training is scored on any `data.val`, and registered.
+    dotted keys. `out` also gets the model folder; only `overwrite` replaces another config's model
+    there. `fresh` starts anew although nothing changed. A model that needs no training is scored
+    on any `data.val`, and registered.
     """
     values = read_config(config, overrides)
     if "sweep" in values:
@@ -73,11 +78,10 @@ def train(
         raise InputError(
             "tuner: `train` takes a trained tuner's folder or URI; only `sweep` trains one first"
         )
-    if out is not None:
-        _require_replaceable(Location.of(out))
+    output = None if out is None else ModelOutput(out, values, overwrite)
     source = os.fspath(config)
     values = with_trained_segmenter(values, source, lambda own: train_segmenter(own, fresh))
-    return _run(validate(RunConfig, values, source), out, fresh)
+    return _run(validate(RunConfig, values, source), output, fresh)
 
 
 @forking.stopped_if_unused()
@@ -87,7 +91,7 @@ def train_segmenter(settings: RunConfig, fresh: bool = False) -> str:
 
 
 def _run(
-    settings: RunConfig, out: PathLike | None, fresh: bool, checks_captions: bool = True
+    settings: RunConfig, out: ModelOutput | None, fresh: bool, checks_captions: bool = True
 ) -> TrainResult:
     if settings.data.videos:
         from dvcray.api.train_videos import with_table
@@ -110,6 +114,8 @@ def _run(
         if registered_version(run, settings.name) and state.finished:
             log.info("This run has already finished; --fresh would train it again")
         else:
+            if out is not None:
+                out.check()
             with run.running():
                 state = _train_and_publish(inputs, folder, run, built)
         version = registered_version(run, settings.name)
@@ -117,7 +123,7 @@ def _run(
         uri = f"models:/{settings.name}/{version}"
         if out is not None:
             with model_folder(built if built.is_dir() else uri) as model:
-                copy_model(model, Location.of(out))
+                out.write(model)
 
     scores, choice = state.best()[1].scores, state.choice
     if choice:
@@ -144,14 +150,14 @@ def _run(
     )
 
 
-def _without_training(config: RunConfig, out: PathLike | None, fresh: bool) -> TrainResult:
+def _without_training(config: RunConfig, out: ModelOutput | None, fresh: bool) -> TrainResult:
     from dvcray.api.train_untrained import register_untrained
 
     run, version, scores = register_untrained(config, fresh)
     uri = f"models:/{config.name}/{version}"
     if out is not None:
         with model_folder(uri) as model:
-            copy_model(model, Location.of(out))
+            out.write(model)
     return TrainResult(run.id, uri, version, scores.get("val", {}), scores.get("test"))
 
 
@@ -183,14 +189,3 @@ def _train_and_publish(
     backlog.put("model", lambda: publish(inputs, folder.checkpoints, state, run, model))
     backlog.drain()
     return state
-
-
-def _require_replaceable(out: Location) -> None:
-    if out.is_file() or out.children():
-        try:
-            ModelCard.read(out)
-        except InputError:
-            raise InputError(f"{out}: it exists and is not a model; give a new folder") from None
-    # Better to learn now than after training that it cannot be written.
-    (out / ".probe").write_bytes(b"")
-    (out / ".probe").delete()

@@ -12,6 +12,7 @@ import dvcray
 from dvcray.cli.printing import (
     DeviceOption,
     JsonOption,
+    OverwriteOption,
     PrecisionOption,
     WorkersOption,
     print_json,
@@ -50,6 +51,7 @@ def predict(
     workers: WorkersOption = None,
     precision: PrecisionOption = "auto",
     batch_size: Annotated[int, typer.Option(min=1, help="Videos at a time on a worker.")] = 16,
+    overwrite: OverwriteOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """Caption many videos, with Ray Data. It resumes, and exits 3 if any video fails."""
@@ -65,6 +67,7 @@ def predict(
         workers=workers,
         precision=precision,
         batch_size=batch_size,
+        overwrite=overwrite,
     )
     if as_json:
         print_json(result.to_json())
@@ -93,9 +96,7 @@ def caption(
     ] = None,
     format: Annotated[str, typer.Option(help="text, json, srt, vtt or csv.")] = "text",
     out: Annotated[str | None, typer.Option(help="Write a file for each video here.")] = None,
-    overwrite: Annotated[
-        bool, typer.Option("--overwrite", help="Replace files that lie beside their videos.")
-    ] = False,
+    overwrite: OverwriteOption = False,
     device: DeviceOption = "auto",
     precision: PrecisionOption = "auto",
     as_json: JsonOption = False,

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 import dvcray
-from dvcray.cli.printing import JsonOption, print_json
+from dvcray.cli.printing import JsonOption, OverwriteOption, print_json
 
 
 def convert(
@@ -27,10 +27,11 @@ def convert(
         float | None,
         typer.Option(help="Label Studio's frameRate.", show_default="the export's, or 24 to write"),
     ] = None,
+    overwrite: OverwriteOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """Write labels or predictions in another format, or as Label Studio's tasks."""
-    result = dvcray.convert(source, out, format=format, videos=videos, fps=fps)
+    result = dvcray.convert(source, out, format=format, videos=videos, fps=fps, overwrite=overwrite)
     if as_json:
         print_json(result.to_json())
     else:

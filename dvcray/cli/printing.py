@@ -7,6 +7,9 @@ from typing import Annotated, Any
 import typer
 
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+OverwriteOption = Annotated[
+    bool, typer.Option("--overwrite", help="Replace an output that is edited, or not dvcray's.")
+]
 DeviceOption = Annotated[str, typer.Option(help="auto, cpu or cuda.")]
 PrecisionOption = Annotated[str, typer.Option(help="auto, float32, bfloat16 or float16.")]
 WorkersOption = Annotated[

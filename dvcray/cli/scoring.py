@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import dvcray
-from dvcray.cli.printing import JsonOption, print_json, print_rows
+from dvcray.cli.printing import JsonOption, OverwriteOption, print_json, print_rows
 from dvcray.metrics.results import DEFAULT_RESAMPLES, Comparison, Evaluation, VideoCounts
 from dvcray.outputs.scores import headline
 
@@ -103,6 +103,7 @@ def report(
     labels: Annotated[
         str | None, typer.Option(metavar="FILE", help="Labels so far, to go on correcting.")
     ] = None,
+    overwrite: OverwriteOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """Write one HTML file that shows predictions beside the truth, and lets you correct them."""
@@ -113,6 +114,7 @@ def report(
         videos=videos or (),
         thumbnails=thumbnails,
         labels=labels,
+        overwrite=overwrite,
     )
     print_json({"file": file}) if as_json else print(f"Wrote {file}")
 

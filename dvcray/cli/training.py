@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import dvcray
-from dvcray.cli.printing import JsonOption, print_json, print_rows
+from dvcray.cli.printing import JsonOption, OverwriteOption, print_json, print_rows
 from dvcray.outputs.scores import headline
 
 OverridesArgument = Annotated[
@@ -20,10 +20,11 @@ def train(
     overrides: OverridesArgument = None,
     out: Annotated[str | None, typer.Option(help="Also write the model to this folder.")] = None,
     fresh: FreshOption = False,
+    overwrite: OverwriteOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """Train a model with Ray Train, and register it in MLflow."""
-    result = dvcray.train(config, overrides or (), out=out, fresh=fresh)
+    result = dvcray.train(config, overrides or (), out=out, fresh=fresh, overwrite=overwrite)
     if as_json:
         print_json(result.to_json())
         return

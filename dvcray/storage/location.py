@@ -1,6 +1,7 @@
 """A file or folder that may be local or on `s3://`."""
 
 import errno
+import hashlib
 import io
 import os
 import re
@@ -117,6 +118,16 @@ class Location:
     def _read(self) -> bytes:
         with self.filesystem.open_input_stream(self.path, compression=None) as stream:
             return bytes(stream.read())
+
+    def checksum(self) -> bytes:
+        """The SHA-256 of a file, read a piece at a time."""
+
+        def read() -> bytes:
+            with self.filesystem.open_input_stream(self.path, compression=None) as stream:
+                return hashlib.file_digest(stream, "sha256").digest()
+
+        with self._explained("read"):
+            return self.retrying(read)
 
     def download_to(self, local: Path) -> None:
         """Copies a file a piece at a time, so that a long video needs no memory."""

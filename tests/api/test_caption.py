@@ -75,7 +75,7 @@ def test_subtitles_of_several_videos_need_a_folder(folder, trained):
 def test_subtitles_beside_a_video_are_replaced_only_on_request(folder, trained, tmp_path):
     shutil.copy(folder / "videos" / "clip0.mp4", tmp_path)
     (tmp_path / "clip0.srt").write_text("mine")
-    with pytest.raises(dvcray.InputError, match="already beside its video"):
+    with pytest.raises(dvcray.InputError, match="no record of writing it"):
         dvcray.caption(folder / "model", tmp_path, format="srt", out=tmp_path)
     dvcray.caption(folder / "model", tmp_path, format="srt", out=tmp_path, overwrite=True)
     assert "-->" in (tmp_path / "clip0.srt").read_text()

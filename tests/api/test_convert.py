@@ -91,13 +91,13 @@ def test_what_is_mended_or_merged_is_said(tmp_path, caplog):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        ("labels.json", "this is the source"),
+        ("labels.json", "this is an input"),
         ("out.xlsx", "end its name in one of"),
         ("out.csv --format label-studio", "must end in .json"),
         ("out.json --format elan", "must be one of"),
         ("out.srt", "holds one video, and there are 3"),
         (". --format csv", "this is a folder"),
-        (". --format srt", "may be somebody's subtitles"),
+        (". --format srt", "no record of writing it"),
         ("out.json --videos .", "goes with --format label-studio"),
         ("out.json --fps nan", "fps must be from 1"),
     ],
@@ -105,7 +105,7 @@ def test_what_is_mended_or_merged_is_said(tmp_path, caplog):
 def test_bad_arguments_write_nothing(labels, tmp_path, monkeypatch, arguments, cause):
     monkeypatch.chdir(tmp_path)
     for name in ("quiet.mp4", "quiet.srt"):
-        (tmp_path / name).touch()
+        (tmp_path / name).write_text("mine")
     words = ["convert", "labels.json", "--out", *arguments.split()]
     with pytest.raises(InputError, match=cause):
         CliRunner().invoke(app, words, catch_exceptions=False)
