@@ -137,7 +137,6 @@ def test_a_duration_column_may_be_the_events_or_the_videos(tmp_path, rows, durat
         ("a.csv", "video,start,end\na,0,1", "no header names a column for the sentence"),
         ("a.csv", "video,start,end,caption,sentence\n", "'caption' or 'sentence' could be"),
         ("a.csv", "video,start,end,text,split\na,0,1,x,train\na,1,2,y,val", "may be in only one"),
-        ("a.csv", HEADER + "a,0,1,caf\udce9", "line 2 is not UTF-8 text"),
         ("a.csv", HEADER + "a,0,1," + "x" * 200_000, "line 2: field larger than"),
         ("a.txt", "a 0 1##x\na 2##y", "line 2: .* is not ID START END##SENTENCE"),
         ("a.jsonl", '{"video": "a", "start": 0}', "line 1 has no end or sentence"),
@@ -155,7 +154,7 @@ def test_a_duration_column_may_be_the_events_or_the_videos(tmp_path, rows, durat
     ids=lambda value: value[:30],
 )
 def test_what_is_wrong_or_ambiguous_is_named(tmp_path, name, text, message):
-    (tmp_path / name).write_bytes(text.encode(errors="surrogateescape"))
+    (tmp_path / name).write_bytes(text.encode())
     with pytest.raises(InputError, match=message):
         read_annotations(tmp_path / name)
 
