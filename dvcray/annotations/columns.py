@@ -27,6 +27,7 @@ _NAMES = {
     "duration": ("videoduration videolength", "duration dur length"),
     "subset": ("subset split",),
     "confidence": ("confidence",),
+    "mark": ("modellabelled modellabeled",),
 }
 _MILLISECONDS = ("milliseconds", "millis", "msec", "ms")
 _UNIT = re.compile(

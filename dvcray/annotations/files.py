@@ -10,9 +10,16 @@ from dvcray.annotations.charades import parse_charades
 from dvcray.annotations.elan import parse_elan
 from dvcray.annotations.folders import read_folder, video_named_by
 from dvcray.annotations.label_studio import is_export, parse_export, refuse_flat_export
+from dvcray.annotations.marks import MARK, has_confidences
 from dvcray.annotations.prediction_tables import parse_parquet, parse_unedited_csv
 from dvcray.annotations.records import parse_json_lines, parse_records
-from dvcray.annotations.submissions import FORMAT, is_submission, parse_submission
+from dvcray.annotations.submissions import (
+    FORMAT,
+    REVIEWED,
+    Predictions,
+    is_submission,
+    parse_submission,
+)
 from dvcray.annotations.subsets import Gatherer, Subsets, canonical_subset
 from dvcray.annotations.subtitles import SUFFIXES, parse_subtitles
 from dvcray.annotations.tables import parse_table
@@ -27,7 +34,6 @@ from dvcray.storage.location import Location, PathLike
 
 log = logging.getLogger(__name__)
 
-_REVIEWED = "reviewed"
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
 _JSON_LINES = (".jsonl", ".ndjson")
 _TABLES = (".csv", ".tsv", ".tab", ".txt")
@@ -44,7 +50,7 @@ def read_annotations(source: PathLike, subset: str | None = None) -> dict[str, A
     """
     return {
         key: replace(video, events=tuple(map(_without_confidences, video.events)))
-        if video.is_model_labelled
+        if has_confidences(video.events)
         else video
         for key, video in _pick(*_open(source), subset).items()
     }
@@ -72,15 +78,31 @@ def _open(source: PathLike, fps: float | None = None) -> tuple[Location, Subsets
     subsets = _read(location, fps)
     if not any(subsets.values()):
         raise InputError(f"{location}: no videos found")
-    if named != _REVIEWED or named in subsets:
+    if named != REVIEWED or named in subsets:
         return location, subsets, named
     reviewed = {
         name: {key: video for key, video in videos.items() if not video.is_model_labelled}
         for name, videos in subsets.items()
     }
     if not any(reviewed.values()):
-        raise InputError(f"{location}: all of its videos are model-labelled, so none is reviewed")
+        raise InputError(
+            f"{location}: all of its videos are model-labelled, so none is reviewed. "
+            f"{_how_to_review(location)}"
+        )
     return location, reviewed, None
+
+
+def _how_to_review(location: Location) -> str:
+    remedies = {
+        "JSON": f'set "{MARK}" to false for each video that a person has gone through, or add '
+        f'"{REVIEWED}": ["ID", ...] beside "results"; in Label Studio, submit the tasks',
+        "a table": f"put false in the column {MARK} on every row of each video that a person has "
+        "gone through; if there is no such column, add it, with true on the other rows",
+    }
+    kind = "JSON" if location.name.lower().endswith(".json") else "a table"
+    return " ".join(
+        f"In {k}, {remedies[k]}." for k in (remedies if location.is_folder() else [kind])
+    )
 
 
 def _pick(
@@ -96,7 +118,7 @@ def _pick(
         if subset and 0 < (count := sum(v.is_model_labelled for v in every.values())) < len(every):
             log.info(
                 f"{location}: {count:,} of its {len(every):,} videos are model-labelled; "
-                f"{location.name}#{_REVIEWED} leaves those out"
+                f"{location.name}#{REVIEWED} leaves those out"
             )
         return every
     if "" in subsets and len(subsets) > 1:
@@ -128,9 +150,9 @@ def read_predictions(source: PathLike) -> dict[str, list[Event]]:
     else:
         content = location.read_bytes(MAX_TEXT_BYTES)
         if _is_json(content, location):
-            return parse_submission(parse_json(content, str(location)), location)
+            return parse_submission(parse_json(content, str(location)), location).events
         if (predictions := _parse_prediction_table(content, location)) is not None:
-            return predictions
+            return predictions.events
         subsets = _parse_text(content, location)
     videos = {key: video for each in subsets.values() for key, video in each.items()}
     return {key: [*map(_without_confidences, video.events)] for key, video in videos.items()}
@@ -143,7 +165,7 @@ def _read(location: Location, fps: float | None = None) -> Subsets:
     if _is_json(content, location):
         return _parse_json(parse_json(content, str(location)), location, fps)
     if (predictions := _parse_prediction_table(content, location)) is not None:
-        return _as_labels(predictions, location, is_ours=False)
+        return _as_labels(predictions, location)
     return _parse_text(content, location)
 
 
@@ -155,7 +177,7 @@ def _is_json(content: bytes, file: Location) -> bool:
     return name.endswith(".json") or bool(_JSON_START.match(content))
 
 
-def _parse_prediction_table(content: bytes, file: Location) -> dict[str, list[Event]] | None:
+def _parse_prediction_table(content: bytes, file: Location) -> Predictions | None:
     if file.name.lower().endswith(".parquet"):
         return parse_parquet(content, file)
     return parse_unedited_csv(content, file)
@@ -195,20 +217,13 @@ def _parse_json(document: Any, file: Location, fps: float | None) -> Subsets:
     if isinstance(document, dict) and document.keys() >= {"project", "attribute", "metadata"}:
         raise InputError(f"{file}: this is a VIA project; export its temporal segments as CSV")
     if is_submission(document):
-        return _as_labels(
-            parse_submission(document, file), file, document.get("model_labelled") is True
-        )
+        return _as_labels(parse_submission(document, file), file)
     return {"": parse_activitynet(document, source)}
 
 
-def _as_labels(predictions: dict[str, list[Event]], file: Location, is_ours: bool) -> Subsets:
-    """A person's labels may be in these layouts too, but have no header of ours or confidences."""
+def _as_labels(predictions: Predictions, file: Location) -> Subsets:
     gatherer = Gatherer()
-    every = (event for events in predictions.values() for event in events)
-    is_model_labelled = is_ours or any(
-        (event.confidence, event.sentence_confidence) != (None, None) for event in every
-    )
-    for video_id, events in predictions.items():
-        place = f"{file}: video {video_id!r}"
-        gatherer.add(place, video_id, events, is_model_labelled=is_model_labelled)
+    for video_id, events in predictions.events.items():
+        is_marked = video_id in predictions.model_labelled
+        gatherer.add(f"{file}: video {video_id!r}", video_id, events, is_model_labelled=is_marked)
     return gatherer.subsets()

@@ -2,13 +2,14 @@
 
 import csv
 import io
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
 
+from dvcray.annotations.marks import MARK, has_confidences, marked_videos
 from dvcray.annotations.spreadsheets import unescape
-from dvcray.annotations.submissions import CONFIDENCES, FORMAT, parse_event
+from dvcray.annotations.submissions import CONFIDENCES, FORMAT, Predictions, parse_event
 from dvcray.annotations.text import MAX_TEXT_BYTES
 from dvcray.errors import InputError
 from dvcray.events import Event
@@ -16,13 +17,13 @@ from dvcray.storage.json_files import parse_json
 from dvcray.storage.location import Location
 
 _REQUIRED = ("video", "start_seconds", "end_seconds", "sentence")
-COLUMNS = (*_REQUIRED, *CONFIDENCES)
-CSV_HEADER = ",".join(COLUMNS) + "\n"
+COLUMNS = (*_REQUIRED, *CONFIDENCES, MARK)
+_TEXT_COLUMNS = ("video", "sentence", MARK)
 PARQUET_HEADER_KEY = b"dvcray"
 MAX_PARQUET_ROWS = 10_000_000
 
 
-def parse_parquet(content: bytes, file: Location) -> dict[str, list[Event]]:
+def parse_parquet(content: bytes, file: Location) -> Predictions:
     import pyarrow.parquet as pq  # Slow to import, and most files are JSON.
 
     try:
@@ -42,39 +43,49 @@ def parse_parquet(content: bytes, file: Location) -> dict[str, list[Event]]:
         records = parquet.read([name for name in COLUMNS if name in schema.names]).to_pylist()
     except (pa.ArrowException, OSError, UnicodeError) as error:
         raise InputError(f"{file}: not readable as Parquet: {error}") from None
-    return _gather(([record.get(name) for name in COLUMNS] for record in records), file)
+    return _gather(records, file)
 
 
-def parse_unedited_csv(content: bytes, file: Location) -> dict[str, list[Event]] | None:
-    """Reads the CSV that `predict` wrote, to the last space. None if this is any other table.
+def parse_unedited_csv(content: bytes, file: Location) -> Predictions | None:
+    """Reads the CSV that we wrote, to the last space. None if this is any other table.
 
     It quotes all text and no number, which a spreadsheet does not keep up when it saves.
     """
-    if not content.startswith(CSV_HEADER.encode()):
+    header, _, body = content.partition(b"\n")
+    # Releases up to 0.2.0 wrote no column for the mark.
+    titles = COLUMNS if header.endswith(MARK.encode()) else COLUMNS[:-1]
+    if header != ",".join(titles).encode():
         return None
-    rows = []
+    records = []
     try:
-        lines = io.StringIO(content.decode().removeprefix(CSV_HEADER), newline="")
-        reader: Any = csv.reader(lines, quoting=csv.QUOTE_NONNUMERIC, strict=True)
-        for video, start, end, sentence, span, words in reader:
-            numbers = [None if cell == "" else cell for cell in (start, end, span, words)]
-            if {type(video), type(sentence)} != {str} or str in map(type, numbers):
-                return None
-            rows.append([unescape(video), *numbers[:2], unescape(sentence), *numbers[2:]])
+        lines = io.StringIO(body.decode(), newline="")
+        for cells in csv.reader(lines, quoting=csv.QUOTE_NONNUMERIC, strict=True):
+            records.append({t: _unedited(t, cell) for t, cell in zip(titles, cells, strict=True)})
     except (ValueError, csv.Error):
         return None
-    return _gather(rows, file)
+    return _gather(records, file)
 
 
-def _gather(rows: Iterable[Sequence[Any]], file: Location) -> dict[str, list[Event]]:
+def _unedited(title: str, cell: str | float) -> str | float | None:
+    if title in _TEXT_COLUMNS and isinstance(cell, str):
+        return unescape(cell)
+    if title in _TEXT_COLUMNS or (cell and isinstance(cell, str)):
+        raise ValueError(f"{title} is not quoted as we quote it")
+    return None if cell == "" else cell
+
+
+def _gather(records: Sequence[Mapping[str, Any]], file: Location) -> Predictions:
     videos: dict[str, list[Event]] = {}
-    for number, (video_id, start, end, sentence, *confidences) in enumerate(rows, 1):
+    marks = []
+    for number, record in enumerate(records, 1):
         place = f"{file}: row {number}"
+        video_id, start, end, sentence = (record[name] for name in _REQUIRED)
         if not isinstance(video_id, str | int):
             raise InputError(f"{place}: a video's id is text, not {video_id!r:.40}")
         events = videos.setdefault(str(video_id), [])
         if sentence or (start, end) != (None, None):
-            entry = {"timestamp": [start, end], "sentence": sentence}
-            entry |= dict(zip(CONFIDENCES, confidences, strict=True))
-            events.append(parse_event(entry, place))
-    return videos
+            events.append(parse_event({**record, "timestamp": [start, end]}, place))
+        marks.append((place, str(video_id), record.get(MARK)))
+    if records and MARK not in records[0] and any(map(has_confidences, videos.values())):
+        return Predictions(videos, set(videos))
+    return Predictions(videos, marked_videos(marks))

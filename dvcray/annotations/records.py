@@ -5,6 +5,7 @@ from typing import Any
 
 from dvcray.annotations.activitynet import parse_span, parse_video
 from dvcray.annotations.columns import Column, find_columns, lacking, refuse_frames
+from dvcray.annotations.marks import parse_mark
 from dvcray.annotations.rows import Row, gather_rows, row_of
 from dvcray.annotations.subsets import Gatherer, Subsets
 from dvcray.errors import InputError
@@ -30,14 +31,15 @@ def parse_records(placed: Iterable[tuple[str, Any]]) -> Subsets:
             f"{first_place} has no {' or '.join(missing)}; a record looks like "
             '{"video": "ID", "start": 0, "end": 5, "sentence": "..."}'
         )
-    roles = ("video", "subset") if are_videos else columns.keys() - {"confidence"}
+    roles = ("video", "subset", "mark") if are_videos else columns.keys() - {"confidence"}
     columns = {role: column for role, column in columns.items() if role in roles}
     rows = [_row(place, record, columns) for place, record in records]
     if not are_videos:
         return gather_rows(rows, columns, usual_mark=".")
     gatherer = Gatherer()
     for (place, record), (_, row) in zip(records, rows, strict=True):
-        gatherer.add(place, row["video"], *parse_video(record, place), row.get("subset", ""))
+        subset, is_marked = row.get("subset", ""), parse_mark(row.get("mark"), place)
+        gatherer.add(place, row["video"], *parse_video(record, place), subset, is_marked)
     return gatherer.subsets()
 
 
@@ -58,10 +60,10 @@ def _flattened(record: Any, place: str) -> list[dict[str, Any]]:
 
 
 def _row(place: str, record: dict[str, Any], columns: dict[str, Column]) -> Row:
-    return row_of(place, columns, lambda column: _cell(record.get(column.title), place), ".")
+    def cell_in(column: Column) -> str:
+        value = record.get(column.title)
+        if isinstance(value, bool | list | dict) and column != columns.get("mark"):
+            raise InputError(f"{place}: {value!r:.40} stands where text or a number is needed")
+        return "" if value is None else str(value).strip()
 
-
-def _cell(value: Any, place: str) -> str:
-    if isinstance(value, bool | list | dict):
-        raise InputError(f"{place}: {value!r:.40} stands where text or a number is needed")
-    return "" if value is None else str(value).strip()
+    return row_of(place, columns, cell_in, ".")

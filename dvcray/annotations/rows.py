@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 
 from dvcray.annotations import spreadsheets
 from dvcray.annotations.columns import TIMES, Column, ambiguity, has_lengths
+from dvcray.annotations.marks import marked_videos
 from dvcray.annotations.subsets import Gatherer, Subsets
 from dvcray.annotations.times import decimal_mark, is_clock, parse_time
 from dvcray.errors import InputError
@@ -54,11 +55,12 @@ def gather_rows(rows: Sequence[Row], columns: dict[str, Column], usual_mark: str
     """Each row is an event, or else names a video in which nothing happens."""
     _check_ids(rows)
     _check_sentences(rows, columns["sentence"].title)
-    gatherer = Gatherer()
+    gatherer, are_predictions = Gatherer(), bool(columns.keys() & {"confidence", "mark"})
+    marked = marked_videos((place, row["video"], row.get("mark")) for place, row in rows)
     for (place, row), times in zip(rows, _times(rows, columns, usual_mark), strict=True):
         events = []
         # A bare id may be a row left unfinished, except in predictions, which have no durations.
-        is_eventless = times.keys() == {"duration"} or (not times and "confidence" in columns)
+        is_eventless = times.keys() == {"duration"} or (not times and are_predictions)
         if row["sentence"] or not is_eventless:
             for role in ("start", "end"):
                 if role not in times:
@@ -66,7 +68,7 @@ def gather_rows(rows: Sequence[Row], columns: dict[str, Column], usual_mark: str
             sentence = spreadsheets.unescape(row["sentence"])
             events.append(Event(times["start"], times["end"], sentence))
         name, subset = spreadsheets.unescape(row["video"]), row.get("subset", "")
-        gatherer.add(place, name, events, times.get("duration"), subset)
+        gatherer.add(place, name, events, times.get("duration"), subset, row["video"] in marked)
     return gatherer.subsets()
 
 

@@ -12,12 +12,13 @@ from urllib.parse import quote
 from dvcray.annotations.activitynet import as_activitynet
 from dvcray.annotations.files import read_labels_or_predictions
 from dvcray.annotations.label_studio import DEFAULT_FPS
+from dvcray.annotations.marks import has_confidences
 from dvcray.annotations.mending import describe_mending, mend_events
 from dvcray.errors import InputError
 from dvcray.events import AnnotatedVideo, match_ids
 from dvcray.outputs.captions import SUBTITLE_FORMATS, captions_file, render
 from dvcray.outputs.label_studio import labelling_config, task_of
-from dvcray.outputs.predictions import write_as_submission, write_as_table
+from dvcray.outputs.predictions import write_videos
 from dvcray.storage.json_files import write_json
 from dvcray.storage.location import Location, PathLike
 from dvcray.storage.overwriting import OverwriteGuard
@@ -157,15 +158,13 @@ def _playable(labels: _Videos) -> dict[str, AnnotatedVideo]:
 
 
 def _write_file(labels: _Videos, target: Location, format: str) -> None:
-    events = {key: video.events for key, video in labels.items()}
     if format == "activitynet":
         write_json(target, as_activitynet(labels.values()), indent=1)
-    elif format == "submission":
-        write_as_submission(target, events, any(v.is_model_labelled for v in labels.values()))
     elif format == "text":
+        events = {key: video.events for key, video in labels.items()}
         target.write_bytes(render(events, format).encode())
     else:
-        write_as_table(target, events, format)
+        write_videos(target, labels, format)
 
 
 def _subtitle_files(ids: Collection[str], target: Location, format: str) -> dict[str, Location]:
@@ -206,22 +205,12 @@ def _write_tasks(labels: _Videos, target: Location, folder: PathLike | None, fps
 
 
 def _say_what_is_lost(videos: Collection[AnnotatedVideo], format: str) -> None:
-    keeps_marks = format in ("activitynet", "label-studio")
+    keeps_durations = format in ("activitynet", "label-studio")
     keeps_confidences = format in ("submission", "csv", "parquet")
-    has_confidences = any(
-        (event.confidence, event.sentence_confidence) != (None, None)
-        for video in videos
-        for event in video.events
-    )
-    if has_confidences and not keeps_confidences:
+    if not keeps_confidences and any(has_confidences(video.events) for video in videos):
         log.info(f"The format {format} does not keep the events' confidences")
-    if keeps_marks:
-        return
-    if any(video.duration_seconds for video in videos):
+    if not keeps_durations and any(video.duration_seconds for video in videos):
         log.info(f"The format {format} does not keep the videos' durations")
     num_marked = sum(video.is_model_labelled for video in videos)
-    if format == "submission" or (keeps_confidences and has_confidences):
-        if 0 < num_marked < len(videos):
-            log.warning(f"{len(videos) - num_marked:,} reviewed videos now count as model-labelled")
-    elif num_marked:
+    if num_marked and not (keeps_durations or keeps_confidences):
         log.warning(f"the format {format} cannot say that {num_marked:,} videos are model-labelled")

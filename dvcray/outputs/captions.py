@@ -1,15 +1,11 @@
 """Timed captions as text, JSON, SRT, VTT or CSV. Whatever a sentence holds, it stays text."""
 
-import csv
 import html
-import io
 from collections.abc import Callable, Mapping, Sequence
 
-from dvcray.annotations.prediction_tables import COLUMNS
-from dvcray.annotations.spreadsheets import escape
 from dvcray.errors import InputError
 from dvcray.events import Event
-from dvcray.outputs.predictions import predictions_text
+from dvcray.outputs.predictions import predictions_csv, predictions_text
 from dvcray.storage.location import Location
 
 Captions = Mapping[str, Sequence[Event]]
@@ -71,22 +67,6 @@ def _vtt(captions: Captions) -> str:
     )
 
 
-def _csv(captions: Captions) -> str:
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    # Models that give a sentence no confidence keep the five columns that programs expect of them.
-    has_both = any(e.sentence_confidence is not None for each in captions.values() for e in each)
-    writer.writerow(COLUMNS if has_both else COLUMNS[:-1])
-    for video_id, events in captions.items():
-        for event in events:
-            span = f"{event.start_seconds:.3f}", f"{event.end_seconds:.3f}"
-            numbers = (event.confidence, event.sentence_confidence)[: 1 + has_both]
-            confidences = ["" if number is None else f"{number:.4f}" for number in numbers]
-            name, sentence = (escape(_one_line(cell)) for cell in (video_id, event.sentence))
-            writer.writerow([name, *span, sentence, *confidences])
-    return text.getvalue()
-
-
 def _one_line(sentence: str) -> str:
     return " ".join(sentence.split())
 
@@ -112,5 +92,5 @@ _RENDERERS: dict[str, Callable[[Captions], str]] = {
     "json": predictions_text,
     "srt": _srt,
     "vtt": _vtt,
-    "csv": _csv,
+    "csv": predictions_csv,
 }

@@ -4,16 +4,17 @@ import csv
 import io
 import json
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, BinaryIO
 
 import pyarrow as pa
 
-from dvcray.annotations.prediction_tables import COLUMNS, CSV_HEADER, PARQUET_HEADER_KEY
+from dvcray.annotations.marks import MARK
+from dvcray.annotations.prediction_tables import COLUMNS, PARQUET_HEADER_KEY
 from dvcray.annotations.spreadsheets import escape
-from dvcray.annotations.submissions import CONFIDENCES, FORMAT
+from dvcray.annotations.submissions import CONFIDENCES, FORMAT, REVIEWED
 from dvcray.errors import InputError
-from dvcray.events import Event
+from dvcray.events import AnnotatedVideo, Event
 from dvcray.runtime.groups import in_groups
 from dvcray.storage.location import Location, PathLike
 
@@ -21,7 +22,7 @@ _Items = Iterable[tuple[str, Sequence[Event]]]
 _Row = tuple[str | float | None, ...]
 
 _HEADER = FORMAT.header | {
-    "model_labelled": True,
+    MARK: True,
     # The challenge's toolkits refuse a file without these two, and never read them.
     "version": "VERSION 1.0",
     "external_data": {"used": True, "details": "features from a pretrained backbone"},
@@ -42,26 +43,22 @@ def write_predictions_stream(file: PathLike, items: _Items) -> int:
     if location.is_folder():
         raise InputError(f"{location}: this is a folder, and a file is needed")
     _, dot, suffix = location.name.lower().rpartition(".")
-    write = {".parquet": _write_parquet, ".csv": _write_csv}.get(dot + suffix, _write_json)
+    write = _WRITERS.get(suffix if dot else "", _write_json)
     seen: set[str] = set()
     with location.replacing() as draft:
-        write(draft, _checked(items, seen, location))
+        write(draft, _checked(items, seen, location), ())
     return len(seen)
 
 
-def write_as_submission(
-    file: Location, events: Mapping[str, Sequence[Event]], is_model_labelled: bool
-) -> None:
-    """Writes the JSON form under any name. Its header says whether a model made the events."""
+def write_videos(file: Location, videos: Mapping[str, AnnotatedVideo], format_name: str) -> None:
+    """Writes `submission`, `csv` or `parquet`, and says which videos are model-labelled."""
+    items = ((key, video.events) for key, video in videos.items())
+    reviewed = {key for key, video in videos.items() if not video.is_model_labelled}
     with file.replacing() as draft:
-        _write_json(draft, _checked(events.items(), set(), file), is_model_labelled)
-
-
-def write_as_table(file: Location, events: Mapping[str, Sequence[Event]], kind: str) -> None:
-    """Writes `csv` or `parquet` under any name."""
-    write = {"csv": _write_csv, "parquet": _write_parquet}[kind]
-    with file.replacing() as draft:
-        write(draft, _checked(events.items(), set(), file))
+        if format_name == "submission" and len(reviewed) == len(videos):
+            _write_json(draft, _checked(items, set(), file), (), is_model_labelled=False)
+        else:
+            _WRITERS[format_name](draft, _checked(items, set(), file), reviewed)
 
 
 def _checked(items: _Items, seen: set[str], file: Location) -> _Items:
@@ -80,8 +77,12 @@ def _checked(items: _Items, seen: set[str], file: Location) -> _Items:
         yield video_id, events
 
 
-def _write_json(draft: BinaryIO, items: _Items, is_model_labelled: bool = True) -> None:
-    header = _HEADER | {"model_labelled": is_model_labelled}
+def _write_json(
+    draft: BinaryIO, items: _Items, reviewed: Collection[str], is_model_labelled: bool = True
+) -> None:
+    header = _HEADER | {MARK: is_model_labelled}
+    if reviewed:
+        header[REVIEWED] = sorted(reviewed)
     draft.write(json.dumps(header).removesuffix("}").encode() + b', "results": {')
     for number, (video_id, events) in enumerate(items):
         line = f"{json.dumps(video_id)}: {json.dumps(as_records(events))}"
@@ -89,34 +90,49 @@ def _write_json(draft: BinaryIO, items: _Items, is_model_labelled: bool = True) 
     draft.write(b"\n}}\n")
 
 
-def _write_parquet(draft: BinaryIO, items: _Items) -> None:
+def _write_parquet(draft: BinaryIO, items: _Items, reviewed: Collection[str]) -> None:
     import pyarrow.parquet as pq  # Slow to import, and most files are JSON.
 
-    types = (pa.string(), pa.float64(), pa.float64(), pa.string(), pa.float64(), pa.float64())
+    text, number = pa.string(), pa.float64()
+    types = (text, number, number, text, number, number, pa.bool_())
     metadata = {PARQUET_HEADER_KEY: json.dumps(FORMAT.header)}
     schema = pa.schema(list(zip(COLUMNS, types, strict=True)), metadata)
     with pq.ParquetWriter(draft, schema, compression="zstd") as writer:
-        for rows in in_groups(_rows(items), _ROWS_PER_GROUP):
+        for rows in in_groups(_rows(items, reviewed), _ROWS_PER_GROUP):
             writer.write_table(pa.table(list(zip(*rows, strict=True)), schema=schema))
 
 
-def _write_csv(draft: BinaryIO, items: _Items) -> None:
-    draft.write(CSV_HEADER.encode())
-    for rows in in_groups(_rows(items), _ROWS_PER_GROUP):
+def _write_csv(draft: BinaryIO, items: _Items, reviewed: Collection[str]) -> None:
+    draft.write(f"{','.join(COLUMNS)}\n".encode())
+    for rows in in_groups(_rows(items, reviewed), _ROWS_PER_GROUP):
         text = io.StringIO()
-        csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC).writerows(
-            [escape(cell) if isinstance(cell, str) else cell for cell in row] for row in rows
-        )
+        writer = csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
+        for *cells, is_model_labelled in rows:
+            escaped = (escape(cell) if isinstance(cell, str) else cell for cell in cells)
+            writer.writerow([*escaped, "true" if is_model_labelled else "false"])
         draft.write(text.getvalue().encode())
 
 
-def _rows(items: _Items) -> Iterator[_Row]:
+def _rows(items: _Items, reviewed: Collection[str]) -> Iterator[_Row]:
     for video_id, events in items:
+        mark = video_id not in reviewed
         if not events:
-            yield video_id, None, None, None, None, None
+            yield video_id, None, None, None, None, None, mark
         for entry in as_records(events):
             start, end = entry["timestamp"]
-            yield video_id, start, end, entry["sentence"], *map(entry.get, CONFIDENCES)
+            yield video_id, start, end, entry["sentence"], *map(entry.get, CONFIDENCES), mark
+
+
+_WRITERS: dict[str, Callable[[BinaryIO, _Items, Collection[str]], None]] = {
+    "submission": _write_json,
+    "csv": _write_csv,
+    "parquet": _write_parquet,
+}
+
+
+def predictions_csv(predictions: Mapping[str, Sequence[Event]]) -> str:
+    _write_csv(content := io.BytesIO(), predictions.items(), ())
+    return content.getvalue().decode()
 
 
 def predictions_text(predictions: Mapping[str, Sequence[Event]]) -> str:

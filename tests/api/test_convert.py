@@ -38,13 +38,12 @@ def marks_in(source):
     [
         ("out.json", None, [False, True, False], ""),
         ("out.json", "label-studio", [False, True, False], "without --videos"),
-        ("out.json", "submission", [True] * 3, "2 reviewed videos now count as model-labelled"),
+        ("out.json", "submission", [False, True, False], ""),
+        ("out.csv", None, [False, True, False], ""),
+        ("out.PARQUET", None, [False, True, False], ""),
         *[
             (out, format, [False] * 3, "cannot say that 1 videos are model-labelled")
-            for out, format in [
-                *[(f"out.{suffix}", None) for suffix in ("csv", "PARQUET", "txt")],
-                *[("folder", format) for format in ("srt", "vtt")],
-            ]
+            for out, format in [("out.txt", None), ("folder", "srt"), ("folder", "vtt")]
         ],
     ],
 )

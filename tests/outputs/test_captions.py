@@ -7,6 +7,7 @@ import pytest
 from dvcray import Event
 from dvcray.annotations.files import read_predictions
 from dvcray.outputs.captions import render, write_captions
+from dvcray.outputs.predictions import write_predictions
 from dvcray.storage.location import Location
 
 EVENTS = [Event(0.0, 59.9996, "a café opens.", 0.5), Event(3601.25, 3700.0, "it shuts.", 0.25)]
@@ -41,7 +42,15 @@ def test_a_player_sees_each_sentence_as_one_plain_cue(tmp_path, format_name):
         assert b"-->" not in bytes(cues[0])
 
 
+@pytest.mark.parametrize("events", [EVENTS, [Event(0, 1, "both", 0.5, 0.25)], []])
+def test_csv_is_what_predict_writes_whatever_the_events(tmp_path, events):
+    file = write_captions(Location.of(tmp_path), "clip", events, "csv")
+    write_predictions(tmp_path / "p.csv", {"clip": events})
+    assert (tmp_path / "clip.csv").read_bytes() == (tmp_path / "p.csv").read_bytes()
+    assert read_predictions(file) == {"clip": events}
+
+
 def test_a_spreadsheet_sees_no_formula():
     _, row = csv.reader(io.StringIO(render({"@clip, 1": [HOSTILE]}, "csv")))
-    assert row[:3] == ["'@clip, 1", "1.000", "2.000"]
+    assert row[:3] == ["'@clip, 1", "1.0", "2.0"]
     assert row[3].startswith("'=1+1")

@@ -59,10 +59,11 @@ def test_the_suffix_picks_the_format(tmp_path):
         "sentence": ["stir", None],
         "confidence": [0.5, None],
         "sentence_confidence": [0.25, None],
+        "model_labelled": [True, True],
     }
     assert (tmp_path / "p.csv").read_text() == (
-        "video,start_seconds,end_seconds,sentence,confidence,sentence_confidence\n"
-        '"a",0.0,1.5,"stir",0.5,0.25\n"b","","","","",""\n'
+        "video,start_seconds,end_seconds,sentence,confidence,sentence_confidence,model_labelled\n"
+        '"a",0.0,1.5,"stir",0.5,0.25,"true"\n"b","","","","","","true"\n'
     )
 
 

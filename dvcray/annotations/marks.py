@@ -1,0 +1,39 @@
+"""The mark on a video whose events are a model's, and which no person has gone through."""
+
+import logging
+from collections.abc import Iterable
+
+from dvcray.errors import InputError
+from dvcray.events import Event
+
+log = logging.getLogger(__name__)
+
+MARK = "model_labelled"
+"""The name of its column, and its key in JSON."""
+_MARKED = ("true", "yes", "y", "1")
+_CLEARED = ("false", "no", "n", "0", "")
+
+
+def parse_mark(cell: object, place: str) -> bool:
+    """An empty cell clears the mark, as `false` does."""
+    text = "" if cell is None else str(cell).strip().lower()
+    if text not in (*_MARKED, *_CLEARED):
+        raise InputError(f"{place}: {MARK!r} is true or false, not {cell!r:.40}")
+    return text in _MARKED
+
+
+def marked_videos(rows: Iterable[tuple[str, str, object]]) -> set[str]:
+    """From each row's place, video and mark. A video is marked while any of its rows is."""
+    marks = [(place, video, parse_mark(cell, place)) for place, video, cell in rows]
+    marked = {video for _, video, is_marked in marks if is_marked}
+    if cleared := [place for place, video, is_marked in marks if video in marked and not is_marked]:
+        log.warning(
+            f"{cleared[0]}: its video stays model-labelled until {MARK} is false on all its rows; "
+            f"rows like this: {len(cleared):,}"
+        )
+    return marked
+
+
+def has_confidences(events: Iterable[Event]) -> bool:
+    """Only a model gives them, so they stand in for the mark in a file that has none."""
+    return any((e.confidence, e.sentence_confidence) != (None, None) for e in events)
