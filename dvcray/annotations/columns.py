@@ -13,6 +13,7 @@ _NAMES = {
     "video": (
         "videoid vid youtubeid ytid",
         "video videoname videofile videopath file filename filepath path",
+        "mediafile mediafilename mediafilepath",
         "clip clipid clipname",
         "id name",
     ),
@@ -23,8 +24,10 @@ _NAMES = {
         "description narration text",
         "label annotation subtitle",
         "query",
+        "behavior behaviour",
+        "action activity",
     ),
-    "duration": ("videoduration videolength", "duration dur length"),
+    "duration": ("videoduration videolength mediaduration", "duration dur length"),
     "subset": ("subset split",),
     "confidence": ("confidence",),
     "mark": ("modellabelled modellabeled",),
@@ -67,6 +70,8 @@ def find_columns(titles: Iterable[str], place: str) -> dict[str, Column]:
         if twins and role in ("sentence", "subset") and {"video", "start"} <= candidates.keys():
             raise ambiguity(place, role, best, twins[0])
         columns[role] = replace(best, twins=twins)
+        if others and is_description(best.title):
+            columns["other_sentence"] = others[0]
     return columns
 
 
@@ -82,6 +87,11 @@ def role_of(title: str) -> tuple[str, int, bool] | None:
         if role in TIMES or is_plural:
             return role, rank, parts[2] in _MILLISECONDS
     return None
+
+
+def is_description(title: str) -> bool:
+    """Such a column may describe each event, or the whole video."""
+    return title.strip().lower() in ("description", "descriptions")
 
 
 def ambiguity(place: str, role: str, first: Column, second: Column) -> InputError:

@@ -2,13 +2,12 @@
 
 import logging
 import re
-from itertools import zip_longest
 from pathlib import PurePosixPath
 
 from dvcray.annotations.columns import Column, find_columns
 from dvcray.annotations.rows import gather_rows
 from dvcray.annotations.subsets import Subsets
-from dvcray.annotations.tables import possible_headers, read_rows
+from dvcray.annotations.tables import possible_headers, read_titled_rows
 from dvcray.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -21,11 +20,7 @@ def parse_elan(text: str, source: str) -> Subsets | None:
     for delimiter, number, titles in possible_headers(text):
         if len([title for title in titles if _TIME.fullmatch(title)]) > 1:
             columns = _columns(titles, f"{source}: line {number}")
-            lines = [
-                (place, dict(zip_longest(titles, cells, fillvalue="")))
-                for place, cells in read_rows(text, delimiter, number, source)
-                if cells != titles
-            ]
+            lines = read_titled_rows(text, delimiter, number, titles, source)
             return _gather(lines, columns, source)
     return None
 

@@ -2,10 +2,13 @@
 
 import logging
 import re
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 from dvcray.annotations.activitynet import parse_activitynet
+from dvcray.annotations.boris import parse_boris
+from dvcray.annotations.chapters import is_info, parse_chapters, video_beside
 from dvcray.annotations.charades import parse_charades
 from dvcray.annotations.elan import parse_elan
 from dvcray.annotations.folders import read_folder, video_named_by
@@ -26,6 +29,7 @@ from dvcray.annotations.tables import parse_table
 from dvcray.annotations.text import MAX_TEXT_BYTES, decode
 from dvcray.annotations.timelines import parse_timelines
 from dvcray.annotations.via import parse_via
+from dvcray.annotations.workbooks import WORKBOOK_SUFFIXES, parse_workbook
 from dvcray.annotations.youcook2 import parse_youcook2
 from dvcray.errors import InputError
 from dvcray.events import AnnotatedVideo, Event
@@ -34,10 +38,12 @@ from dvcray.storage.location import Location, PathLike
 
 log = logging.getLogger(__name__)
 
-_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
+_OTHER_WORKBOOKS = (".xls", ".xlsb", ".ods", ".numbers")
 _JSON_LINES = (".jsonl", ".ndjson")
 _TABLES = (".csv", ".tsv", ".tab", ".txt")
-_KINDS = ".json, .jsonl, .csv, .tsv, .txt, .parquet, .srt and .vtt files, and folders of captions"
+_KINDS = (
+    ".json, .jsonl, .csv, .tsv, .txt, .xlsx, .parquet, .srt and .vtt files, and folders of captions"
+)
 # In UTF-8, UTF-16 or UTF-32, with or without a byte order mark.
 _JSON_START = re.compile(rb'[\xef\xbb\xbf\xfe\xff\0\s]*(\[[\0\s]*)?\{[\0\s]*"')
 
@@ -75,7 +81,7 @@ def _open(source: PathLike, fps: float | None = None) -> tuple[Location, Subsets
     if "#" in location.name and not location.is_file() and not location.is_folder():
         uri, _, named = location.uri.rpartition("#")
         location = Location(uri)
-    subsets = _read(location, fps)
+    subsets = _read(location, fps, named)
     if not any(subsets.values()):
         raise InputError(f"{location}: no videos found")
     if named != REVIEWED or named in subsets:
@@ -158,7 +164,7 @@ def read_predictions(source: PathLike) -> dict[str, list[Event]]:
     return {key: [*map(_without_confidences, video.events)] for key, video in videos.items()}
 
 
-def _read(location: Location, fps: float | None = None) -> Subsets:
+def _read(location: Location, fps: float | None = None, sheet: str | None = None) -> Subsets:
     if location.is_folder():
         return {"": read_folder(location, _read)}
     content = location.read_bytes(MAX_TEXT_BYTES)
@@ -166,7 +172,7 @@ def _read(location: Location, fps: float | None = None) -> Subsets:
         return _parse_json(parse_json(content, str(location)), location, fps)
     if (predictions := _parse_prediction_table(content, location)) is not None:
         return _as_labels(predictions, location)
-    return _parse_text(content, location)
+    return _parse_text(content, location, sheet)
 
 
 def _is_json(content: bytes, file: Location) -> bool:
@@ -183,10 +189,12 @@ def _parse_prediction_table(content: bytes, file: Location) -> Predictions | Non
     return parse_unedited_csv(content, file)
 
 
-def _parse_text(content: bytes, file: Location) -> Subsets:
+def _parse_text(content: bytes, file: Location, sheet: str | None = None) -> Subsets:
     name, source = file.name.lower(), str(file)
-    if name.endswith(_WORKBOOKS):
-        raise InputError(f"{file}: workbooks are not read; save the sheet as CSV UTF-8")
+    if name.endswith(WORKBOOK_SUFFIXES):
+        return parse_workbook(content, file, sheet, _parse_any_table)
+    if name.endswith(_OTHER_WORKBOOKS):
+        raise InputError(f"{file}: this kind of workbook is not read; save it as .xlsx or CSV")
     if not name.endswith((*SUFFIXES, *_JSON_LINES, *_TABLES)):
         advice = "; from ELAN, export tab-delimited text" * name.endswith(".eaf")
         raise InputError(f"{file}: this kind of file is not read; the kinds are {_KINDS}{advice}")
@@ -196,12 +204,21 @@ def _parse_text(content: bytes, file: Location) -> Subsets:
         return {"": {video_id: AnnotatedVideo(video_id, None, parse_subtitles(text, source))}}
     if name.endswith(_JSON_LINES):
         return parse_json_lines(text, source)
+    if not name.endswith(".txt"):
+        return _parse_any_table(text, source)
+    if (subsets := parse_timelines(text, source)) is not None:
+        return subsets
+    return _parse_any_table(text, source, parse_charades if "##" in text else parse_table)
+
+
+def _parse_any_table(
+    text: str, source: str, parse_other: Callable[[str, str], Subsets] = parse_table
+) -> Subsets:
     refuse_flat_export(re.findall(r"\w+", text[:10_000].partition("\n")[0]), source)
-    is_plain = name.endswith(".txt")
-    for parse in (*[parse_timelines] * is_plain, parse_elan, parse_via):
+    for parse in (parse_elan, parse_via, parse_boris):
         if (subsets := parse(text, source)) is not None:
             return subsets
-    return parse_charades(text, source) if is_plain and "##" in text else parse_table(text, source)
+    return parse_other(text, source)
 
 
 def _parse_json(document: Any, file: Location, fps: float | None) -> Subsets:
@@ -216,6 +233,10 @@ def _parse_json(document: Any, file: Location, fps: float | None) -> Subsets:
         return parse_youcook2(document["database"], source)
     if isinstance(document, dict) and document.keys() >= {"project", "attribute", "metadata"}:
         raise InputError(f"{file}: this is a VIA project; export its temporal segments as CSV")
+    if isinstance(document, dict) and document.keys() >= {"observations", "behaviors_conf"}:
+        raise InputError(f"{file}: this is a BORIS project; export its aggregated events")
+    if is_info(document):
+        return parse_chapters([(source, video_beside(file.name), document)], source)
     if is_submission(document):
         return _as_labels(parse_submission(document, file), file)
     return {"": parse_activitynet(document, source)}

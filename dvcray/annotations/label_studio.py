@@ -32,7 +32,7 @@ def is_export(document: Any) -> bool:
     return (
         isinstance(first, dict)
         and isinstance(first.get("data"), dict)
-        and bool(first.keys() & {"annotations", "predictions"})
+        and bool(first.keys() & {"annotations", "predictions", "drafts"})
     )
 
 
@@ -46,7 +46,7 @@ def refuse_flat_export(titles: Collection[str], source: str) -> None:
 
 
 def parse_export(tasks: list[Any], source: str, fps: float | None) -> Subsets:
-    """A task with predictions and no annotation is model-labelled. `fps` overrules the tasks'."""
+    """A task with predictions is model-labelled until it is submitted. `fps` overrules its own."""
     gatherer, notes, numbers = Gatherer(), Counter[str](), dict[str, int]()
     for number, task in enumerate(tasks, 1):
         place = f"{source}: task {number}"
@@ -70,19 +70,28 @@ def parse_export(tasks: list[Any], source: str, fps: float | None) -> Subsets:
 def _choose(
     task: dict[str, Any], place: str, notes: Counter[str]
 ) -> tuple[dict[str, Any] | None, bool]:
-    """The annotation or prediction to read, and whether it is a prediction."""
-    annotations = _objects(task, "annotations", place)
+    """The annotation, draft or prediction to read, and whether it is model-labelled."""
+    annotations, drafts = _objects(task, "annotations", place), _in_full(task, "drafts")
+    drafts = [draft for draft in drafts if draft.get("result")]
+    if drafts and not annotations:
+        notes["tasks read from a draft, which may be unfinished until it is submitted"] += 1
+        return max(reversed(drafts), key=_precedence), bool(task.get("predictions"))
+    if task.get("drafts"):
+        notes["tasks with a draft that is not read; submit it, and export again"] += 1
     if done := [each for each in annotations if not each.get("was_cancelled")]:
         if done[1:]:
             notes["tasks with several annotations, of which the ground truth or last is read"] += 1
         return max(reversed(done), key=_precedence), False
-    # An export may give only the ids of its predictions.
-    listed = task.get("predictions")
-    predictions = [p for p in listed if isinstance(p, dict)] if isinstance(listed, list) else []
-    if predictions and not annotations:
+    if (predictions := _in_full(task, "predictions")) and not annotations:
         return predictions[-1], True
     notes["tasks left out, since they were skipped or have no annotation"] += 1
     return None, False
+
+
+def _in_full(task: dict[str, Any], key: str) -> list[dict[str, Any]]:
+    """An export may give only the ids of its predictions and drafts."""
+    listed = task.get(key)
+    return [each for each in listed if isinstance(each, dict)] if isinstance(listed, list) else []
 
 
 def _precedence(annotation: dict[str, Any]) -> tuple[bool, str]:

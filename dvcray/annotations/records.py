@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from dvcray.annotations.activitynet import parse_span, parse_video
+from dvcray.annotations.chapters import is_info, parse_chapters
 from dvcray.annotations.columns import Column, find_columns, lacking, refuse_frames
 from dvcray.annotations.marks import parse_mark
 from dvcray.annotations.rows import Row, gather_rows, row_of
@@ -26,6 +27,9 @@ def parse_records(placed: Iterable[tuple[str, Any]]) -> Subsets:
     columns = find_columns(keys, first_place)
     are_videos = "timestamps" in first
     if missing := [role for role in lacking(columns) if role == "video" or not are_videos]:
+        if is_info(first) and first.keys() & {"chapters", "extractor"}:
+            infos = ((place, None, record) for place, record in records)
+            return parse_chapters(infos, first_place.rpartition(": ")[0])
         refuse_frames(keys, columns, first_place)
         raise InputError(
             f"{first_place} has no {' or '.join(missing)}; a record looks like "
@@ -63,6 +67,9 @@ def _row(place: str, record: dict[str, Any], columns: dict[str, Column]) -> Row:
     def cell_in(column: Column) -> str:
         value = record.get(column.title)
         if isinstance(value, bool | list | dict) and column != columns.get("mark"):
+            # Nothing may be needed of this column, so it may hold anything.
+            if column == columns.get("other_sentence"):
+                return ""
             raise InputError(f"{place}: {value!r:.40} stands where text or a number is needed")
         return "" if value is None else str(value).strip()
 

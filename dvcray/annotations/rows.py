@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Sequence
 
 from dvcray.annotations import spreadsheets
-from dvcray.annotations.columns import TIMES, Column, ambiguity, has_lengths
+from dvcray.annotations.columns import TIMES, Column, ambiguity, has_lengths, is_description
 from dvcray.annotations.marks import marked_videos
 from dvcray.annotations.subsets import Gatherer, Subsets
 from dvcray.annotations.times import decimal_mark, is_clock, parse_time
@@ -54,7 +54,8 @@ def _are_one_time(place: str, mark: str | None, *cells: tuple[str, Column]) -> b
 def gather_rows(rows: Sequence[Row], columns: dict[str, Column], usual_mark: str | None) -> Subsets:
     """Each row is an event, or else names a video in which nothing happens."""
     _check_ids(rows)
-    _check_sentences(rows, columns["sentence"].title)
+    rows, title = _with_event_sentences(rows, columns)
+    _check_sentences(rows, title)
     gatherer, are_predictions = Gatherer(), bool(columns.keys() & {"confidence", "mark"})
     marked = marked_videos((place, row["video"], row.get("mark")) for place, row in rows)
     for (place, row), times in zip(rows, _times(rows, columns, usual_mark), strict=True):
@@ -72,13 +73,40 @@ def gather_rows(rows: Sequence[Row], columns: dict[str, Column], usual_mark: str
     return gatherer.subsets()
 
 
+def _with_event_sentences(
+    rows: Sequence[Row], columns: dict[str, Column]
+) -> tuple[Sequence[Row], str]:
+    """A `description` may be about the whole video, or be a note on a few of its events."""
+    title, events = columns["sentence"].title, [row for _, row in rows if row["start"]]
+    if not is_description(title) or not events:
+        return rows, title
+    place, other = rows[0][0], columns.get("other_sentence")
+    has_words = other and all(any(map(str.isalpha, row["other_sentence"])) for row in events)
+    is_sparse = 2 * sum(not row["sentence"] for row in events) >= len(events)
+    is_constant = not _varies_within_a_video(events, "sentence")
+    gives_way = is_sparse or (is_constant and _varies_within_a_video(events, "other_sentence"))
+    if other and has_words and gives_way:
+        log.info(f"{place}: the sentences are taken from {other.title!r}, and not from {title!r}")
+        return [(at, row | {"sentence": row["other_sentence"]}) for at, row in rows], other.title
+    if is_constant and (has_words or len(events) > len({row["video"] for row in events})):
+        log.warning(
+            f"{place}: the sentences are taken from {title!r}, which never changes within a video; "
+            "if they are in another column, name it 'sentence'"
+        )
+    return rows, title
+
+
+def _varies_within_a_video(rows: Sequence[dict[str, str]], role: str) -> bool:
+    pairs = {(row["video"], row[role]) for row in rows if row.get(role)}
+    return len(pairs) > len({video for video, _ in pairs})
+
+
 def _times(
     rows: Sequence[Row], columns: dict[str, Column], usual_mark: str | None
 ) -> list[dict[str, float]]:
     """Parses each row's start, end and video's duration in seconds, where it has them."""
     cells = [row.get(role, "") for _, row in rows for role in TIMES]
-    has_points = any("." in cell for cell in cells)
-    mark = decimal_mark(cells) or (None if has_points else usual_mark)
+    mark = decimal_mark(cells, usual_mark)
     times = [
         {
             role: parse_time(

@@ -5,7 +5,7 @@ import io
 import logging
 import re
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, zip_longest
 
 from dvcray.annotations.columns import Column, find_columns, lacking, refuse_frames
 from dvcray.annotations.rows import Row, gather_rows, row_of
@@ -17,6 +17,10 @@ log = logging.getLogger(__name__)
 
 _DELIMITERS = ",;\t|"
 _MAX_LINES_ABOVE_HEADER = 50
+
+
+class NoHeaderError(InputError):
+    """The text is not a table of events, as a workbook's sheet of notes is not."""
 
 
 def parse_table(text: str, source: str) -> Subsets:
@@ -71,7 +75,7 @@ def _find_header(text: str, source: str) -> tuple[str, int, list[str], dict[str,
         if len(columns) > len(nearest):
             nearest, nearest_titles = columns, titles
     refuse_frames(nearest_titles, nearest, source)
-    raise InputError(
+    raise NoHeaderError(
         f"{source}: no header names a column for the {' or the '.join(lacking(nearest))}; a table "
         "needs one such as video,start,end,sentence"
     )
@@ -83,6 +87,17 @@ def possible_headers(text: str) -> Iterator[tuple[str, int, list[str]]]:
         for delimiter in _DELIMITERS:
             reader = csv.reader([line[:50_000]], delimiter=delimiter, skipinitialspace=True)
             yield delimiter, number, [cell.strip() for cell in next(reader, [])]
+
+
+def read_titled_rows(
+    text: str, delimiter: str, num_skipped: int, titles: list[str], source: str
+) -> list[tuple[str, dict[str, str]]]:
+    """Each row's place, and its cells by title. A repeat of the header is passed over."""
+    return [
+        (place, dict(zip_longest(titles, cells, fillvalue="")))
+        for place, cells in read_rows(text, delimiter, num_skipped, source)
+        if cells != titles
+    ]
 
 
 def read_rows(

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Collection
 from decimal import Decimal
 
 from dvcray.errors import InputError
@@ -14,12 +14,14 @@ _NUMBER = re.compile(
 _MAY_BE_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
 
 
-def decimal_mark(cells: Iterable[str]) -> str | None:
-    """The one that a file's times show beyond doubt, if they show exactly one."""
+def decimal_mark(cells: Collection[str], usual: str | None) -> str | None:
+    """The one that a file's times show beyond doubt, or else the usual one if none has a point."""
     numbers = (found[1] for cell in cells if (found := _NUMBER.fullmatch(_plain(cell))))
     clear = (number for number in numbers if not _MAY_BE_GROUPED.fullmatch(number))
     marks = {found[1] for number in clear if (found := re.search(r"([.,])\d*$", number))}
-    return marks.pop() if len(marks) == 1 else None
+    if len(marks) == 1:
+        return marks.pop()
+    return None if any("." in cell for cell in cells) else usual
 
 
 def parse_time(text: str, place: str, mark: str | None = None, in_ms: bool = False) -> float:

@@ -2,13 +2,12 @@
 
 import logging
 import re
-from itertools import zip_longest
 from typing import Any
 
 from dvcray.annotations.columns import role_of
 from dvcray.annotations.records import parse_records
 from dvcray.annotations.subsets import Subsets
-from dvcray.annotations.tables import possible_headers, read_rows
+from dvcray.annotations.tables import possible_headers, read_titled_rows
 from dvcray.errors import InputError
 from dvcray.storage.json_files import parse_json
 
@@ -21,10 +20,7 @@ def parse_via(text: str, source: str) -> Subsets | None:
     """The videos, or None if the text has no header of VIA's."""
     for delimiter, number, titles in possible_headers(text):
         if {"file_list", "metadata"} <= set(titles):
-            lines = [
-                (place, dict(zip_longest(titles, cells, fillvalue="")))
-                for place, cells in read_rows(text, delimiter, number, source)
-            ]
+            lines = read_titled_rows(text, delimiter, number, titles, source)
             found = _ATTRIBUTES.search(text)
             return _gather(lines, parse_json(found[1], source) if found else {}, source)
     return None
@@ -81,7 +77,8 @@ def _values(cells: dict[str, str], attributes: dict[str, Any], place: str) -> di
 
 
 def _sentence_attribute(names: set[str], source: str) -> str:
-    usual = {name for name in names if (role := role_of(name)) and role[0] == "sentence"}
+    ranks = {name: role[1] for name in names if (role := role_of(name)) and role[0] == "sentence"}
+    usual = {name for name, rank in ranks.items() if rank == min(ranks.values())}
     if len(candidates := usual or names) != 1:
         raise InputError(
             f"{source}: the attributes are {', '.join(map(repr, sorted(names))) or 'all empty'}; "

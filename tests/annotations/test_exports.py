@@ -88,6 +88,48 @@ def test_other_forms_give_the_same_event(tmp_path, caplog, name, text):
     assert not caplog.messages
 
 
+@pytest.mark.parametrize(
+    ("name", "start", "end"), [("unicode-text.txt", 0, 15.2), ("utf16.srt", 1, 4.5)]
+)
+def test_utf_16_gives_its_events(name, start, end):
+    [video] = read_annotations(LABELS / name).values()
+    assert video.events == (Event(start, end, "A café owner\u2019s soup."),)
+
+
+def test_coins_steps_are_events():
+    unscrew = "unscrew the old bulb"
+    steps = (Event(10, 18, unscrew), Event(22, 37, "screw in the new bulb"))
+    assert read_annotations(LABELS / "steps.json", "train") == {
+        "lamp01": AnnotatedVideo("lamp01", 64, steps)
+    }
+    assert read_annotations(LABELS / "steps.json", "test") == {
+        "lamp02": AnnotatedVideo("lamp02", 50, (Event(4, 12, unscrew),))
+    }
+
+
+@pytest.mark.parametrize(
+    ("other", "cells", "sentences", "is_in_doubt"),
+    [
+        *(
+            (title, ["A pond,lands", "A pond,dives"], ["lands", "dives"], False)
+            for title in ("Behaviour", "behavior", "label", "action")
+        ),
+        ("behaviour", [",lands", ",lands"], ["lands", "lands"], False),
+        ("behaviour", ["A pond,lands", ",dives"], ["lands", "dives"], False),
+        ("behaviour", ["blurry,a", ",b", ",c", "unsure,d"], ["a", "b", "c", "d"], False),
+        ("behaviour", ["It lands,fly", "It dives,swim"], ["It lands", "It dives"], False),
+        ("behaviour", ["A pond,lands"], ["A pond"], True),
+        ("label", ["It dives,1", "It dives,2"], ["It dives", "It dives"], True),
+        ("code", ["A pond,lands", "A pond,dives"], ["A pond", "A pond"], True),
+    ],
+)
+def test_a_description_may_be_the_videos(tmp_path, caplog, other, cells, sentences, is_in_doubt):
+    rows = "".join(f"pond,{n},{n + 1},{own}\n" for n, own in enumerate(cells))
+    [video] = read(tmp_path, "a.csv", f"video,start,end,Description,{other}\n{rows}").values()
+    assert [event.sentence for event in video.events] == sentences
+    assert ("name it 'sentence'" in caplog.text) == is_in_doubt
+
+
 def test_a_querys_duration_is_always_its_videos(tmp_path):
     queries = [
         {"query": "all", "duration": 150, "vid": "a", "relevant_windows": [[0.2, 150]]},
@@ -157,6 +199,7 @@ def test_other_harm_from_a_spreadsheet_is_warned_of(tmp_path, caplog, row, warni
         ("a.txt", "Begin Time - PAL\tEnd Time - PAL\ttext\n", "as ss.msec, and not as frames"),
         ("a.csv", f"{VIA}\n{VIA_ROW.replace('_DEFAULT', 'y')}", "the attributes are '1', '2'"),
         ("a.json", '{"project": {}, "attribute": {}, "metadata": {}}', "a VIA project"),
+        ("a.boris", '{"observations": {}, "behaviors_conf": {}}', "a BORIS project"),
         ("a.txt", "a\n  0:00.0 - 0:01.0  x\n  0:02 y", "line 3: .* is not START - END"),
     ],
     ids=lambda value: value[:30],
@@ -169,7 +212,7 @@ def test_what_would_take_guesswork_is_named(tmp_path, name, text, message):
 @pytest.mark.parametrize("reader", [read_annotations, read_predictions])
 @pytest.mark.parametrize(
     ("name", "content"),
-    [("a.eaf", b"<?xml"), ("a.ass", b"[Script Info]"), ("a.rtf", b"{\\rtf1"), ("a", b"\0\xff")],
+    [("a.eaf", b"<?xml"), ("a.pdf", b"%PDF-"), ("a.rtf", b"{\\rtf1"), ("a", b"\0\xff")],
 )
 def test_an_unknown_kind_is_told_the_known_ones(tmp_path, reader, name, content):
     (tmp_path / name).write_bytes(content)

@@ -69,7 +69,7 @@ def test_subtitles_beside_videos_give_the_same_events(tmp_path, caplog):
     assert events_in(tmp_path) == EVENTS
     assert "1 videos, such as 'unlabelled', have no subtitles" in caplog.text
     assert dvcray.inspect(tmp_path)["events"] == 3
-    (tmp_path / "007.vtt").touch()
+    (tmp_path / "day 1" / "007.vtt").touch()
     with pytest.raises(InputError, match="both for the video '007'"):
         events_in(tmp_path)
 
@@ -149,7 +149,8 @@ def test_a_duration_column_may_be_the_events_or_the_videos(tmp_path, rows, durat
         ("a.vtt", "0:01 --> 0:02\nx\n\n00: 03 --> 00: 04\ny", "line 4: .* is not START --> END"),
         ("a.csv", "video,start,end,text,,\na,0,1,one, two,", "line 2 has more cells"),
         ("a.csv", HEADER + 'a,0,1,"Hi\nb,1,2,a board of 12"', "line 2: a cell runs on over"),
-        ("a.xlsx", "", "save the sheet as CSV"),
+        ("a.xlsx", "", "not readable as a workbook"),
+        ("a.ods", "", "save it as .xlsx or CSV"),
     ],
     ids=lambda value: value[:30],
 )

@@ -137,6 +137,25 @@ def test_each_task_gives_its_last_annotation_or_else_its_prediction(read, caplog
     assert "ground truth or last is read: 2" in caplog.text
 
 
+def test_an_unsubmitted_draft_is_read_and_is_not_reviewed(caplog):
+    video = read_annotations(Path(__file__).parent / "data/labels/draft.json")["val0"]
+    assert (video.events[0], video.is_model_labelled) == (Event(0, 5, "HAND DRAFT"), True)
+    assert "read from a draft, which may be unfinished until it is submitted: 1" in caplog.text
+
+
+def test_a_draft_that_is_not_read_is_counted(read, caplog):
+    guess, draft = ([{"result": region(1, 25, text)}] for text in ("guess", "draft"))
+    tasks = {
+        "edited again": task(*region(1, 25, "submitted")) | {"drafts": draft},
+        "only its id": {"predictions": guess, "drafts": [3]},
+        "from nothing": {"drafts": draft},
+    }
+    videos = read(*(own | {"data": DATA | {"video_id": key}} for key, own in tasks.items()))
+    found = [(video.events[0].sentence, video.is_model_labelled) for video in videos.values()]
+    assert found == [("submitted", False), ("guess", True), ("draft", False)]
+    assert "a draft that is not read; submit it, and export again: 2" in caplog.text
+
+
 def test_an_unknown_rate_is_asked_for(read, tmp_path):
     with pytest.raises(InputError, match=r"task 1 counts frames.*--fps 24"):
         read(task(*region(31, 60, "a"), data={"video": "a.mp4"}))
