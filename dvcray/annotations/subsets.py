@@ -3,9 +3,10 @@
 import logging
 import unicodedata
 from dataclasses import dataclass, field
+from pathlib import PureWindowsPath
 
 from dvcray.errors import InputError
-from dvcray.events import AnnotatedVideo, Event, id_of
+from dvcray.events import AnnotatedVideo, Event, VideoPath, distinct_ids, id_of, located, path_of
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +31,7 @@ def canonical_subset(name: str) -> str:
 class _Draft:
     spelling: str
     subset: str
+    path: VideoPath
     duration_seconds: float | None = None
     events: list[Event] = field(default_factory=list)
     is_model_labelled: bool = False
@@ -57,11 +59,13 @@ class Gatherer:
         name, subset = name.strip(), canonical_subset(subset)
         loosely = unicodedata.normalize("NFKC", video_id).casefold().rstrip(".")
         twin = self._by_loose_id.setdefault(loosely, video_id)
-        if twin != video_id and video_id not in self._drafts:
+        path = (video_id,) if name == video_id else (*path_of(name)[:-1], video_id)
+        key = "/".join(path)
+        if twin != video_id and key not in self._drafts:
             log.warning(f"{place}: {video_id!r} and {twin!r} are taken for two videos")
-        draft = self._drafts.setdefault(video_id, _Draft(name, subset))
+        draft = self._drafts.setdefault(key, _Draft(name, subset, path))
         if name != video_id:
-            if draft.spelling not in (video_id, name):
+            if draft.spelling != key and _file_name(draft.spelling) != _file_name(name):
                 raise InputError(f"{place}: {name} and {draft.spelling} have one id; rename one")
             draft.spelling = name
         if draft.subset != subset:
@@ -85,9 +89,15 @@ class Gatherer:
 
     def subsets(self) -> Subsets:
         subsets: Subsets = {}
-        for key, draft in self._drafts.items():
+        ids = distinct_ids((draft.path for draft in self._drafts.values()), taken=self._drafts)
+        for draft in self._drafts.values():
+            key = located(ids[draft.path], draft.path)
             video = AnnotatedVideo(
                 key, draft.duration_seconds, tuple(draft.events), draft.is_model_labelled
             )
             subsets.setdefault(draft.subset, {})[key] = video
         return subsets
+
+
+def _file_name(path: str) -> str:
+    return PureWindowsPath(path).name

@@ -13,7 +13,8 @@ _EVENT = re.compile(r"^[ \t]*(\d+:[\d:.]+) - (\d+:[\d:.]+)(?:[ \t]+(.*))?$", re.
 
 def parse_timelines(text: str, source: str) -> Subsets | None:
     """The videos, or None if the text is not in this form."""
-    if text.strip() != PurePosixPath(source).stem.strip() and not _starts_as_timeline(text):
+    name = PurePosixPath(source).stem.strip()
+    if text.strip().rpartition("/")[2] != name and not _starts_as_timeline(text):
         return None
     gatherer, video_id = Gatherer(), ""
     for number, line in enumerate(text.split("\n"), 1):

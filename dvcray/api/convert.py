@@ -178,7 +178,7 @@ def _subtitle_files(ids: Collection[str], target: Location, format: str) -> dict
     if target.is_file():
         raise InputError(f"{target}: this is a file, and a folder is needed")
     for key in ids:
-        if key.startswith(".") or set(key) & set("/\\\0"):
+        if any(part[:1] in ("", ".") for part in key.split("/")) or set(key) & set("\\\0"):
             raise InputError(f"the id {key!r} cannot be a file's name; choose another format")
     return {key: captions_file(target, key, format) for key in ids}
 
@@ -189,7 +189,7 @@ def _write_tasks(labels: _Videos, target: Location, folder: PathLike | None, fps
         log.warning("without --videos, each task points to videos/ID.mp4 among the local files")
     else:
         files, root = find_videos(folder), Location.of(folder).uri.rpartition("/")[0]
-        matches = match_ids(labels, files)
+        matches = match_ids(labels, files, files.get)
         if not matches:
             raise InputError(f"{folder}: it has none of the {len(labels):,} videos")
         if lacking := labels.keys() - matches.keys():

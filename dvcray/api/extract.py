@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 from dvcray.distributed import forking
 from dvcray.errors import InputError
-from dvcray.events import match_ids
 from dvcray.features.merging import require_stream_name
+from dvcray.features.naming import named_as_in, record_moves
+from dvcray.features.pruning import folders_to_prune, prune_deleted
 from dvcray.features.result import Failure, TableUpdate
 from dvcray.features.sources import Sources
 from dvcray.features.spec import (
@@ -65,6 +66,7 @@ def extract(
     speech: PathLike | None = None,
     text_encoder: PathLike | None = None,
     keyframes: bool = False,
+    prune: bool = False,
 ) -> TableUpdate:
     """Add the new and changed videos among the files and folders in `sources` to the table `out`.
 
@@ -77,6 +79,8 @@ def extract(
     `limit` takes the first videos in order of id. A video that cannot be decoded, or
     whose decoder makes no progress for `deadline_seconds`, is listed in the result and the rest are
     kept; the result's `too_many_failed` compares their number with `max_failed`.
+
+    `prune` drops the videos that were in the folders among `sources`, and whose files are gone.
     """
     _require_sound_options(fps, image_size, limit, gpus_per_worker)
     require_choices(device, precision)
@@ -93,16 +97,20 @@ def extract(
         raise InputError(f"the stream {stream!r} is what --speech makes; choose another name")
     if speech is None and (text_encoder or frames.backbone == NO_BACKBONE):
         raise InputError(f"--text-encoder and --backbone {NO_BACKBONE} go with --speech")
-    videos = dict(list(find_stamped_videos(sources).items())[:limit])
+    folders = folders_to_prune(sources) if prune else []
+    videos = find_stamped_videos(sources)
     with TableWriter(Location.of(out)) as writer, ExitStack() as kept:
-        if speech or stream != DEFAULT_STREAM or (writer.spec and writer.spec.has_masks):
-            ids = match_ids(videos, writer.ids)
-            videos = {ids.get(key, key): each for key, each in videos.items()}
+        if table := writer.table:
+            adds_stream = bool(speech) or stream != DEFAULT_STREAM or table.spec.has_masks
+            videos = named_as_in(table, videos, any_spelling=adds_stream)
+            record_moves(writer, videos)
+        found, videos = videos, dict(list(videos.items())[:limit])
         jobs = [_frames_job(writer, videos, frames, speech is not None, precision)]
         if speech is not None:
             jobs.append(_speech_job(writer, videos, absolute_name(str(speech)), text_encoder))
         due = [job for job in jobs if job and job.videos]
         _warn_of_stale_streams(writer, videos, due)
+        pruned = prune_deleted(writer, folders, found) if prune else None
         failed: dict[str, Failure] = {}
         for job in due:
             # Imported late: torch and Ray take seconds, which a finished job is spared.
@@ -118,7 +126,7 @@ def extract(
                 failed |= {failure.path: failure for failure in failures}
     num_due = len({key for job in due for key in job.videos})
     failures = tuple(sorted(failed.values()))
-    return TableUpdate(num_due - len(failed), len(videos) - num_due, failures, max_failed)
+    return TableUpdate(num_due - len(failed), len(videos) - num_due, failures, max_failed, pruned)
 
 
 def _frames_job(

@@ -15,7 +15,6 @@ from dvcray.distributed import forking, predict_job, session
 from dvcray.distributed.extraction import Extraction
 from dvcray.distributed.predict_job import PredictJob
 from dvcray.errors import InputError
-from dvcray.events import match_ids
 from dvcray.features.result import Failure
 from dvcray.features.table import FeatureTable
 from dvcray.inference.batches import Segments
@@ -26,7 +25,7 @@ from dvcray.storage.location import Location, PathLike
 from dvcray.storage.lock import WriterLock
 from dvcray.storage.overwriting import OverwriteGuard
 from dvcray.training.splits import with_features
-from dvcray.video.discovery import StampedVideos, find_stamped_videos
+from dvcray.video.discovery import StampedVideos, find_stamped_videos, match_videos
 
 log = logging.getLogger(__name__)
 
@@ -70,7 +69,8 @@ def predict(
         raise InputError(f"the batch size must be at least 1, not {batch_size}")
     if (file := Location.of(out)).is_folder():
         raise InputError(f"{out}: this is a folder; name a file, such as predictions.json")
-    videos = None if FeatureTable.exists(table) else _find_videos(table, videos_in or segments)
+    labels = videos_in or segments
+    videos = None if FeatureTable.exists(table) else _find_videos(table, labels, features)
     if features is not None and videos is None:
         raise InputError(f"{table}: this is a table already; --features goes with videos")
     sources = [table] if videos is None else [each for each, _ in videos.values()]
@@ -172,13 +172,15 @@ def _locked(folder: Location) -> Iterator[None]:
             folder.delete()
 
 
-def _find_videos(folder: PathLike, labels: PathLike | None) -> StampedVideos:
+def _find_videos(
+    folder: PathLike, labels: PathLike | None, table: PathLike | None
+) -> StampedVideos:
     if not (Location.of(folder).is_folder() or Location.of(folder).is_file()):
         raise InputError(f"{folder}: no such feature table or folder of videos")
-    videos = find_stamped_videos(folder)
+    videos = find_stamped_videos(folder, table)
     if labels is None:
         return videos
-    if not (wanted := match_ids(read_annotations(labels, "val"), videos)):
+    if not (wanted := match_videos(read_annotations(labels, "val"), videos)):
         raise InputError(f"{labels}: none of its videos is in {folder}")
     return {key: videos[key] for key in sorted(wanted.values())}
 

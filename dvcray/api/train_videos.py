@@ -8,7 +8,7 @@ from dvcray.annotations.files import read_annotations
 from dvcray.config.identity import stable_repr
 from dvcray.distributed.extraction import Extraction
 from dvcray.errors import InputError
-from dvcray.events import match_ids
+from dvcray.features.naming import named_as_in
 from dvcray.features.spec import FeatureSpec
 from dvcray.features.table import FeatureTable
 from dvcray.models.card import ModelCard
@@ -18,7 +18,7 @@ from dvcray.training.config import RunConfig
 from dvcray.training.preflight import require_lasting_storage
 from dvcray.training.splits import open_table
 from dvcray.training.untrained import features_for, require_backbone, with_speech
-from dvcray.video.discovery import find_stamped_videos
+from dvcray.video.discovery import find_stamped_videos, match_videos
 
 log = logging.getLogger(__name__)
 
@@ -29,18 +29,20 @@ def with_table(config: RunConfig) -> RunConfig:
     if not data.videos:
         return config
     videos, wanted = find_stamped_videos(data.videos), set[str]()
-    for subset in ("train", "val", "test"):
-        for file in getattr(data, subset):
-            if not (found := match_ids(read_annotations(file, subset), videos)):
-                raise InputError(f"{file}: none of its videos is in {', '.join(data.videos)}")
-            wanted.update(found.values())
-    if not wanted:
+    if not (data.train or data.val or data.test):
         return config
     require_lasting_storage(config)
     features = _features_of(config)
     require_backbone(data.backbone, features)
     key = hashlib.sha256(stable_repr((data.videos, features)).encode()).hexdigest()[:12]
     table = Location.of(data.features or config.storage_location / f"features-{key}")
+    if FeatureTable.exists(table):
+        videos = named_as_in(FeatureTable.open(table), videos)
+    for subset in ("train", "val", "test"):
+        for file in getattr(data, subset):
+            if not (found := match_videos(read_annotations(file, subset), videos)):
+                raise InputError(f"{file}: none of its videos is in {', '.join(data.videos)}")
+            wanted.update(found.values())
     extraction = Extraction(config.trainer.device, precision=config.trainer.precision)
     for failure in extraction.complete(table, {k: videos[k] for k in sorted(wanted)}, features):
         log.warning(f"{failure.path}: {failure.reason}")

@@ -55,6 +55,9 @@ def extract(
     limit: Annotated[
         int | None, typer.Option(min=1, help="Take only the first videos, in order of id.")
     ] = None,
+    prune: Annotated[
+        bool, typer.Option("--prune", help="Drop the videos that were deleted from these folders.")
+    ] = False,
     max_failed: MaxFailedOption = 0,
     device: DeviceOption = "auto",
     workers: WorkersOption = None,
@@ -73,6 +76,7 @@ def extract(
         image_size=image_size,
         keyframes=keyframes,
         limit=limit,
+        prune=prune,
         max_failed=max_failed,
         device=device,
         workers=workers,
@@ -138,9 +142,10 @@ def _report(update: TableUpdate, out: str, as_json: bool) -> None:
     if as_json:
         print_json(update.to_json())
     else:
+        pruned = "" if update.pruned is None else f", {len(update.pruned):,} pruned"
         print(
             f"{out}: {update.written:,} written, {update.skipped:,} already there, "
-            f"{len(update.failed):,} failed"
+            f"{len(update.failed):,} failed{pruned}"
         )
     if update.too_many_failed:
         log.error(

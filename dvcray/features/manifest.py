@@ -13,7 +13,7 @@ from dvcray.storage.location import Location
 
 # Parquet readers pass over names that begin with an underscore.
 MANIFEST_NAME = "_manifest.json"
-_FORMAT = StoredFormat("dvcray feature table", 2)
+_FORMAT = StoredFormat("dvcray feature table", 3)
 
 
 class Entry(NamedTuple):
@@ -26,6 +26,8 @@ class Entry(NamedTuple):
     digest: str
     stamps: dict[str, str]
     """For each stream that was made, the state of its source, by which a job sees a change."""
+    file: str | None = None
+    """Where the video was last found, or "" for imported rows. Versions 1 and 2 do not say."""
 
 
 class Seal(NamedTuple):
@@ -75,7 +77,7 @@ class Manifest:
 
 def _with_stamps(entry: Any, streams: list[str]) -> Any:
     """Version 1 has one stamp for all of a video's streams."""
-    is_old = isinstance(entry, list) and entry and isinstance(entry[-1], str)
+    is_old = isinstance(entry, list) and len(entry) == 6 and isinstance(entry[-1], str)
     return [*entry[:-1], dict.fromkeys(streams, entry[-1])] if is_old else entry
 
 

@@ -7,11 +7,14 @@ from typing import Self
 import numpy as np
 import numpy.typing as npt
 
+from dvcray.annotations import subtitles
 from dvcray.events import AUDIO_SUFFIXES
 from dvcray.features.spec import FeatureSpec
 from dvcray.features.stream import Floats, Stream
 
 __all__ = ["Stream", "VideoFeatures", "nearest_rows"]
+
+_SPEECH_SLACK_SECONDS = 1.0
 
 
 @dataclass(frozen=True)
@@ -30,7 +33,12 @@ class VideoFeatures:
 
     @property
     def is_transcript(self) -> bool:
-        return self.source.lower().endswith((".srt", ".vtt", ".json"))
+        return self.source.lower().endswith((*subtitles.SUFFIXES, ".json"))
+
+    @property
+    def media_file(self) -> str:
+        """The source, if it is a video or a sound file."""
+        return "" if self.is_imported or self.is_transcript else self.source
 
     @property
     def has_pixels(self) -> bool:
@@ -53,7 +61,20 @@ class VideoFeatures:
     def as_in(self, spec: FeatureSpec) -> Self:
         """Keeps to the streams that a model of this spec reads."""
         streams = {name: self.streams[name] for name in spec.names}
-        return replace(self, streams=streams, has_masks=spec.has_masks)
+        return replace(self, streams=streams, has_masks=spec.has_masks).as_long_as_in(spec)
+
+    def as_long_as_in(self, spec: FeatureSpec) -> Self:
+        """Only transcribed speech lengthens a video. An imported one may be of another cut."""
+        return self.through_speech() if spec.speech and spec.speech.transcriber else self
+
+    def through_speech(self) -> Self:
+        """Lengthens a video in which speech goes on after the last frame."""
+        ends = None if self.speech is None else self.speech.ends_seconds
+        end = 0.0 if ends is None else float(ends.max(initial=0))
+        if end <= self.duration_seconds + _SPEECH_SLACK_SECONDS:
+            return self
+        streams = {name: each.held_until(end) for name, each in self.streams.items()}
+        return replace(self, duration_seconds=end, streams=streams)
 
     def without(self, stream: str) -> Self:
         return replace(self, streams={**self.streams, stream: self.streams[stream].part(slice(0))})

@@ -19,6 +19,8 @@ class TableUpdate:
     """Videos that the table already had, unchanged."""
     failed: tuple[Failure, ...]
     max_failed: int = 0
+    pruned: tuple[str, ...] | None = None
+    """The ids of the videos that were dropped, if pruning was asked for."""
 
     @property
     def too_many_failed(self) -> bool:
@@ -26,7 +28,8 @@ class TableUpdate:
 
     def to_json(self) -> dict[str, Any]:
         failed = [asdict(failure) for failure in self.failed]
-        return {"written": self.written, "skipped": self.skipped, "failed": failed}
+        pruned = {} if self.pruned is None else {"pruned": list(self.pruned)}
+        return {"written": self.written, "skipped": self.skipped, "failed": failed} | pruned
 
 
 class UnusableFile(InputError):

@@ -4,6 +4,7 @@ import hashlib
 import logging
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Self
 
@@ -38,6 +39,7 @@ class FeatureTable:
         """`stored` is the files' spec, if `spec` has only some of their streams."""
         self.location, self.spec, self._entries = location, spec, entries
         self._stored = stored or spec
+        self._files_by_part: dict[str, dict[str, str]] = {}
 
     @classmethod
     def open(cls, where: PathLike) -> Self:
@@ -59,6 +61,25 @@ class FeatureTable:
     def durations(self) -> Mapping[str, float]:
         """Seconds by id, in order of id."""
         return {key: self._entries[key].duration_seconds for key in sorted(self._entries)}
+
+    @property
+    def entries(self) -> Mapping[str, Entry]:
+        return self._entries
+
+    def file_of(self, video_id: str) -> str:
+        """Where the video was last found, or "" if its row is imported or cannot be read."""
+        if (entry := self._entry(video_id)).file is not None:
+            return entry.file
+        if entry.part not in self._files_by_part:
+            part, files = self.location / entry.part, self._files_by_part.setdefault(entry.part, {})
+            with suppress(*PARQUET_ERRORS):
+                columns = ["id", "source"]
+                rows = part.retrying(
+                    lambda: pq.read_table(part.path, columns=columns, filesystem=part.filesystem)
+                )
+                for row in rows.to_pylist():
+                    files[row["id"]] = VideoFeatures(row["id"], 0, row["source"], {}).media_file
+        return self._files_by_part[entry.part].get(video_id, "")
 
     def subset(self, ids: Iterable[str]) -> Self:
         """A handle on these videos alone, light enough to send to a task."""

@@ -64,6 +64,7 @@ class TableWriter:
             if FeatureTable.exists(self.location):
                 self._manifest = Manifest.read(self.location)
                 self._check_parts()
+                self._fill_in_files()
         except BaseException:
             self._lock.release()
             raise
@@ -96,6 +97,12 @@ class TableWriter:
     def ids(self) -> Collection[str]:
         return self._manifest.videos.keys() if self._manifest else ()
 
+    @property
+    def table(self) -> FeatureTable | None:
+        """The rows that have been written so far, or None for a new table."""
+        manifest = self._manifest
+        return manifest and FeatureTable(self.location, manifest.spec, manifest.videos)
+
     def use_spec(self, spec: FeatureSpec) -> None:
         """Gives a new table its spec. An old one must have these streams, or gains them."""
         if (manifest := self._manifest) is None:
@@ -122,6 +129,9 @@ class TableWriter:
         """Refuses to mix up the rows of two files, unless the old one is gone or is a copy."""
         if not (kept := self.stamps(video_id)):
             return
+        entry = self._require_manifest().videos.get(video_id)
+        if entry and entry.file == source:
+            return
         old, new = Location(self.row(video_id).source), Location(source)
         replaces = leads(kept.keys() & streams, kept, self._require_manifest().spec)
         are_videos = all(file.name.lower().endswith(VIDEO_SUFFIXES) for file in (old, new))
@@ -138,6 +148,9 @@ class TableWriter:
         manifest, kept = self._require_manifest(), self.stamps(video.id)
         stamps = {**kept, **dict.fromkeys(video.streams, stamp)}
         old = self.row(video.id) if kept.keys() - video.streams.keys() else None
+        entry = self._pending[video.id][1] if video.id in self._pending else None
+        entry = entry or manifest.videos.get(video.id)
+        file = video.source if video.has_pixels else (entry and entry.file) or video.media_file
         video = joined_video(video, old, kept, manifest.spec)
         digest = digest_of(video)
         self._lost_ids.discard(video.id)
@@ -146,17 +159,30 @@ class TableWriter:
         )
         if is_news:
             row = row_of(video, manifest.spec)
-            entry = Entry("", 0, video.duration_seconds, row.nbytes, digest, stamps)
+            entry = Entry("", 0, video.duration_seconds, row.nbytes, digest, stamps, file)
             self._pending[video.id] = row, entry
             self._pending_bytes += entry.num_bytes
         elif kept != stamps:
-            manifest.videos[video.id] = manifest.videos[video.id]._replace(stamps=stamps)
+            manifest.videos[video.id] = manifest.videos[video.id]._replace(stamps=stamps, file=file)
             self._has_changes = True
         if time.monotonic() >= self._next_commit:
             self.commit()
         elif self._pending_bytes >= PART_BYTES:
             self._write_part()
         return is_news
+
+    def move(self, video_id: str, file: str) -> None:
+        """Records where a video's file has been found."""
+        videos = self._require_manifest().videos
+        if videos[video_id].file != file:
+            videos[video_id] = videos[video_id]._replace(file=file)
+            self._has_changes = True
+
+    def drop(self, video_id: str) -> None:
+        """Takes a video out, with all its streams. Its part is rewritten when the job ends."""
+        del self._require_manifest().videos[video_id]
+        self._lost_ids.discard(video_id)
+        self._has_changes = True
 
     def commit(self) -> None:
         """Make all that was added so far part of the table."""
@@ -189,6 +215,14 @@ class TableWriter:
         else:
             self._has_changes = not seals.items() <= manifest.seals.items()
         manifest.seals |= seals
+
+    def _fill_in_files(self) -> None:
+        """Migrates an index of version 1 or 2, which is written only with the next change."""
+        manifest = self._require_manifest()
+        table = FeatureTable(self.location, manifest.spec, manifest.videos)
+        for key, entry in manifest.videos.items():
+            if entry.file is None:
+                manifest.videos[key] = entry._replace(file=table.file_of(key))
 
     def _write_manifest(self) -> None:
         content = self._require_manifest().to_bytes()

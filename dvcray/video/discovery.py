@@ -2,15 +2,21 @@
 
 import glob
 import logging
+import os
 import shlex
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import PurePosixPath
 
 from dvcray.errors import InputError
-from dvcray.events import AUDIO_SUFFIXES, VIDEO_SUFFIXES
+from dvcray.events import AUDIO_SUFFIXES, VIDEO_SUFFIXES, VideoPath, distinct_ids, match_ids
+from dvcray.features.naming import StampedVideos, named_as_in, path_of_file
 from dvcray.features.sources import Sources, as_locations, list_files
-from dvcray.storage.location import Location
+from dvcray.features.table import FeatureTable
+from dvcray.storage.location import Location, PathLike
+
+__all__ = ["StampedVideos", "find_stamped_videos", "find_videos", "match_videos"]
 
 log = logging.getLogger(__name__)
 
@@ -27,15 +33,17 @@ _IMAGE_SUFFIXES = (
     ".exr",
 )
 
-StampedVideos = Mapping[str, tuple[Location, str]]
+
+def find_videos(sources: Sources, table: PathLike | None = None) -> dict[str, Location]:
+    """Finds each video's file, in order of id.
+
+    An id is the file's name without the suffix, behind the folders that tell it from any namesakes.
+    If `table` exists, the ids are those that it has for the files, or would give them.
+    """
+    return {key: file for key, (file, _) in find_stamped_videos(sources, table).items()}
 
 
-def find_videos(sources: Sources) -> dict[str, Location]:
-    """Finds each video's file, in order of id, which is its name without the suffix."""
-    return {video_id: file for video_id, (file, _) in find_stamped_videos(sources).items()}
-
-
-def find_stamped_videos(sources: Sources) -> dict[str, tuple[Location, str]]:
+def find_stamped_videos(sources: Sources, table: PathLike | None = None) -> StampedVideos:
     """Finds each video's file, with a stamp that changes when the file does."""
     try:
         # Whoever put sound among videos may expect features, so it is tried.
@@ -46,22 +54,38 @@ def find_stamped_videos(sources: Sources) -> dict[str, tuple[Location, str]]:
         raise
     if all(_is_image(file) or _is_audio(file) for file in stamps):
         _refuse_frames([*stamps, *others])
-    videos: dict[str, tuple[Location, str]] = {}
-    for file in sorted(stamps, key=_is_audio):
-        video_id = PurePosixPath(file.name).stem
-        if video_id not in videos:
-            videos[video_id] = file, stamps[file]
-        elif _is_audio(file):
-            others.append(file)  # A sound track beside its video.
-        else:
-            raise InputError(
-                f"{videos[video_id][0]} and {file} both have the id {video_id!r}; rename one"
-            )
+    files = _one_file_each(stamps, others)
+    videos = {key: (files[path], stamps[files[path]]) for path, key in distinct_ids(files).items()}
     if others:
         log.info(f"Passing over {len(others):,} files that are not videos, such as {others[0]}")
     if len(images := list(filter(_is_image, others))) > len(videos):
         log.info(_advice_on_frames(images))
+    if table and FeatureTable.exists(table):
+        return named_as_in(FeatureTable.open(table), videos)
     return dict(sorted(videos.items()))
+
+
+def match_videos(ids: Iterable[str], videos: StampedVideos) -> dict[str, str]:
+    """Finds the videos that labels name, by id or by path."""
+    return match_ids(ids, videos, lambda key: videos[key][0])
+
+
+def _one_file_each(found: Iterable[Location], others: list[Location]) -> dict[VideoPath, Location]:
+    """Adds sound tracks and second links to one file to `others`, and gives the rest by path."""
+    paths = {file: path_of_file(file) for file in sorted(found, key=lambda f: (_is_audio(f), f))}
+    counts = Counter(path[-1] for path in paths.values())
+    video_names = {path[-1] for file, path in paths.items() if not _is_audio(file)}
+    files: dict[VideoPath, Location] = {}
+    seen = set()
+    for file, path in paths.items():
+        name = path[-1]
+        target = name, os.path.realpath(file) if counts[name] > 1 and file.is_local else file.uri
+        if target in seen or (_is_audio(file) and (name in video_names or path in files)):
+            others.append(file)
+        elif files.setdefault(path, file) != file:
+            raise InputError(f"{files[path]} and {file} both have the id {name!r}; rename one")
+        seen.add(target)
+    return files
 
 
 def _images_without_videos(folder: Location) -> list[Location]:

@@ -90,7 +90,7 @@ def test_a_missing_part_is_named(folder):
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        ({"format_version": 3}, "format version 3"),
+        ({"format_version": 4}, "format version 4"),
         ({"videos": {"a": 3}}, "videos.a"),
         ({"parts": {"../outside.parquet": 1}, "videos": {}}, "not one of this table's part files"),
     ],

@@ -32,9 +32,15 @@ def test_a_named_file_is_taken_whatever_its_suffix(tmp_path):
     assert list(find_videos(tmp_path / "clip.bin")) == ["clip"]
 
 
-def test_two_files_with_one_id_are_both_named(tmp_path):
-    touch(tmp_path, "a/clip.mp4", "b/clip.mkv")
-    with pytest.raises(InputError, match=r"a/clip\.mp4 and .*b/clip\.mkv both have the id 'clip'"):
+def test_namesakes_get_the_folders_that_tell_them_apart(tmp_path):
+    touch(tmp_path, "2023/DCIM/a.mp4", "2024/DCIM/a.mov", "misc/a.mp4", "misc/b.mp4", "wav/a.wav")
+    (tmp_path / "other").symlink_to(tmp_path / "misc")
+    assert list(find_videos(tmp_path)) == ["2023/DCIM/a", "2024/DCIM/a", "b", "misc/a"]
+
+
+def test_two_files_in_a_folder_with_one_id_are_both_named(tmp_path):
+    touch(tmp_path, "a/clip.mp4", "a/clip.mkv")
+    with pytest.raises(InputError, match=r"a/clip\.mkv and .*a/clip\.mp4 both have the id 'clip'"):
         find_videos([tmp_path])
 
 

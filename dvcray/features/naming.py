@@ -1,0 +1,113 @@
+"""Decides which row of a table each video file is, so that an id never passes to another video."""
+
+import filecmp
+import os
+from collections import defaultdict
+from collections.abc import Mapping
+from itertools import takewhile
+from pathlib import PurePosixPath
+
+from dvcray.errors import InputError
+from dvcray.events import AUDIO_SUFFIXES, VideoPath, distinct_ids, match_ids
+from dvcray.features.table import FeatureTable
+from dvcray.features.table_writer import TableWriter
+from dvcray.storage.location import Location
+
+StampedVideos = Mapping[str, tuple[Location, str]]
+"""Each video's file and a stamp that changes when the file does, by id."""
+
+
+def path_of_file(file: Location | str) -> VideoPath:
+    """Unlike a label's path, it keeps the spelling of accents, and has a suffix of any kind."""
+    path = PurePosixPath(str(file))
+    return (*path.parts[1:-1], path.stem)
+
+
+def named_as_in(
+    table: FeatureTable, videos: StampedVideos, any_spelling: bool = False
+) -> StampedVideos:
+    """Gives the videos the table's ids, and a new one an id that no namesake there has.
+
+    With `any_spelling`, an imported row's id may differ from the file's as `match_ids` allows.
+    """
+    paths = {key: path_of_file(file) for key, (file, _) in videos.items()}
+    names = {path[-1] for path in paths.values()}
+    rows = {
+        key: path_of_file(file)
+        for key in table.entries
+        if key.rpartition("/")[2] in names and (file := table.file_of(key))
+    }
+    by_path = {path: key for key, path in rows.items()}
+    ids = {key: by_path[path] for key, path in paths.items() if path in by_path}
+    for key, row in ids.items():
+        old, new = Location(table.file_of(row)), videos[key][0]
+        if old != new and not _is_other_medium(table, row, new) and _differ(old, new):
+            raise InputError(f"{old} and {new} both have the id {row!r}; rename one")
+    ids |= _moved(table, _without(videos, ids), rows.keys() - ids.values())
+
+    free = table.entries.keys() - ids.values()
+    spelled = match_ids(_without(videos, ids), free) if any_spelling else {}
+    for key, (file, _) in _without(videos, ids).items():
+        if (known := spelled.get(key, key)) in free and _is_other_medium(table, known, file):
+            ids[key] = known
+
+    new = {key: paths[key] for key in _without(videos, ids)}
+    fresh = distinct_ids([*paths.values(), *rows.values()], taken=table.entries)
+    ids |= {key: fresh[path] for key, path in new.items()}
+    return dict(sorted((ids[key], video) for key, video in videos.items()))
+
+
+def record_moves(writer: TableWriter, videos: StampedVideos) -> None:
+    """Keeps the table's index up to date with where its videos are."""
+    table = writer.table
+    for key, (file, _) in videos.items():
+        if table and key in table.entries and not _is_other_medium(table, key, file):
+            writer.move(key, str(file))
+
+
+def _without(videos: StampedVideos, ids: Mapping[str, str]) -> StampedVideos:
+    return {key: video for key, video in videos.items() if key not in ids}
+
+
+def _moved(table: FeatureTable, videos: StampedVideos, rows: set[str]) -> dict[str, str]:
+    """Finds the rows of files that were moved or copied, which keep their name and their size."""
+    candidates = defaultdict(list)
+    for row in sorted(rows):
+        sizes = {stamp.partition("@")[0] for stamp in table.entries[row].stamps.values()}
+        for size in sizes:
+            candidates[path_of_file(table.file_of(row))[-1], size].append(row)
+    pairs = [
+        (-_num_shared_folders(file, table.file_of(row)), key, row)
+        for key, (file, stamp) in videos.items()
+        for row in candidates.get((path_of_file(file)[-1], stamp.partition("@")[0]), ())
+    ]
+    ids: dict[str, str] = {}
+    free = set(rows)
+    for _, key, row in sorted(pairs):
+        old, new = Location(table.file_of(row)), videos[key][0]
+        if key not in ids and row in free and not _differ(old, new):
+            ids[key] = row
+            free.remove(row)
+    return ids
+
+
+def _num_shared_folders(first: Location, second: str) -> int:
+    pairs = zip(path_of_file(first)[::-1], path_of_file(second)[::-1], strict=False)
+    return len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
+
+
+def _differ(old: Location, new: Location) -> bool:
+    """Compares the bytes, where both files are on a disk."""
+    if not (old.is_local and new.is_local and old.is_file()):
+        return False
+    return not (os.path.samefile(old, new) or filecmp.cmp(old, new, shallow=False))
+
+
+def _is_other_medium(table: FeatureTable, row: str, file: Location) -> bool:
+    """Whether the row was imported, or one of the two is a video and the other its sound track."""
+    known = table.file_of(row)
+    return not known or _is_sound(known) != _is_sound(file.name)
+
+
+def _is_sound(name: str) -> bool:
+    return name.lower().endswith(AUDIO_SUFFIXES)
