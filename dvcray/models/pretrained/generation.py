@@ -7,6 +7,7 @@ from statistics import fmean
 import torch
 
 from dvcray.models.pretrained.language_model import Inputs, LanguageModel
+from dvcray.text.sentences import ends_in_abbreviation
 
 _MIN_TOKENS = 3
 
@@ -53,15 +54,17 @@ def decode(
         following = logits.float().log_softmax(-1)
         chances = following[:, ends].logsumexp(-1).exp()
         steps = zip(live, tokens.tolist(), scores.tolist(), chances.tolist(), strict=True)
+        # A full stop may be a decimal point or end an abbreviation, which the next token shows.
+        may_go_on = []
         for draft, token, score, chance in steps:
             draft.tokens.append(token)
+            is_abbreviated = ends_in_abbreviation(model.tokenizer.decode(draft.tokens))
             draft.log_likelihoods.append(score)
-            draft.end_chances.append(chance)
-        # A full stop after a digit may be a decimal point, which the next token shows.
-        in_number = [draft.tokens[-1] in model.digit_tokens for draft in live]
+            draft.end_chances.append(0.0 if is_abbreviated else chance)
+            may_go_on.append(is_abbreviated or token in model.digit_tokens)
         scores, tokens = following.max(-1)
         is_over = ends[tokens] | ((chances >= end_chance) & (length >= _MIN_TOKENS))
-        is_over &= ~(is_over.new_tensor(in_number) & (tokens == model.point_token))
+        is_over &= ~(is_over.new_tensor(may_go_on) & (tokens == model.point_token))
         kept = (~is_over).nonzero()[:, 0]
         live, tokens, scores = [live[row] for row in kept.tolist()], tokens[kept], scores[kept]
         if not live:

@@ -7,15 +7,27 @@ from dataclasses import replace
 from dvcray.annotations.words import split_words
 from dvcray.events import Event
 from dvcray.models.frames import Candidate, Clip
+from dvcray.text.sentences import sentence_spans
 
 _THINKING = re.compile(r"<think>.*?(</think>|$)", re.DOTALL)
 _PREAMBLE = re.compile(r"\A(?:[-*#.\s]+|\d+[.)]\s|(?:Sure|Certainly|Okay)[!.,]|[^\n]*:\s*\n)*+")
-# Not after an initial or a title, unless the answer ends there.
-_END = re.compile(
-    r"(?<!\b[A-Z])(?<!\b(?:Mr|Ms|Dr|St|vs))(?<!\bMrs)[.!?](?=[\s\"*])"
-    r"|[.!?]$|[\n\u3002\uff01\uff1f\u0964]"
+_ENDS = ".!?\u3002\uff01\uff1f\u0964"
+_ENDS_IN_QUOTE = re.compile(rf'[{_ENDS}]"\Z')
+_LINK = (
+    r"(?:an?|the|his|her|its|their|in|on|at|to|into|onto|with|by|near|from|of|for|over|under|"
+    r"up|down|around|through|towards?|away|behind|next|and)\b"
 )
-_AFTERTHOUGHT = re.compile(r", (?=[a-z]+ing\b)")
+# English alone: "is", a verb in -s that follows a singular subject, or a posture.
+_HAS_VERB = re.compile(
+    rf"\b(?:is|are|has|standing|sitting|lying)\b|\AAn? (?:(?!{_LINK})[\w-]+ ){{1,3}}\w+[^\Ws']s\b"
+)
+_NO_PARTICIPLE = (
+    r"(?:\w*thing|[^\Waeiouy]+ing|during|including|ceiling|building|painting|drawing|railing|"
+    r"earring|awning|bedding|lighting|flooring|icing|frosting|dressing|pudding|morning|evening)\b"
+)
+_AFTERTHOUGHT = re.compile(
+    rf"(?!{_NO_PARTICIPLE})(?:(?:hold|wear|carry)ing .*|[a-z]+ing(?: (?!and\b){_LINK}.*)?)"
+)
 _SAME_WORDS = 0.8
 _FILLERS = {"a", "an", "the", "is", "are"}
 
@@ -23,20 +35,30 @@ _FILLERS = {"a", "an", "the", "is", "are"}
 def first_sentence(answer: str) -> str:
     """Gives an answer's first sentence, with no markup and with a full stop."""
     answer = _THINKING.sub("", answer[:4000]).replace("**", "").replace("\ufffd", "")
-    text = " ".join(_END.split(_PREAMBLE.sub("", answer.strip()))[0].split()).strip(",;: ")
-    text = text.replace('"', "") if text.count('"') % 2 else text
-    return with_full_stop(text)
+    line = " ".join(_PREAMBLE.sub("", answer.strip()).partition("\n")[0].split())
+    text = next((line[:after] for _, after in sentence_spans(line)), "").strip(",;: ")
+    # A quotation keeps its marks unless the sentence ends within it.
+    text = text.replace('"', "") if text.count('"') % 2 or _ENDS_IN_QUOTE.search(text) else text
+    return with_full_stop(text.rstrip(f"{_ENDS}* "))
 
 
 def without_afterthought(sentence: str) -> str:
-    """Drops a last clause such as ", holding a phone", which a small model mostly invents."""
-    return with_full_stop(_AFTERTHOUGHT.split(sentence)[0])
+    """Drops last clauses such as ", holding a phone", which a small model mostly invents.
+
+    What stays must have a verb of its own, so "A man, wearing a hat, riding a bike." is kept whole.
+    """
+    parts = sentence.removesuffix(".").split(", ")
+    count = len(parts)
+    while count > 1 and _AFTERTHOUGHT.fullmatch(parts[count - 1]):
+        count -= 1
+    kept = ", ".join(parts[:count])
+    return with_full_stop(kept) if count < len(parts) and _HAS_VERB.search(kept) else sentence
 
 
 def with_full_stop(text: str) -> str:
     return (
         text
-        if not text or _END.match(text[-1])
+        if not text or text[-1] in _ENDS
         else text + ("\u3002" if "\u3040" <= text[-1] <= "\u9fff" else ".")
     )
 
