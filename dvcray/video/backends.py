@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from fractions import Fraction
 from functools import partial
+from itertools import islice
 from typing import NamedTuple
 
 import av
@@ -11,7 +12,7 @@ import av.filter
 import numpy as np
 
 from dvcray.video.sampling import Pixels
-from dvcray.video.timeline import BadVideo, Timeline, open_video, require_small_enough
+from dvcray.video.timeline import Timeline, open_video, require_small_enough
 
 _MAX_REPEATED_FRAMES = 2
 _MAX_DECORD_BYTES = 768 * 2**20
@@ -46,22 +47,24 @@ def decord_width(timeline: Timeline) -> int:
 
 
 def decord_pictures(path: str, timeline: Timeline) -> Iterator[Picture]:
+    """Where decord gives up, PyAV goes on, and judges whether the file is damaged."""
     import decord  # Few videos come this way, and it loads an FFmpeg of its own.
 
-    width = decord_width(timeline)
-    # When frames run out it repeats the last, in silence unless it is given a tolerance.
-    reader = decord.VideoReader(
-        path, width=width, height=timeline.height, num_threads=1, fault_tol=_MAX_REPEATED_FRAMES
-    )
     stretch = 1 / timeline.pixel_aspect if timeline.quarter_turns % 2 else timeline.pixel_aspect
     aspect = timeline.width / timeline.height * stretch
-    # `skip_frames` and `get_batch` seek, and land on wrong frames in AVI, open-GOP and
-    # variable-rate files.
-    for seconds in timeline.times_seconds:
-        try:
+    width, num_done = decord_width(timeline), 0
+    try:
+        # When frames run out it repeats the last, in silence unless it is given a tolerance.
+        reader = decord.VideoReader(
+            path, width=width, height=timeline.height, num_threads=1, fault_tol=_MAX_REPEATED_FRAMES
+        )
+        # `skip_frames` and `get_batch` seek, and land on wrong frames in AVI, open-GOP and
+        # variable-rate files.
+        for seconds in timeline.times_seconds:
             yield Picture(seconds, aspect, reader.next().asnumpy)
-        except (decord.DECORDError, decord.DECORDLimitReachedError, StopIteration):
-            raise BadVideo(f"it is damaged: decoding fails near {seconds:.1f} s") from None
+            num_done += 1
+    except (decord.DECORDError, decord.DECORDLimitReachedError, RuntimeError, StopIteration):
+        yield from islice(pyav_pictures(path, timeline), num_done, None)
 
 
 def pyav_pictures(path: str, timeline: Timeline) -> Iterator[Picture]:

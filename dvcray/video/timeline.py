@@ -123,8 +123,9 @@ def read_timeline(path: str, heartbeat: Callable[[], None]) -> Timeline:
             is_mirrored=_is_mirrored(picture),
             # decord drops the start of MPEG streams, miscounts frames that cannot be decoded or
             # whose clock jumps, and refuses files that state no duration, as browsers record them,
-            # or no rate, as in Ogg.
+            # or no rate, as in Ogg. It fails when several frames come out at once, as in HEVC.
             suits_decord=not is_mpeg_stream
+            and stream.codec_context.codec.canonical_name != "hevc"
             and packets.starts_on_keyframe
             and not packets.corrections
             and bool(container.duration and (stream.frames or stream.average_rate)),

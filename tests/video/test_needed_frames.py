@@ -11,13 +11,13 @@ from hypothesis import strategies as st
 
 from dvcray.distributed.extract_job import parts_of
 from dvcray.storage.location import Location
-from dvcray.video.backends import pyav_pictures
+from dvcray.video.backends import decord_pictures, pyav_pictures
 from dvcray.video.decoder import Decoder
 from dvcray.video.frames import frames_of
 from dvcray.video.needed_frames import needed_pictures
 from dvcray.video.sampling import WHOLE, FrameRequest, Framing, Part, on_keyframes, sample_times
 from dvcray.video.timeline import read_timeline
-from tests.video.numbered import steady, write_numbered, write_pictures
+from tests.video.numbered import steady, stripes, write_numbered, write_pictures
 from tests.video.playing import FRAMING, numbers_on
 
 PYRAMID = "keyint=12:bframes=3:b-adapt=0:scenecut=0"
@@ -29,6 +29,8 @@ TRUSTED = {
     "open.flv": ("libx264", {"x264-params": f"{PYRAMID}:open-gop=1"}),
     "layers.mp4": ("libx265", {"x265-params": f"{X265}:temporal-layers=3"}),
     "open-hevc.mkv": ("libx265", {"x265-params": f"{X265}:open-gop=1"}),
+    "closed-hevc.mp4": ("libx265", {"x265-params": f"{X265}:open-gop=0"}),
+    "radl.mp4": ("libx265", {"x265-params": f"{X265}:min-keyint=12:scenecut=0:open-gop=0:radl=2"}),
     "vp8.webm": ("libvpx", {"g": "12"}),
     "hidden-frames.webm": ("libvpx-vp9", {"g": "20", "auto-alt-ref": "1", "lag-in-frames": "16"}),
     "av1.mp4": ("libsvtav1", {"g": "16", "preset": "12"}),
@@ -150,3 +152,12 @@ def test_keyframes_come_with_their_true_times(decoder, tmp_path, name):
 def test_a_narrow_video_keeps_the_pixels_that_decord_gives(tmp_path):
     path = str(write_pictures(tmp_path / "a.mp4", [each[:, :96].copy() for each in panning(20)]))
     np.testing.assert_array_equal(*(pixels(path, 1.0, b) for b in ("auto", "decord")))
+
+
+@pytest.mark.parametrize("name", ["closed-hevc.mp4", "radl.mp4"])
+def test_narrow_hevc_that_decord_cannot_read_gives_every_frame(tmp_path, name):
+    pictures = [stripes(number, (160, 96)) for number in range(30)]
+    path = str(write_pictures(tmp_path / name, pictures, 10, *TRUSTED[name]))
+    assert numbers_on(pixels(path, 10.0, "auto", framing=FRAMING)) == list(range(30))
+    taken_over = decord_pictures(path, read_timeline(path, lambda: None))
+    assert numbers_on([each.pixels() for each in taken_over]) == list(range(30))
