@@ -1,19 +1,28 @@
-"""SRT and VTT files. Each cue is an event, unless the cues roll.
+"""Subtitle files. Each cue is an event, unless the cues roll or highlight their words in turn.
 
-Subtitle libraries pass over a cue that they cannot read, and here that must be an error.
+pysubs2 reads SubStation and TTML. It has no SBV, and in SRT and VTT it takes a cue's identifier or
+a broken timing for the text of the cue before, so those three are read here.
 """
 
 import html
 import re
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import accumulate, pairwise
+from xml.etree.ElementTree import ParseError
+
+import pysubs2
 
 from dvcray.annotations.times import parse_time
 from dvcray.errors import InputError
 from dvcray.events import Event
 
-SUFFIXES = (".srt", ".vtt")
+_LIBRARY_FORMATS = {".ass": "ass", ".ssa": "ssa", ".ttml": "ttml"}
+SUFFIXES = (".vtt", ".srt", ".sbv", *_LIBRARY_FORMATS)
+NO_EVENTS = Event(0, 0.001, "")
+"""The one cue of a file in which nothing happens. A file with no cue may be a failed download."""
+
 _TIMING = re.compile(r"\s*([\d:.,]+)\s*-->\s*(\S+)(?:\s.*)?")
+_SBV_TIMING = re.compile(r"^ *(\d+:\d\d:\d\d\.\d+) *, *(\S*) *$", re.MULTILINE)
 _BROKEN_TIMING = re.compile(
     r"\s*\d+:\d\d[\d:.,]*\s*[-\u2013\u2014>]+\s*\d+:\d\d|\s*-?\d+[:\uff1a][\d\W]{0,30}-->"
 )
@@ -25,7 +34,13 @@ _MARKUP = re.compile(
     rf"|</?[as]>|<a href[^<>]{{0,500}}>|{_WORD_TIME.pattern}|\{{\\[^{{}}]{{0,200}}\}}",
     re.I,
 )
+_VOICE = re.compile(r"<v(?:\.\S{1,100})? ([^<>]{1,100})>")
 _MAX_ROLLED_LINES = 4
+_MAX_HIGHLIGHT_GAP_SECONDS = 1.0
+
+
+class EmptySubtitles(InputError):
+    pass
 
 
 @dataclass
@@ -36,16 +51,64 @@ class _Cue:
     has_word_times: bool = False
 
     @property
+    def text(self) -> str:
+        return _plain(" ".join(self.lines))
+
+    @property
+    def highlight(self) -> list[int]:
+        """The number of letters before each tag, if tags mark only a part of the text."""
+        pieces = _MARKUP.split(" ".join(self.lines))
+        *counts, total = accumulate(len("".join(piece.split())) for piece in pieces)
+        return counts if any(0 < count < total for count in counts) else []
+
+    @property
     def is_hold(self) -> bool:
         """Whether it is one of the 10 ms cues that YouTube shows while the lines move up."""
         return round(self.end_seconds - self.start_seconds, 3) == 0.01
 
 
 def parse_subtitles(text: str, source: str) -> tuple[Event, ...]:
-    cues = _cues(text, source)
-    if _are_rolling(cues):
-        cues = _unrolled(cues)
-    return tuple(Event(c.start_seconds, c.end_seconds, _plain(" ".join(c.lines))) for c in cues)
+    """`source` names the file, and ends with its suffix."""
+    events = tuple(Event(c.start_seconds, c.end_seconds, c.text) for c in _read(text, source))
+    if events == (NO_EVENTS,):
+        return ()
+    if not any(event.sentence for event in events):
+        raise EmptySubtitles(f"{source}: this file holds no subtitles")
+    return events
+
+
+def parse_dialogue(text: str, source: str) -> list[Event]:
+    """Keeps each cue's lines apart, and writes a named voice as `[NAME]:`. There may be no cue."""
+    events = []
+    for cue in _read(text, source):
+        lines = _VOICE.sub(r"\n[\1]: ", "\n".join(cue.lines)).split("\n")
+        said = "\n".join(filter(None, map(_plain, lines)))
+        events.append(Event(cue.start_seconds, cue.end_seconds, said))
+    return events
+
+
+def _read(text: str, source: str) -> list[_Cue]:
+    suffix = "." + source.lower().rpartition(".")[2]
+    if suffix in _LIBRARY_FORMATS:
+        cues = _library_cues(text, source, _LIBRARY_FORMATS[suffix]) if text.strip() else []
+    elif suffix == ".sbv":
+        cues = _cues(_SBV_TIMING.sub(r"\1 --> \2", text).replace("[br]", "\n"), source)
+    else:
+        cues = _cues(text, source)
+    cues = _without_highlights(cues)
+    return _unrolled(cues) if _are_rolling(cues) else cues
+
+
+def _library_cues(text: str, source: str, format_name: str) -> list[_Cue]:
+    try:
+        events = pysubs2.SSAFile.from_string(text, format_name).get_text_events()
+    except (KeyError, NotImplementedError, ParseError, ValueError) as error:
+        raise InputError(f"{source}: cannot be read as {format_name.upper()}: {error}") from None
+    cues = []
+    for event in events:
+        said = f"<v {event.name}>" * bool(event.name) + html.escape(event.text).replace(r"\h", " ")
+        cues.append(_Cue(event.start / 1000, event.end / 1000, re.split(r"\\[Nn]", said)))
+    return cues
 
 
 def _cues(text: str, source: str) -> list[_Cue]:
@@ -81,6 +144,28 @@ def _cues(text: str, source: str) -> list[_Cue]:
 
 def _plain(text: str) -> str:
     return " ".join(html.unescape(_MARKUP.sub("", _LINE_BREAK.sub(" ", text))).split())
+
+
+def _without_highlights(cues: list[_Cue]) -> list[_Cue]:
+    """Joins the cues that show one text again for each of its words, as karaoke does."""
+    joined: list[_Cue] = []
+    reached: list[int] = []
+    for cue in cues:
+        last, highlight = joined[-1] if joined else None, cue.highlight
+        # Between two words the text has no highlight. One that goes back begins a repeat.
+        moves_on = highlight > reached if highlight else bool(reached)
+        if (
+            last
+            and moves_on
+            and not (last.has_word_times or cue.has_word_times)
+            and abs(cue.start_seconds - last.end_seconds) < _MAX_HIGHLIGHT_GAP_SECONDS
+            and cue.text == last.text
+        ):
+            last.end_seconds, reached = cue.end_seconds, highlight or reached
+        else:
+            joined.append(cue)
+            reached = highlight
+    return joined
 
 
 def _are_rolling(cues: list[_Cue]) -> bool:

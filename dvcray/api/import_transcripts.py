@@ -8,12 +8,12 @@ from dvcray.errors import InputError
 from dvcray.events import Event, match_ids
 from dvcray.features.record import VideoFeatures
 from dvcray.features.result import Failure, TableUpdate
-from dvcray.features.sources import Sources, as_locations
+from dvcray.features.sources import Sources, as_locations, stamp_of
 from dvcray.features.spec import SPEECH_STREAM, FeatureSpec
 from dvcray.features.table_writer import TableWriter
 from dvcray.runtime.progress import Progress
-from dvcray.speech.spec import IMPORTED, text_encoder_for
-from dvcray.speech.transcripts import find_transcripts, read_transcript
+from dvcray.speech.spec import IMPORTED, text_encoder_for, transcript_in, transcript_stamp
+from dvcray.speech.transcripts import MAX_BYTES, are_twins, find_transcripts, read_newest
 from dvcray.storage.location import Location, PathLike
 
 log = logging.getLogger(__name__)
@@ -29,7 +29,7 @@ def import_transcripts(
     text_encoder: PathLike | None = None,
     max_failed: int = 0,
 ) -> TableUpdate:
-    """Add the new and changed .srt, .vtt and Whisper .json files to the table `out`, as speech.
+    """Add the new and changed subtitles and Whisper .json files to the table `out`, as speech.
 
     A video's duration comes from the table's other streams, or `annotations`, or else its last
     sentence. `text_encoder` embeds the sentences; by default it is the table's own, or MiniLM.
@@ -43,10 +43,10 @@ def import_transcripts(
         has_others = writer.spec and writer.spec.names != [SPEECH_STREAM]
         if has_others and (new := [key for key in files if ids[key] not in writer.ids]):
             log.warning(f"{len(new):,} videos, such as {new[0]!r}, will have speech alone in {out}")
-        stamps = {
-            key: f"{IMPORTED} {stamp} {durations.get(key)}" for key, (_, stamp) in files.items()
-        }
+        stamps = {key: transcript_stamp(files[key], durations.get(key)) for key in files}
         due = [key for key in files if writer.stamps(ids[key]).get(SPEECH_STREAM) != stamps[key]]
+        for key in due:
+            _require_no_namesake(writer, ids[key], next(iter(files[key])))
         if not due and text_encoder is None:
             return TableUpdate(0, len(files), (), max_failed)
 
@@ -59,12 +59,12 @@ def import_transcripts(
         with Progress("Importing", len(due)) as progress:
             for key in due:
                 progress.advance()
-                file, video_id = files[key][0], ids[key]
+                file, video_id = next(iter(files[key])), ids[key]
                 # What was measured on the video outranks what a transcript suggests.
                 old = writer.row(video_id) if writer.stamps(video_id) else None
                 old = None if old and old.is_transcript else old
                 try:
-                    sentences = read_transcript(file)
+                    file, sentences = read_newest([*files[key]])
                     duration = (
                         old.duration_seconds if old else durations.get(key) or _last_end(sentences)
                     )
@@ -84,6 +84,30 @@ def import_transcripts(
             "they may be of another cut"
         )
     return TableUpdate(written, len(files) - written - len(failed), tuple(failed), max_failed)
+
+
+def _require_no_namesake(writer: TableWriter, video_id: str, file: Location) -> None:
+    """Refuses to replace the speech of another transcript, unless that one is gone or is a copy."""
+    stamp = writer.stamps(video_id).get(SPEECH_STREAM, "")
+    if not stamp.startswith(IMPORTED):
+        return
+    if not (old := transcript_in(stamp)):
+        # The stamps of release 0.2.0 name no file.
+        if not (row := writer.row(video_id)).is_transcript:
+            if stamp.split()[1] != stamp_of(file.info()):
+                log.warning(f"{file} replaces an earlier transcript of {video_id!r}")
+            return
+        old = Location(row.source)
+    if are_twins(old, file):
+        return
+    if not old.is_file():
+        if stamp_of(file.info()) not in stamp:
+            log.warning(f"{file} replaces the speech of {old}, which is gone")
+    elif old.read_bytes(MAX_BYTES) != file.read_bytes(MAX_BYTES):
+        raise InputError(
+            f"{old} and {file} are both for the video {video_id!r}, and {writer.location} holds "
+            "the first. If they are of two videos, rename one; to replace the first, delete it"
+        )
 
 
 def _last_end(sentences: Sequence[Event]) -> float:

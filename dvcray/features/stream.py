@@ -53,6 +53,16 @@ class Stream:
             None if self.texts is None else self.texts[rows],
         )
 
+    def held_until(self, end_seconds: float) -> Self:
+        """Repeats the last row at the stream's own rate, as a player holds the last frame."""
+        if self.texts is not None or not len(self):
+            return self
+        times = self.times_seconds
+        step = max(float(np.diff(times).mean()) if len(self) > 1 else 1.0, _LEAST_SECONDS)
+        later = np.arange(times[-1] + step, end_seconds, step, dtype=np.float32)
+        features = np.pad(self.features, ((0, len(later)), (0, 0)), "edge")
+        return type(self)(features, np.concatenate([times, later]))
+
     def is_even(self, duration_seconds: float, has_mask: bool = False) -> bool:
         """Whether the rows come at a steady rate, from about the video's start to about its end.
 

@@ -46,6 +46,7 @@ def caption_stream(
 
 def with_spans(model: TrainedModel, video: VideoFeatures, segments: Segments | None) -> Example:
     """Finds the spans to describe. It uses the CPU in float32, so that all processes agree."""
+    video = video.as_long_as_in(model.card.features)
     if segments is not None:
         return Example(video, segments[video.id])
     if model.segmenter:

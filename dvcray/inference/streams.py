@@ -30,4 +30,4 @@ class StreamMaker:
         if self._listener:
             parts.append(self._listener.speech_of(video_id, file, self._decoder))
         streams = {name: stream for part in parts for name, stream in part.streams.items()}
-        return replace(parts[0], streams=streams, has_masks=self._spec.has_masks)
+        return replace(parts[0], streams=streams, has_masks=self._spec.has_masks).through_speech()

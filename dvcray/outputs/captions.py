@@ -3,6 +3,7 @@
 import html
 from collections.abc import Callable, Mapping, Sequence
 
+from dvcray.annotations.subtitles import NO_EVENTS
 from dvcray.errors import InputError
 from dvcray.events import Event
 from dvcray.outputs.predictions import predictions_csv, predictions_text
@@ -55,7 +56,7 @@ def _srt(captions: Captions) -> str:
     [events] = captions.values()
     return "".join(
         f"{number}\n{_cue_times(event, ',')}\n{_one_line(event.sentence).translate(inert)}\n\n"
-        for number, event in enumerate(events, 1)
+        for number, event in enumerate(events or [NO_EVENTS], 1)
     )
 
 
@@ -63,7 +64,7 @@ def _vtt(captions: Captions) -> str:
     [events] = captions.values()
     return "WEBVTT\n\n" + "".join(
         f"{_cue_times(event, '.')}\n{html.escape(_one_line(event.sentence), quote=False)}\n\n"
-        for event in events
+        for event in events or [NO_EVENTS]
     )
 
 

@@ -50,7 +50,7 @@ def heard_video(
         np.concatenate([part.ends_seconds for part in parts if part.ends_seconds is not None]),
         tuple(text for part in parts for text in part.texts or ()),
     )
-    return VideoFeatures(video_id, duration_seconds, source, {spec.name: stream})
+    return VideoFeatures(video_id, duration_seconds, source, {spec.name: stream}).through_speech()
 
 
 def speech_stream(transcriber: str, text_encoder: str, revision: str | None) -> StreamSpec:

@@ -1,8 +1,10 @@
 """Which networks and files made a table's speech. It imports no torch."""
 
+from collections.abc import Mapping
+
 from dvcray.features.spec import DEFAULT_TEXT_ENCODER, FeatureSpec
 from dvcray.runtime.hub import absolute_name
-from dvcray.storage.location import PathLike
+from dvcray.storage.location import Location, PathLike
 
 IMPORTED = "imported"
 """The first word of the stamp of speech that came from a transcript."""
@@ -15,6 +17,15 @@ def stream_stamp(file_stamp: str, transcriber: str | None) -> str:
 
 def file_stamp_in(stamp: str) -> str:
     return stamp.partition(" ")[0]
+
+
+def transcript_stamp(twins: Mapping[Location, str], duration_seconds: float | None) -> str:
+    """`twins` has the stamp of each format's file. The first is named, to tell namesakes apart."""
+    return f"{IMPORTED} {'+'.join(twins.values())} {duration_seconds} {next(iter(twins)).uri}"
+
+
+def transcript_in(stamp: str) -> Location | None:
+    return next(map(Location, stamp.split(" ", 3)[3:]), None)
 
 
 def text_encoder_for(table: FeatureSpec | None, asked: PathLike | None) -> tuple[str, str | None]:

@@ -47,6 +47,7 @@ class Transcriber:
 
     def transcribe(self, windows: Sequence[SoundWindow]) -> list[list[Event]]:
         """Gives each window's sentences, on the video's clock."""
+        windows = [*map(self._detector.mixed, windows)]
         found: list[list[Event]] = [[] for _ in windows]
         voiced = {
             row: self._detector.voiced_spans(each.samples) for row, each in enumerate(windows)

@@ -1,31 +1,32 @@
-"""Reads transcripts: SRT, VTT, and the JSON of Whisper, whisper.cpp or transformers."""
+"""Reads transcripts: subtitles, and the JSON of Whisper, whisper.cpp or transformers."""
 
 import logging
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
+from dvcray.annotations import subtitles
 from dvcray.annotations.folders import video_named_by
-from dvcray.annotations.subtitles import parse_subtitles
 from dvcray.annotations.text import decode
 from dvcray.errors import InputError
-from dvcray.events import AUDIO_SUFFIXES, Event
+from dvcray.events import AUDIO_SUFFIXES, Event, spans_of
 from dvcray.features.sources import Sources, list_files
 from dvcray.speech.sentences import sentences_of
+from dvcray.speech.speakers import cues_by_speaker
 from dvcray.storage.json_files import parse_json
 from dvcray.storage.location import Location
 
 log = logging.getLogger(__name__)
 
-# Whisper writes all three side by side. The first that a video has is read.
-SUFFIXES = (".vtt", ".srt", ".json")
+SUFFIXES = (*subtitles.SUFFIXES, ".json")
 MAX_BYTES = 2**26
 MAX_SECONDS = 24 * 3600
 _SECONDS_PER_LETTER = 1 / 15
+_ROUNDING_SECONDS = 0.05
 
 
-def find_transcripts(sources: Sources) -> dict[str, tuple[Location, str]]:
-    """Gives each video's file and its stamp, by id."""
+def find_transcripts(sources: Sources) -> dict[str, dict[Location, str]]:
+    """Gives each video's files with their stamps, by id. Whisper writes several formats at once."""
     stamps, _ = list_files(sources, SUFFIXES, "transcripts")
     if odd := [file for file in stamps if not file.name.lower().endswith(SUFFIXES)]:
         raise InputError(f"{odd[0]}: transcripts are read from {', '.join(SUFFIXES)} files only")
@@ -33,33 +34,65 @@ def find_transcripts(sources: Sources) -> dict[str, tuple[Location, str]]:
     stamps = {file: stamp for file, stamp in stamps.items() if not file.name.endswith(".info.json")}
     if not stamps:
         raise InputError("no transcripts were given, only .info.json files")
-    files: dict[str, Location] = {}
+    files: dict[str, dict[Location, str]] = {}
     for file in sorted(stamps, key=lambda each: (SUFFIXES.index(_suffix(each)), each.uri)):
         # whisper.cpp names its output after the whole of its input, as in talk.wav.srt.
         name = video_named_by(file)
         video_id = name.rpartition(".")[0] if name.lower().endswith(AUDIO_SUFFIXES) else name
-        other = files.setdefault(video_id, file)
-        if other.uri.rpartition(".")[0] != file.uri.rpartition(".")[0]:
+        twins = files.setdefault(video_id, {})
+        if not are_twins(other := next(iter(twins), file), file):
             raise InputError(f"{other} and {file} are both for the video {video_id!r}; keep one")
-    if num_twins := len(stamps) - len(files):
-        log.info(f"Passing over {num_twins:,} files that are another format of the same transcript")
-    return {key: (files[key], stamps[files[key]]) for key in sorted(files)}
+        twins[file] = stamps[file]
+    return dict(sorted(files.items()))
+
+
+def are_twins(first: Location, second: Location) -> bool:
+    """Whether they have one folder and one name, in whatever formats."""
+    return first.uri.rpartition(".")[0] == second.uri.rpartition(".")[0]
+
+
+def read_newest(twins: Sequence[Location]) -> tuple[Location, list[Event]]:
+    """Reads the first of a transcript's formats if they agree, and otherwise the newest."""
+    if not twins[1:]:
+        return twins[0], read_transcript(twins[0])
+    by_age = sorted(twins, key=lambda file: -(file.info().mtime_ns or 0))
+    read = {}
+    for file in by_age:
+        try:
+            read[file] = read_transcript(file)
+        except InputError as error:
+            # It may be a botched correction. A JSON file may be about something else.
+            if not read and _suffix(file) != ".json":
+                raise
+            log.warning(f"Passing over {error}")
+    newest = next(iter(read))
+    if other := next((file for file in read if not _agree(read[file], read[newest])), None):
+        log.warning(f"{newest} and {other} differ; reading {newest.name}, which is the newer")
+        return newest, read[newest]
+    return next((file, read[file]) for file in twins if file in read)
+
+
+def _agree(first: Sequence[Event], second: Sequence[Event]) -> bool:
+    return [each.sentence for each in first] == [each.sentence for each in second] and bool(
+        (abs(spans_of(first) - spans_of(second)) < _ROUNDING_SECONDS).all()
+    )
 
 
 def read_transcript(file: Location) -> list[Event]:
     """Gives the sentences in order. A silent video has none."""
     content = file.read_bytes(MAX_BYTES)
     if _suffix(file) == ".json":
-        cues = tuple(_cues_in(parse_json(content, str(file)), file))
+        cues = [*_cues_in(parse_json(content, str(file)), file)]
     else:
-        cues = parse_subtitles(decode(content, file), str(file))
+        cues = subtitles.parse_dialogue(decode(content, file), str(file))
     for cue in cues:
         if not 0 <= cue.start_seconds <= cue.end_seconds <= MAX_SECONDS:
             raise InputError(
                 f"{file}: {cue.sentence!r:.40} runs from {cue.start_seconds:g} to "
                 f"{cue.end_seconds:g} s; times go forwards, from 0 to at most 24 hours"
             )
-    return sentences_of(cues)
+    sentences = (each for own in cues_by_speaker(cues) for each in sentences_of(own))
+    return sorted(sentences, key=lambda each: each.start_seconds)
 
 
 def _cues_in(document: Any, file: Location) -> Iterator[Event]:
@@ -83,7 +116,8 @@ def _cues_in(document: Any, file: Location) -> Iterator[Event]:
             raise InputError(
                 f"{file}: segment {number} needs a start and an end in seconds, and a text"
             ) from None
-        yield Event(start, end, text)
+        speaker = cue.get("speaker")
+        yield Event(start, end, text if speaker is None else f"[{speaker}]: {text}")
 
 
 def _suffix(file: Location) -> str:

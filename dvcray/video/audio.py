@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, compress, zip_longest
 
 import av
 import numpy as np
@@ -27,38 +27,93 @@ _MAX_DRIFT_SECONDS = 0.2
 # FFmpeg's own: in a stream whose clock may jump, a longer gap is a jump.
 _MAX_GAP_SECONDS = 10.0
 _SILENCE = 3e-4
+_ASIDES = av.stream.Disposition.comment | av.stream.Disposition.visual_impaired
+# The power of a sum of channels over the sum of their powers, which is 1 if they are unrelated.
+_LEAST_MIX_POWER = 0.8
+_MIX_MEMORY_SECONDS = 2.0
 
 
 @dataclass(frozen=True)
 class SoundWindow:
     start_seconds: float
     samples: Samples
-    """Mono, at `RATE`."""
+    """Mono, at `RATE`, of the best audio track that is not silent."""
+    other_tracks: tuple[Samples, ...] = ()
+    """The same span of the other tracks in its language that are not silent."""
 
 
 def sound_of(path: str, heartbeat: Callable[[], None]) -> Iterator[SoundWindow | float]:
     """Yields the windows that are not silent, and last the duration of the video."""
     with open_container(path) as container:
         has_picture = picture_stream(container) is not None
-        duration = read_timeline(path, heartbeat).duration_seconds if has_picture else None
-        end = 0.0
-        for window in _windows(_samples(container)):
-            heartbeat()
-            require_short_enough(end := window.start_seconds + len(window.samples) / RATE)
-            if np.abs(window.samples).max() > _SILENCE:
-                yield window
+        languages = {stream.index: stream.language for stream in _tracks(container)}
+    duration = read_timeline(path, heartbeat).duration_seconds if has_picture else None
+    end = 0.0
+    for start, tracks in _windows(_side_by_side(path, [*languages])):
+        heartbeat()
+        require_short_enough(end := start + tracks.shape[1] / RATE)
+        if (is_audible := np.abs(tracks).max(1) > _SILENCE).any():
+            first, *others = tracks[is_audible]
+            language, *theirs = compress(languages.values(), is_audible)
+            is_no_dub = (each == language or {each, language} & {None, "und"} for each in theirs)
+            yield SoundWindow(start, first, tuple(compress(others, is_no_dub)))
     if not (duration := duration or end):
         raise BadVideo("it has neither video nor sound")
     yield duration
 
 
-def _samples(container: av.container.InputContainer) -> Iterator[Samples]:
-    """Fills a late start and any gap with silence, so that a sample's place is its time."""
-    stream = container.streams.best("audio")
-    if not isinstance(stream, av.AudioStream):
-        return
-    if stream.codec_context is None:
+def _tracks(container: av.container.InputContainer) -> list[av.AudioStream]:
+    """The track that a player takes, then any others but commentaries and audio descriptions."""
+    best = container.streams.best("audio")
+    if not isinstance(best, av.AudioStream):
+        return []
+    others = [each for each in container.streams.audio if each.index != best.index]
+    if best.codec_context is None:
         raise BadVideo("there is no decoder for its audio codec")
+    return [best, *(s for s in others if s.codec_context and not s.disposition & _ASIDES)]
+
+
+def _side_by_side(path: str, indices: list[int]) -> Iterator[Samples]:
+    """Yields (tracks, samples) for each second. A track that has ended is silent."""
+    seconds = (_in_seconds(_track_samples(path, index)) for index in indices)
+    for runs in zip_longest(*seconds, fillvalue=np.empty(0, np.float32)):
+        length = max(map(len, runs))
+        yield np.stack([np.pad(run, (0, length - len(run))) for run in runs])
+
+
+def _in_seconds(runs: Iterator[Samples]) -> Iterator[Samples]:
+    held = np.empty(0, np.float32)
+    for run in runs:
+        held = np.concatenate([held, run])
+        while len(held) > RATE:
+            yield held[:RATE]
+            held = held[RATE:]
+    yield held
+
+
+def _track_samples(path: str, index: int) -> Iterator[Samples]:
+    with open_container(path) as container:
+        yield from _mono(_samples(container, index))
+
+
+def _mono(runs: Iterator[Samples]) -> Iterator[Samples]:
+    """Averages the channels. While they cancel, being in opposite phase, it takes a loud one."""
+    products = np.zeros((1, 1))
+    for run in runs:
+        if len(products) != (num_channels := run.shape[1]):
+            products = np.zeros((num_channels, num_channels))
+        products = products * np.exp(-len(run) / RATE / _MIX_MEMORY_SECONDS) + run.T @ run
+        powers = products.diagonal()
+        if products.sum() < _LEAST_MIX_POWER * powers.sum():
+            # The first of equals, since going to and fro between opposite channels would click.
+            yield run[:, np.argmax(powers >= powers.max() / 2)]
+        else:
+            yield run.mean(1, dtype=np.float32)
+
+
+def _samples(container: av.container.InputContainer, index: int) -> Iterator[Samples]:
+    """Yields (samples, channels). Silence fills a late start and any gap, to keep the time."""
+    stream = next(each for each in container.streams.audio if each.index == index)
     origin, seconds = (container.start_time or 0) / av.time_base, 0.0
     resampler = shape = None
     for frame in container.decode(stream):
@@ -69,7 +124,7 @@ def _samples(container: av.container.InputContainer) -> Iterator[Samples]:
         elif gap > _MAX_DRIFT_SECONDS:
             require_short_enough(seconds := seconds + gap)
             whole, rest = divmod(round(gap * RATE), RATE)
-            yield from (np.zeros(count, np.float32) for count in chain([RATE] * whole, [rest]))
+            yield from (np.zeros((n, 1), np.float32) for n in chain([RATE] * whole, [rest]))
         seconds += frame.samples / frame.sample_rate
         # Broadcasts go from stereo to surround and back, and a resampler takes one shape.
         own = frame.format.name, frame.layout.name, frame.sample_rate
@@ -77,22 +132,22 @@ def _samples(container: av.container.InputContainer) -> Iterator[Samples]:
             resampler, shape = av.AudioResampler("flt", frame.layout, RATE), own
         frame.pts = None
         for each in resampler.resample(frame):
-            yield each.to_ndarray().reshape(each.samples, -1).mean(1, dtype=np.float32)
+            yield each.to_ndarray().reshape(each.samples, -1)
 
 
-def _windows(runs: Iterator[Samples]) -> Iterator[SoundWindow]:
+def _windows(runs: Iterator[Samples]) -> Iterator[tuple[float, Samples]]:
     """Cuts at the quietest moment of a window's last third, which seldom is within a word."""
     held: list[Samples] = []
     first, count, most = 0, 0, WINDOW_SECONDS * RATE
     for run in runs:
         held.append(run)
-        count += len(run)
+        count += run.shape[1]
         while count > most:
-            samples, earliest = np.concatenate(held), _EARLIEST_CUT_SECONDS * RATE
-            energy = np.square(samples[earliest:most], dtype=np.float64).cumsum()
+            samples, earliest = np.hstack(held), _EARLIEST_CUT_SECONDS * RATE
+            energy = np.square(samples[:, earliest:most], dtype=np.float64).sum(0).cumsum()
             quietest = int((energy[_PAUSE_SAMPLES:] - energy[:-_PAUSE_SAMPLES]).argmin())
             cut = earliest + quietest + _PAUSE_SAMPLES // 2
-            yield SoundWindow(first / RATE, samples[:cut])
-            held, first, count = [samples[cut:]], first + cut, count - cut
+            yield first / RATE, samples[:, :cut]
+            held, first, count = [samples[:, cut:]], first + cut, count - cut
     if count:
-        yield SoundWindow(first / RATE, np.concatenate(held))
+        yield first / RATE, np.hstack(held)

@@ -10,6 +10,7 @@ from dvcray import Event, InputError
 from dvcray.annotations.files import read_annotations, read_predictions
 from dvcray.outputs.captions import render, write_captions
 from dvcray.storage.location import Location
+from tests.speech.narration import ffmpeg
 
 LABELS = Path(__file__).parent / "data" / "labels"
 SOUP = (
@@ -128,3 +129,65 @@ def test_no_file_in_a_folder_is_passed_over_or_merged_unannounced(tmp_path, capl
     write_captions(folder, "a", [], "srt")
     assert list(events_in(tmp_path)) == ["a"]
     assert "passing over 1 files, such as val.json" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.srt", ""),
+        ("a.srt", "\ufeff\r\n"),
+        ("a.srt", "1\n00:00:01,000 --> 00:00:02,000\n<i></i>\n"),
+        ("a.vtt", "WEBVTT\nKind: captions\n\nNOTE to do\n"),
+        ("a.sbv", ""),
+        ("a.ass", "[Script Info]\n"),
+        ("a.ttml", ""),
+    ],
+)
+def test_an_empty_file_is_no_video_in_which_nothing_happens(tmp_path, caplog, name, content):
+    (tmp_path / name).write_text(content)
+    for source in (tmp_path / name, tmp_path):
+        with pytest.raises(InputError, match=rf"{name}.* no subtitles"):
+            events_in(source)
+    (tmp_path / "b.srt").write_text(CUE)
+    assert list(events_in(tmp_path)) == ["b"]
+    assert f"{name}, hold no subtitles" in caplog.text
+
+
+@pytest.mark.parametrize("suffix", [".ass", ".ttml"])
+def test_what_ffmpeg_converts_gives_the_same_events(tmp_path, suffix):
+    (tmp_path / "a.srt").write_text(CUE.replace("x", "<i>Salt</i>, oil\n& café"))
+    ffmpeg("-i", tmp_path / "a.srt", file := tmp_path / f"a{suffix}")
+    assert events_in(file) == {"a": (Event(1, 2, "Salt, oil & café"),)}
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "words"),
+    [
+        ("a.sbv", "0:00:01.000,0:00:02.000\nx\n\n0:00:03.000,0:0x\ny\n", "line 4: .* not a time"),
+        ("a.ttml", "<tt", "cannot be read as TTML"),
+        ("a.ass", "[Events]\nDialogue: 0,soon,late,Default,,0,0,0,,x", "cannot be read as ASS"),
+    ],
+)
+def test_broken_subtitles_are_explained(tmp_path, name, content, words):
+    (tmp_path / name).write_text(content)
+    with pytest.raises(InputError, match=words):
+        events_in(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    "cues",
+    [
+        ["<u>Oil</u> the chain", "Oil <u>the</u> chain", "Oil the <u>chain</u>"],
+        ["Oil the chain", "<b>Oil</b> the\nchain", "Oil the chain", "Oil the\n<b>chain</b>"],
+        ['<font color="#0f0">Oil</font> the chain', '<font color="#0f0">Oil the</font> chain'],
+        [r"{\c&HFF&}Oil{\r} the chain", r"Oil {\c&HFF&}the{\r} chain"],
+    ],
+)
+def test_words_that_are_highlighted_in_turn_are_one_event(tmp_path, cues):
+    assert sentences_of(tmp_path, *cues) == ["Oil the chain"]
+    assert events_in(tmp_path)["a"][0].end_seconds == len(cues)
+
+
+def test_a_highlighted_line_may_be_said_twice(tmp_path):
+    cues = ["<u>Go</u> on.", "Go <u>on.</u>"] * 2 + ["Run!", "<i>Run!</i>"]
+    assert sentences_of(tmp_path, *cues) == ["Go on.", "Go on.", "Run!", "Run!"]

@@ -41,6 +41,15 @@ def write_video(file, seconds, sound=None, *options, late_seconds=0):
     return file
 
 
+def write_tracks(file, seconds, sounds, *options):
+    inputs = [word for sound in sounds for word in ("-f", "lavfi", "-i", sound)]
+    maps = [word for number in range(len(sounds)) for word in ("-map", number)]
+    ffmpeg(
+        *inputs, *maps, "-t", seconds, "-c:a", "flac", "-disposition:a:0", "default", *options, file
+    )
+    return file
+
+
 def word_error_rate(heard, said):
     heard, said = (split_words(" ".join(each)) for each in (heard, said))
     costs = np.arange(len(said) + 1)

@@ -8,15 +8,32 @@ import pytest
 
 import dvcray
 from dvcray import InputError
+from dvcray.annotations.files import read_predictions
 from dvcray.distributed.decode_tasks import SoundEnd
 from dvcray.distributed.extraction import Extraction
 from dvcray.distributed.speech_job import assemble_speech
+from dvcray.features.record import VideoFeatures
 from dvcray.features.result import Failure
 from dvcray.features.table import FeatureTable
+from dvcray.models.pretrained.config import SpeechConfig
+from dvcray.models.pretrained.context import speech_around
 from dvcray.models.pretrained.vlm import VisionLanguageModel
+from dvcray.runtime.hardware import Hardware
+from dvcray.speech.listener import heard_video
+from dvcray.speech.transcriber import Transcriber
+from dvcray.video.audio import sound_of
 from tests.features.test_streams import SPEECH, speech
 from tests.in_process import extract_in_process
-from tests.speech.narration import NOISE, SCRIPT, TUNE, voice, word_error_rate, write_video
+from tests.speech.narration import (
+    NOISE,
+    SCRIPT,
+    TUNE,
+    ffmpeg,
+    voice,
+    word_error_rate,
+    write_tracks,
+    write_video,
+)
 
 WHISPER = "openai/whisper-tiny"
 
@@ -54,6 +71,36 @@ def test_caption_quotes_what_is_said_in_a_raw_file(footage, encoder, tmp_path):
     ):
         assert dvcray.caption(file, overrides=changes).events["talk"]
     assert "small pieces" in asked.call_args_list[0].args[4][0]
+
+
+def test_speech_after_the_last_frame_reaches_an_event(footage, encoder, tmp_path, no_ray):
+    picture, sound = "testsrc=size=64x48:rate=5:duration=3", voice({8: SCRIPT[3]})
+    inputs = "-f", "lavfi", "-i", picture, "-f", "lavfi", "-i", sound
+    ffmpeg(*inputs, "-t", 12, "-pix_fmt", "yuv420p", file := tmp_path / "talk.mp4")
+    options = {"backbone": footage / "backbone", "speech": WHISPER, "text_encoder": encoder}
+    dvcray.extract(file, table := tmp_path / "table", **options)
+    changes = footage.tiny | {"model.speech.enabled": True, "data.speech": WHISPER}
+    with patch("dvcray.training.untrained.DEFAULT_TEXT_ENCODER", str(encoder)):
+        assert dvcray.caption(file, overrides=changes).events["talk"][-1].end_seconds > 10
+        dvcray.predict("pretrained", table, out=tmp_path / "out.json", overrides=changes)
+    assert read_predictions(tmp_path / "out.json")["talk"][-1].end_seconds > 10
+    assert FeatureTable.open(table).durations == {"talk": 3}
+
+
+def test_late_speech_lengthens_a_row_of_speech_and_is_quoted_for_the_last_event():
+    said = speech((1, 2, "One."), (8, 10, "Two."))
+    assert heard_video("a", "a.mp4", 3.0, SPEECH, [said]).duration_seconds == 10
+    imported = VideoFeatures("a", 3.0, "a.mp4", {"speech": said})
+    quoted = [speech_around(imported, (0, end), SpeechConfig(True)) for end in (2, 3)]
+    assert quoted == ["One.", "One. Two."]
+
+
+def test_a_voice_is_heard_once_whichever_tracks_have_it(tmp_path):
+    first, second = voice({1: SCRIPT[3]}), voice({5: SCRIPT[10]})
+    sounds = [TUNE, f"{first},volume=0.1", f"{first},adelay=60", second]
+    *windows, _ = sound_of(str(write_tracks(tmp_path / "a.mkv", 9, sounds)), lambda: None)
+    [heard] = Transcriber(WHISPER, Hardware.choose("cpu", "float32")).transcribe(windows)
+    assert word_error_rate([each.sentence for each in heard], [SCRIPT[3], SCRIPT[10]]) < 0.2
 
 
 def test_a_second_backbone_joins_under_its_own_name(footage, no_ray, tmp_path, caplog):

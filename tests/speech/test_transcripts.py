@@ -1,4 +1,6 @@
 import json
+import os
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,11 +13,12 @@ from dvcray.features.table import FeatureTable
 from dvcray.features.table_writer import TableWriter
 from dvcray.speech.embedder import SentenceEmbedder
 from dvcray.speech.sentences import sentences_of
-from dvcray.speech.transcripts import read_transcript
+from dvcray.speech.transcripts import read_newest, read_transcript
 from dvcray.storage.location import Location
 from dvcray.text.encoder import TextEncoder
 from tests.release.surface import printed_json
 
+INPUTS = Path(__file__).parent / "inputs"
 CUES = [(1.0, 3.0, "Chop the onion"), (3.0, 4.0, "finely."), (9.0, 10.5, "Fry it à point.")]
 SENTENCES = [Event(1, 4, "Chop the onion finely."), Event(9, 10.5, "Fry it à point.")]
 SRT = "".join(
@@ -135,3 +138,135 @@ def test_transcripts_join_the_videos_of_a_table(toy, tmp_path, encoder, caplog):
     assert len(new.speech) == 2
     assert dvcray.import_features(toy.folder / "arrays", toy.table, fps=1).skipped == 17
     assert dvcray.inspect(toy.table)["videos_without"] == {"features": 1, "speech": 16}
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    {
+        "tyre.vtt": [
+            (0.5, 1.7, "Pump up the tyre."),
+            (3, 3.9, "Oil the chain."),
+            (6, 7.2, "Now check both brakes."),
+        ],
+        "diarized.srt": [
+            (1, 5, "Sand the shelf until it is smooth."),
+            (6, 8, "Then paint it green."),
+        ],
+        "meeting.vtt": [
+            (1, 6, "We open the budget and look at the figures for March."),
+            (2, 2.5, "Right."),
+        ],
+        "kite.sbv": [(0.5, 3, "Unroll the kite."), (3.4, 7.25, "Tie the line to the bridle.")],
+    }.items(),
+)
+def test_transcripts_as_other_programs_write_them(name, expected):
+    assert read_transcript(Location.of(INPUTS / name)) == [Event(*each) for each in expected]
+
+
+def said(tmp_path, *cues):
+    """Each cue lasts until the next."""
+    blocks = (f"00:0{n}.000 --> 00:0{n + 1}.000\n{cue}\n" for n, cue in enumerate(cues))
+    return [e.sentence for e in read_transcript(save(tmp_path / "a.vtt", "\n".join(blocks)))]
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ("[SPEAKER_00]: ", "[SPEAKER_01]: "),
+        ("[SPEAKER_00] ", "[SPEAKER_01] "),
+        ("SPEAKER_00: ", "SPEAKER_01: "),
+        ("Speaker A: ", "Speaker B: "),
+        ("(speaker 0) ", "(speaker 1) "),
+        ("<v.loud Ann Lee>", "<v Bo>"),
+        ("<v Ann>Ann: ", "<v Bo>Bo: "),
+        ("Ann Lee (she/her): ", "bo's iPhone: "),
+        ("Dr. Ann Lee: ", "Bo: "),
+        (">> ANN: ", ">> BO: "),
+    ],
+)
+def test_each_speakers_sentences_stay_whole_and_lose_their_labels(tmp_path, first, second):
+    cues = f"{first}We open", f"{first}the budget", f"{second}Right, and", f"{second}the plan."
+    assert said(tmp_path, *cues) == ["We open the budget", "Right, and the plan."]
+
+
+@pytest.mark.parametrize(
+    ("cues", "expected"),
+    [
+        (["- Is it\n- Yes.", "Good."], ["Is it", "Yes.", "Good."]),
+        (["<v Ann>Is it</v> <v Bo>Yes</v>", "it is."], ["Is it", "Yes it is."]),
+        (["ANN: Sand it", "well.", "BO: No."], ["Sand it well.", "No."]),
+        (["Pump", "Pump up", "Pump up the tyre.", "Oil it."], ["Pump up the tyre.", "Oil it."]),
+        (["Ask Prof.", "Lee for 2 tbsp.", "of oil."], ["Ask Prof. Lee for 2 tbsp. of oil."]),
+        (['She said "stop."', "then she left."], ['She said "stop."', "then she left."]),
+    ],
+)
+def test_turns_and_sentences_need_not_end_with_cues(tmp_path, cues, expected):
+    assert said(tmp_path, *cues) == expected
+
+
+@pytest.mark.parametrize(
+    "cues",
+    [
+        ["Step 1: Chop.", "Step 2: Fry."],
+        ["Remember: it is hot.", "Stir it.", "WARNING: it spits."],
+        ["You need this: salt.", "Meet at 10:30."],
+        ["Stop.", "Stop.", "Stop. Now."],
+        ["-5 is cold."],
+    ],
+)
+def test_what_only_looks_like_a_label_or_a_repeat_stays(tmp_path, cues):
+    assert " ".join(said(tmp_path, *cues)) == " ".join(cues)
+
+
+@pytest.mark.parametrize("speakers", [("A", "B", "A"), (0, 1, 0), (None,) * 3])
+def test_an_interjection_does_not_break_a_sentence(tmp_path, speakers):
+    cues = (1, 4, "We look at"), (2, 2.5, "Right."), (4, 6, "the figures.")
+    rows = [
+        {"start": start, "end": end, "text": text, "speaker": speaker}
+        for (start, end, text), speaker in zip(cues, speakers, strict=True)
+    ]
+    expected = [Event(1, 6, "We look at the figures."), Event(2, 2.5, "Right.")]
+    assert read_transcript(save(tmp_path / "a.json", rows)) == expected
+
+
+def speech_in(table):
+    [row] = FeatureTable.open(table).read(["talk"])
+    return row.speech.texts[-1]
+
+
+def test_of_formats_that_differ_the_newest_is_read(tmp_path, encoder, caplog):
+    folder, table = tmp_path / "said", tmp_path / "table"
+    for name in ("talk.vtt", "talk.srt"):
+        os.utime(save(folder / name, SRT).path, (0, 0))
+    dvcray.import_transcripts(folder, table, text_encoder=encoder)
+    assert "differ" not in caplog.text
+    save(folder / "talk.srt", SRT.replace("Fry", "Boil"))
+    assert dvcray.import_transcripts(folder, table).written == 1
+    assert speech_in(table) == "Boil it à point."
+    assert "reading talk.srt, which is the newer" in caplog.text
+    twins = Location.of(folder / "talk.vtt"), save(folder / "talk.srt", "1\n0:01 -> 0:02\nhi")
+    with pytest.raises(InputError, match=r"talk.srt: line 2"):
+        read_newest(twins)
+
+
+@pytest.mark.parametrize("has_sound", [False, True])
+def test_a_namesake_does_not_replace_a_transcript(tmp_path, encoder, caplog, has_sound):
+    table, first, second = (tmp_path / n for n in ("table", "day 1/talk.srt", "day2/talk.srt"))
+    if has_sound:
+        embedder = SentenceEmbedder(str(encoder), None)
+        with TableWriter(Location.of(table)) as writer:
+            writer.use_spec(FeatureSpec((embedder.spec,)))
+            writer.add(VideoFeatures("talk", 60.0, "talk.mp3", {"speech": embedder.stream_of([])}))
+    dvcray.import_transcripts(str(save(first, SRT)), table, text_encoder=encoder)
+    save(second, SRT.replace("Fry", "Bake"))
+    with pytest.raises(InputError, match=r"day 1/talk.srt and .*day2/talk.srt are both for"):
+        dvcray.import_transcripts(second, table)
+    dvcray.import_transcripts(str(save(first, SRT.replace("Fry", "Boil"))), table)
+    moved = first.parent.rename(tmp_path / "moved")
+    dvcray.import_transcripts(moved, table)
+    assert speech_in(table) == "Boil it à point."
+    assert "replaces" not in caplog.text
+    (moved / "talk.srt").unlink()
+    dvcray.import_transcripts(second, table)
+    assert speech_in(table) == "Bake it à point."
+    assert "moved/talk.srt, which is gone" in caplog.text

@@ -3,9 +3,9 @@ import pytest
 
 from dvcray.features.result import UnusableFile
 from dvcray.storage.location import Location
-from dvcray.video.audio import RATE, WINDOW_SECONDS
+from dvcray.video.audio import RATE, WINDOW_SECONDS, sound_of
 from dvcray.video.decoder import Decoder
-from tests.speech.narration import NOISE, ffmpeg, write_video
+from tests.speech.narration import NOISE, ffmpeg, write_tracks, write_video
 
 BEEP = "aevalsrc='0.5*sin(2*PI*440*t)*between(t,1,2)'"
 
@@ -70,3 +70,35 @@ def test_a_file_that_is_no_video_is_refused(tmp_path, listener):
     (file := tmp_path / "a.mp4").write_text("words")
     with pytest.raises(UnusableFile, match="not a video"):
         [*listener.sound(Location.of(file))]
+
+
+@pytest.mark.parametrize(
+    "pan", ["stereo|c0=c0|c1=-1*c0", "stereo|c0=-0.9*c0|c1=c0", "5.1|FC=c0|BL=-0.5*c0|BR=-0.5*c0"]
+)
+def test_channels_in_opposite_phase_do_not_cancel(tmp_path, pan):
+    for name, sound in {"mono.wav": BEEP, "inverted.wav": f"{BEEP},pan={pan}"}.items():
+        ffmpeg("-f", "lavfi", "-i", sound, "-t", 3, tmp_path / name)
+    mono, inverted = (
+        next(sound_of(str(tmp_path / f"{name}.wav"), lambda: None)).samples
+        for name in ("mono", "inverted")
+    )
+    assert abs(np.corrcoef(mono, inverted)[0, 1]) > 0.999
+    assert inverted.std() > 0.8 * mono.std()
+
+
+@pytest.mark.parametrize(
+    ("first", "options", "num_tracks"),
+    [
+        ("anullsrc", "", 1),
+        ("anullsrc", "-metadata:s:a:0 language=eng -metadata:s:a:1 language=deu", 1),
+        (BEEP, "-metadata:s:a:0 language=eng", 2),
+        (BEEP, "-metadata:s:a:0 language=eng -metadata:s:a:1 language=deu", 1),
+        (BEEP, "-disposition:a:1 comment", 1),
+    ],
+)
+def test_all_tracks_are_heard_but_dubs_and_comments(tmp_path, listener, first, options, num_tracks):
+    file = write_tracks(tmp_path / "a.mkv", 3, [first, BEEP], *options.split())
+    window, _ = listener.sound(Location.of(file))
+    assert 1 + len(window.other_tracks) == num_tracks
+    loud, _ = loud_seconds(listener, file)
+    assert (loud.min(), loud.max()) == pytest.approx((1, 2), abs=0.1)
