@@ -1,40 +1,53 @@
 """Scores candidate sentences against an event's features, with the backbone's text tower."""
 
-import math
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 import numpy.typing as npt
+import transformers
 
 from dvcray.errors import InputError
 from dvcray.features.spec import StreamSpec
 from dvcray.models.frames import Candidate, Clip
 from dvcray.runtime.hardware import Hardware
-from dvcray.runtime.hub import loading, resolve_revision
+from dvcray.runtime.hub import loading, loading_options, resolve_revision
 from dvcray.text.encoder import TextEncoder
 
 # Against a sentence's mean log-likelihood. The cosine alone ranks worse than the likelihood alone.
 _COSINE_WEIGHT = 25
 
 
+class NoTextTowerError(InputError):
+    """The backbone cannot embed text, on any machine. A failed download is another error."""
+
+
 class Checker:
     def __init__(self, stream: StreamSpec, hardware: Hardware) -> None:
         name = str(stream.backbone)
+        refusal = "model.describer.check needs SigLIP or CLIP features"
+        if stream.is_speech or not stream.backbone:
+            raise NoTextTowerError(f"{refusal}: these are {stream}")
+        with loading(name, "a text encoder"):
+            revision = resolve_revision(name, stream.revision)
+            config = transformers.AutoConfig.from_pretrained(
+                name, **loading_options(name, revision)
+            )
+        if not hasattr(config, "text_config"):
+            raise NoTextTowerError(f"{refusal}: {name} has no text tower")
         try:
-            if stream.is_speech or not stream.backbone:
-                raise InputError(f"these are {stream}")
-            with loading(name, "a text encoder"):
-                revision = resolve_revision(name, stream.revision)
             self._encoder = TextEncoder(name, revision, str(hardware.device))
-            if self._encoder.embed(["a"]).shape[1] != stream.width:
-                raise InputError(f"the text of {name} is of another width")
         except InputError as error:
-            raise InputError(
-                f"model.describer.check needs SigLIP or CLIP features: {error}"
-            ) from None
+            if not Path(name).is_dir():
+                raise
+            # Nothing is downloaded for a folder, so it was saved without its tower or tokenizer.
+            raise NoTextTowerError(f"{refusal}: {error}") from None
+        if self._encoder.embed(["a"]).shape[1] != stream.width:
+            raise NoTextTowerError(f"{refusal}: the text of {name} is of another width")
 
     def rank(self, clip: Clip, candidates: Sequence[Candidate]) -> list[Candidate]:
-        likelihoods = [math.log(each.confidence or 1) for each in candidates]
+        chances = [1.0 if each.confidence is None else each.confidence for each in candidates]
+        likelihoods = np.log(np.maximum(chances, np.finfo(float).tiny))
         scores = _COSINE_WEIGHT * self._cosines(clip, candidates) + likelihoods
         return [candidates[index] for index in np.argsort(-scores, kind="stable")]
 

@@ -45,6 +45,8 @@ class PretrainedCaptioner(FrameCaptioner):
                 "with `dvcray extract --speech` or `dvcray import-transcripts`"
             )
         self._bundled = inputs.folder and inputs.folder / DESCRIBER_FOLDER
+        # Decided here, so that a node which cannot see the copy gives the same confidences.
+        self._is_bundled = bool(self._bundled and self._bundled.is_dir())
         self._hardware = Hardware.choose("cpu", "float32")
 
     @property
@@ -169,14 +171,14 @@ class PretrainedCaptioner(FrameCaptioner):
     def _checker(self) -> "Checker | None":
         describer = self.config.describer
         # A bundled backbone has no text tower, and such a model must download nothing.
-        is_apart = describer.server.url or self._weights != describer.name
+        is_apart = describer.server.url or self._is_bundled
         if not describer.check and (describer.confidence != "match" or is_apart):
             return None
-        from dvcray.models.pretrained.checker import Checker
+        from dvcray.models.pretrained.checker import Checker, NoTextTowerError
 
         try:
             return Checker(self._stream, self._hardware)
-        except InputError:
+        except NoTextTowerError:
             if describer.check:
                 raise
         log.info("The backbone has no text tower, so a sentence's confidence is its likelihood")

@@ -18,8 +18,9 @@ def surest(clips: Sequence[Clip], config: KeepConfig) -> list[Clip]:
     """
 
     def score(row: int) -> float:
-        span, sentence = clips[row].event.confidence, clips[row].candidates[0].confidence
-        return (span or 1.0) * (sentence or 1.0) ** _SENTENCE_POWER
+        confidences = clips[row].event.confidence, clips[row].candidates[0].confidence
+        span, sentence = (1.0 if each is None else each for each in confidences)
+        return span * sentence**_SENTENCE_POWER
 
     spans, most = spans_of(clip.event for clip in clips), math.ceil(config.share * len(clips))
     kept: list[int] = []
