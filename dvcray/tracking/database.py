@@ -1,15 +1,22 @@
 """Looks after a store that is a SQLite file: its creation, and its paths after a move."""
 
 import os
+import re
 import sqlite3
 import tempfile
 from contextlib import closing
+from itertools import product
 from pathlib import Path
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from filelock import FileLock
 
+IN_WORKSPACE_TAG = "dvcray.artifacts_in_workspace"
+"""Marks an experiment whose artifact location dvcray chose."""
+
 _SECONDS_TO_WAIT_FOR_A_WRITER = 60
+# MLflow names folders after an experiment's or a run's id, and makes them only when it writes.
+_MLFLOW_ID = re.compile(r"\d*|[0-9a-f]{32}")
 _COLUMNS_WITH_URIS = (
     ("experiments", "artifact_location"),
     ("runs", "artifact_uri"),
@@ -40,28 +47,40 @@ def create_database(database: Path) -> None:
 
 
 def follow_move(database: Path, artifacts: Path) -> None:
-    """MLflow stores absolute paths. This points those of a moved or copied store at `artifacts`."""
+    """MLflow stores absolute paths. This points those that moved with the store at `artifacts`."""
     if not os.access(database, os.W_OK):
         return
-    here = artifacts.as_uri()
     with closing(sqlite3.connect(database, _SECONDS_TO_WAIT_FOR_A_WRITER)) as store, store:
-        roots = store.execute(
-            "SELECT DISTINCT artifact_location FROM experiments "
-            "WHERE artifact_location LIKE ? AND artifact_location != ?",
-            (f"file:%/{artifacts.name}", here),
+        for root, (table, column) in product(_former_roots(store, artifacts), _COLUMNS_WITH_URIS):
+            rows = store.execute(
+                f"SELECT rowid, substr({column}, length(:root) + 1) FROM {table} "
+                f"WHERE instr({column} || '/', :root || '/') = 1",
+                {"root": root},
+            )
+            for row, rest in rows.fetchall():
+                folder = unquote(rest[1:].partition("/")[0])
+                if _MLFLOW_ID.fullmatch(folder) or (artifacts / folder).exists():
+                    update = f"UPDATE {table} SET {column} = ? WHERE rowid = ?"
+                    store.execute(update, (artifacts.as_uri() + rest, row))
+
+
+def _former_roots(store: sqlite3.Connection, artifacts: Path) -> list[str]:
+    """Finds where `artifacts` used to be. A location that a user chose is never among them."""
+    # Releases up to 0.2.0 tagged no experiment, so one of our runs in it is the other sign.
+    ours = store.execute(
+        "SELECT DISTINCT artifact_location FROM experiments "
+        "WHERE artifact_location LIKE ? AND artifact_location != ? AND experiment_id IN ("
+        "SELECT experiment_id FROM experiment_tags WHERE key = ? UNION "
+        "SELECT experiment_id FROM runs JOIN tags USING (run_uuid) WHERE key = 'dvcray.storage')",
+        (f"file:%/{artifacts.name}", artifacts.as_uri(), IN_WORKSPACE_TAG),
+    ).fetchall()
+
+    def has_moved(root: str) -> bool:
+        runs = store.execute(
+            "SELECT run_uuid FROM runs JOIN experiments USING (experiment_id) "
+            "WHERE artifact_location = ?",
+            (root,),
         ).fetchall()
-        for (root,) in roots:
-            runs = store.execute(
-                "SELECT run_uuid FROM runs JOIN experiments USING (experiment_id) "
-                "WHERE artifact_location = ?",
-                (root,),
-            ).fetchall()
-            # An experiment that the user made may keep its artifacts elsewhere on purpose.
-            if runs and not any((artifacts / run_id).is_dir() for (run_id,) in runs):
-                continue
-            for table, column in _COLUMNS_WITH_URIS:
-                store.execute(
-                    f"UPDATE {table} SET {column} = :here || substr({column}, length(:root) + 1) "
-                    f"WHERE instr({column} || '/', :root || '/') = 1",
-                    {"here": here, "root": root},
-                )
+        return not runs or any((artifacts / run_id).is_dir() for (run_id,) in runs)
+
+    return [root for (root,) in ours if has_moved(root)]

@@ -13,6 +13,7 @@ from mlflow.exceptions import MlflowException
 
 from dvcray.storage.lock import LockLostError
 from dvcray.storage.workspace import workspace
+from dvcray.tracking.database import IN_WORKSPACE_TAG
 from dvcray.tracking.store import StoreDownError, connect, explained, is_own_store
 
 
@@ -115,8 +116,9 @@ def _experiment_id(client: MlflowClient, name: str) -> str:
     if (experiment := client.get_experiment_by_name(name)) is None:
         # MLflow's own default is a folder under whichever directory the command ran in.
         artifacts = (workspace() / "artifacts").as_uri() if is_own_store() else None
+        tags = {IN_WORKSPACE_TAG: "true"} if artifacts else None
         try:
-            return str(client.create_experiment(name, artifacts))
+            return str(client.create_experiment(name, artifacts, tags))
         except MlflowException:
             # Another run may have made it just now.
             if (experiment := client.get_experiment_by_name(name)) is None:

@@ -5,6 +5,7 @@ import sys
 import pytest
 
 import dvcray
+from dvcray.tracking.run import TrackedRun, _experiment_id
 from dvcray.tracking.store import connect
 from tests.in_process import without_ray
 
@@ -28,6 +29,41 @@ def test_a_workspace_works_where_it_lies(toy, tmp_path, monkeypatch, relocate):
     for version in (first.version, second.version):
         assert connect().get_model_version("small-pdvc", version).source.startswith(new.as_uri())
     assert connect().get_experiment_by_name("mine").artifact_location == elsewhere
+
+
+def locations():
+    return {each.name: each.artifact_location for each in connect().search_experiments()}
+
+
+def test_only_our_own_locations_follow_a_move(tmp_path, monkeypatch):
+    old, new = tmp_path / "old", tmp_path / "new"
+    monkeypatch.setenv("DVCRAY_WORKSPACE", str(old))
+    _experiment_id(connect(create=True), "ours, with no runs")
+    chosen = {
+        "no runs": tmp_path / "empty" / "artifacts",
+        "trained in": tmp_path / "disk" / "artifacts",
+        "not made yet": old / "artifacts" / "mine",
+    }
+    for name, folder in chosen.items():
+        connect().create_experiment(name, folder.as_uri())
+    run = TrackedRun.create("trained in", "run", {}, {"dvcray.storage": "anywhere"})
+    before = locations()
+    assert before.items() >= {name: folder.as_uri() for name, folder in chosen.items()}.items()
+
+    shutil.move(old, new)
+    monkeypatch.setenv("DVCRAY_WORKSPACE", str(new))
+    assert locations() == before | {"ours, with no runs": (new / "artifacts").as_uri()}
+    assert connect().get_run(run.id).info.artifact_uri.startswith(chosen["trained in"].as_uri())
+
+
+def test_a_database_that_moved_without_its_artifacts_still_finds_them(tmp_path, monkeypatch):
+    monkeypatch.setenv("DVCRAY_WORKSPACE", str(tmp_path / "old"))
+    run = TrackedRun.create("ours", "run", {}, {})
+    before = locations()
+    shutil.copy(tmp_path / "old" / "mlflow.db", tmp_path)
+    monkeypatch.setenv("DVCRAY_WORKSPACE", str(tmp_path))
+    assert locations() == before
+    assert [file.path for file in connect().list_artifacts(run.id)] == ["config.yaml"]
 
 
 FIRST_RUN = """
