@@ -45,11 +45,15 @@ def _train(inputs, folder, run_id=None):
 
 
 def _search(space, folder, state, sweep_log, inputs):
+    from dvcray.distributed.tune_job import _Shared
+
     queue = TrialQueue(space, state, concurrency=1)
+    splits = {config.data: each.splits for config, each in inputs.items()}
+    load = _Shared(space, folder, None, splits, {}).load
     while trial := queue.start_next():
         sweep_log.started(trial)
         try:
-            for report in trial_reports(trial, space, folder, load_inputs, _train):
+            for report in trial_reports(trial, space, folder, load, _train):
                 queue.note(trial, report)
                 sweep_log.reported(trial, report)
         except DvcrayError as error:

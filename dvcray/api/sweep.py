@@ -36,8 +36,14 @@ from dvcray.training.blind_check import check_against_blind
 from dvcray.training.config import DataConfig, RunConfig
 from dvcray.training.inputs import RunInputs
 from dvcray.training.preflight import load_inputs, warn_of_limits
-from dvcray.training.runs import RunFolder
-from dvcray.training.splits import Splits, ids_in, load_splits
+from dvcray.training.runs import RunFolder, keeps_former_split
+from dvcray.training.splits import (
+    Splits,
+    has_model_labels,
+    ids_in,
+    load_splits,
+    warn_of_model_labels,
+)
 
 log = logging.getLogger(__name__)
 
@@ -58,6 +64,8 @@ class SweepResult:
     ranking: list[Ranked]
     blind_scores: dict[str, float] | None = None
     """The validation scores of a baseline that never sees the video. A tuner has none."""
+    model_labelled: bool | None = None
+    """Whether the validation scores are against a model's labels, and not people's."""
 
     def table(self, scores: Sequence[str] | None = None) -> str:
         """The ranking in Markdown, with these scores or else the headline ones."""
@@ -86,9 +94,18 @@ def sweep(config: PathLike, overrides: Overrides = (), *, fresh: bool = False) -
         space = dataclasses.replace(space, base=apply_overrides(space.base, selection))
         inputs = _check_inputs(space)
     first = space.probes[0].model
-    fingerprints = sorted({each.fingerprint for each in inputs.values()})
-    with SweepFolder.locked(first, f"{space.identity()} {fingerprints}", fresh) as folder:
+    key = _key(space, {each.fingerprint for each in inputs.values()})
+    former_key = _key(space, {each.former_fingerprint for each in inputs.values()})
+    if not fresh and keeps_former_split(first, key, former_key):
+        key, inputs = former_key, _check_inputs(space, is_former=True)
+    splits = next(iter(inputs.values())).splits
+    warn_of_model_labels(splits.val, splits.test)
+    with SweepFolder.locked(first, key, fresh) as folder:
         return _sweep_in(folder, space, inputs)
+
+
+def _key(space: Space, fingerprints: set[str]) -> str:
+    return f"{space.identity()} {sorted(fingerprints)}"
 
 
 def _sweep_in(
@@ -112,7 +129,8 @@ def _sweep_in(
             raise DvcrayError("".join(["no trial finished", *causes[:1]]))
         winner = max(finished, key=lambda trial: trial.curve[-1][1])
         config = folder.last_of(space.chain(winner.setting, winner.seed))
-        won = load_inputs(config, load_splits(config.data), model_folder)
+        is_former = any(each.splits.is_former for each in inputs.values())
+        won = load_inputs(config, load_splits(config.data, is_former), model_folder)
         won = dataclasses.replace(won, won_a_sweep=True)
         version = _register(won, folder.of_trial(winner.number), sweep_log.run_of(winner))
         result = SweepResult(
@@ -127,6 +145,7 @@ def _sweep_in(
             blind_scores=check_against_blind(won, winner.scores)
             if config.spec.writes_captions
             else None,
+            model_labelled=has_model_labels(won.splits.val),
         )
         for run in (parent, sweep_log.run_of(winner)):
             record_blind_scores(run, result.blind_scores)
@@ -153,7 +172,7 @@ def _with_table(space: Space) -> Space:
     return dataclasses.replace(space, base=base)
 
 
-def _check_inputs(space: Space) -> dict[RunConfig, RunInputs]:
+def _check_inputs(space: Space, is_former: bool = False) -> dict[RunConfig, RunInputs]:
     """Opens each table, label file, text encoder and trained model that the space names, once."""
     splits: dict[DataConfig, Splits] = {}
     distinct: dict[object, RunConfig] = {}
@@ -166,7 +185,7 @@ def _check_inputs(space: Space) -> dict[RunConfig, RunInputs]:
         )
         distinct.setdefault((config.data, config.other_models, encoder, model), config)
         if config.data not in splits:
-            splits[config.data] = load_splits(config.data)
+            splits[config.data] = load_splits(config.data, is_former)
             log.info(splits[config.data].describe())
     if len({tuple(ids_in(splits[chain.model.data].val)) for chain in space.probes}) > 1:
         raise InputError(

@@ -28,9 +28,9 @@ from dvcray.training.config import RunConfig
 from dvcray.training.history import RunState
 from dvcray.training.inputs import RunInputs
 from dvcray.training.model_output import ModelOutput
-from dvcray.training.preflight import load_inputs, warn_of_limits
+from dvcray.training.preflight import load_run_inputs, warn_of_limits
 from dvcray.training.runs import RunFolder
-from dvcray.training.splits import load_splits
+from dvcray.training.splits import has_model_labels
 
 log = logging.getLogger(__name__)
 
@@ -50,6 +50,9 @@ class TrainResult:
     best_phase: str | None = None
     stopping_point: str | None = None
     """What the model is, where the run chose among phases and stopping points."""
+    model_labelled: bool | None = None
+    test_model_labelled: bool | None = None
+    """Whether the validation scores, and the test scores, are against a model's labels."""
 
     def to_json(self) -> dict[str, Any]:
         return {key: value for key, value in vars(self).items() if value is not None}
@@ -102,9 +105,8 @@ def _run(
     forking.preload(*forking.FOR_TRAINING)
     if settings.spec.reads_frames or settings.spec.text_encoder:
         forking.preload(*forking.FOR_PRETRAINED)
-    splits = load_splits(settings.data)
-    log.info(splits.describe())
-    inputs = load_inputs(settings, splits, model_folder)
+    inputs = load_run_inputs(settings, model_folder, fresh)
+    splits = inputs.splits
     with (
         RunFolder.locked(inputs.config, inputs.fingerprint, fresh) as folder,
         tempfile.TemporaryDirectory(prefix="dvcray-") as scratch,
@@ -147,18 +149,28 @@ def _run(
         distinct,
         choice.phase if choice else None,
         choice.stopping_point if choice else None,
+        has_model_labels(splits.val),
+        has_model_labels(splits.test),
     )
 
 
 def _without_training(config: RunConfig, out: ModelOutput | None, fresh: bool) -> TrainResult:
     from dvcray.api.train_untrained import register_untrained
 
-    run, version, scores = register_untrained(config, fresh)
+    run, version, scores, references = register_untrained(config, fresh)
     uri = f"models:/{config.name}/{version}"
     if out is not None:
         with model_folder(uri) as model:
             out.write(model)
-    return TrainResult(run.id, uri, version, scores.get("val", {}), scores.get("test"))
+    return TrainResult(
+        run.id,
+        uri,
+        version,
+        scores.get("val", {}),
+        scores.get("test"),
+        model_labelled=has_model_labels(references.get("val", ())),
+        test_model_labelled=has_model_labels(references.get("test", ())),
+    )
 
 
 def _new_run(inputs: RunInputs, folder: RunFolder) -> TrackedRun:

@@ -32,7 +32,9 @@ from dvcray.training.splits import (
     fingerprint_of,
     ids_in,
     open_table,
+    prefer_reviewed,
     video_files,
+    warn_of_model_labels,
     with_features,
 )
 from dvcray.training.untrained import UntrainedModel
@@ -44,8 +46,8 @@ _SECTIONS = {"val": "best", "test": "test"}
 
 def register_untrained(
     config: RunConfig, fresh: bool
-) -> tuple[TrackedRun, int, dict[str, dict[str, float]]]:
-    """Returns the run, its version, and the scores of `val` and `test` where there are any."""
+) -> tuple[TrackedRun, int, dict[str, dict[str, float]], Mapping[str, Sequence[Videos]]]:
+    """Returns the run, its version, and the scores and references of any `val` and `test`."""
     data = config.data
     if data.train:
         raise InputError(
@@ -64,7 +66,9 @@ def register_untrained(
     if table:
         table = table.as_in(model.card.features)
         for subset in (name for name in _SECTIONS if getattr(data, name)):
-            references[subset] = [with_features(f, table, subset) for f in getattr(data, subset)]
+            files = [with_features(file, table, subset) for file in getattr(data, subset)]
+            references[subset] = prefer_reviewed(files, f"data.{subset}")
+        warn_of_model_labels(references.get("val", ()), references.get("test", ()))
         identity += fingerprint_of(table, *references.values())
     if segmenter := untrained.segmenter:
         held_out = (references.get(subset, ()) for subset in _SECTIONS)
@@ -95,7 +99,7 @@ def register_untrained(
         }
         for subset in references
     }
-    return run, version, scores
+    return run, version, scores, references
 
 
 def _score_and_register(

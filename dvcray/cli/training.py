@@ -31,11 +31,18 @@ def train(
     rows = [("model", result.model_uri), ("MLflow run", result.run_id)]
     rows += [("folder", out)] if out else []
     rows += [("validation", headline(result.scores))] if result.scores else []
+    rows += _references("scored against", result.model_labelled)
     rows += [("blind", headline(result.blind_scores))] if result.blind_scores else []
     if result.distinct_sentences is not None:
         rows += [("distinct", f"{result.distinct_sentences:.0f}% of the validation sentences")]
     rows += [("test", headline(result.test_scores))] if result.test_scores else []
-    print_rows(rows)
+    print_rows(rows + _references("tested against", result.test_model_labelled))
+
+
+def _references(title: str, is_model_labelled: bool | None) -> list[tuple[str, str]]:
+    if is_model_labelled is None:
+        return []
+    return [(title, "model-labelled videos" if is_model_labelled else "people's labels")]
 
 
 def sweep(
@@ -54,6 +61,7 @@ def sweep(
     print(result.table(), end="\n\n")
     rows = [("model", result.model_uri), ("MLflow run", result.run_id)]
     rows += [("blind", headline(result.blind_scores))] if result.blind_scores else []
+    rows += _references("scored against", result.model_labelled)
     print_rows([*rows, ("best config", result.best_config), ("plot", result.plot)])
 
 

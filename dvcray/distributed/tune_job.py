@@ -109,7 +109,8 @@ class _Shared:
     readers: Mapping[DataConfig, ReadVideos]
 
     def load(self, config: RunConfig) -> RunInputs:
-        splits = self.splits.get(config.data) or load_splits(config.data)
+        is_former = any(each.is_former for each in self.splits.values())
+        splits = self.splits.get(config.data) or load_splits(config.data, is_former)
         return load_inputs(config, splits, model_folder)
 
     def train(

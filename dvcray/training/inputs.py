@@ -3,7 +3,7 @@
 import hashlib
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from operator import or_
 
@@ -59,6 +59,12 @@ class RunInputs:
         if weights is None:
             return self.splits.fingerprint
         return hashlib.sha256(f"{self.splits.fingerprint} {weights}".encode()).hexdigest()[:16]
+
+    @property
+    def former_fingerprint(self) -> str:
+        """The fingerprint that releases up to 0.2.0 gave the same files and weights."""
+        splits = replace(self.splits, fingerprint=self.splits.former_fingerprint)
+        return replace(self, splits=splits).fingerprint
 
     @property
     def seen(self) -> SeenVideos:

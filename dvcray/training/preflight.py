@@ -19,13 +19,26 @@ from dvcray.text.embeddings import SentenceTable
 from dvcray.training.config import RunConfig
 from dvcray.training.inputs import RunInputs
 from dvcray.training.parent import Parent
+from dvcray.training.runs import keeps_former_split
 from dvcray.training.segmenter import OpenModel, Segmenter
-from dvcray.training.splits import Splits, Videos, ids_in
+from dvcray.training.splits import Splits, Videos, ids_in, load_splits, warn_of_model_labels
 from dvcray.training.warm_start import WarmStart
 
 log = logging.getLogger(__name__)
 
 _FEW_VIDEOS = 100
+
+
+def load_run_inputs(config: RunConfig, open_model: OpenModel, fresh: bool) -> RunInputs:
+    """Loads all that `train` learns from, with the split that the run began with, if it has."""
+    inputs = load_inputs(config, load_splits(config.data), open_model)
+    if not fresh and keeps_former_split(
+        inputs.config, inputs.fingerprint, inputs.former_fingerprint
+    ):
+        inputs = load_inputs(config, load_splits(config.data, is_former=True), open_model)
+    log.info(inputs.splits.describe())
+    warn_of_model_labels(inputs.splits.val, inputs.splits.test)
+    return inputs
 
 
 def load_inputs(config: RunConfig, splits: Splits, open_model: OpenModel) -> RunInputs:

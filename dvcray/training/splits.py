@@ -15,6 +15,7 @@ from dvcray.config.identity import stable_tuple
 from dvcray.errors import InputError
 from dvcray.events import AnnotatedVideo, Event, match_ids
 from dvcray.features.table import FeatureTable
+from dvcray.metrics.files import MODEL_LABELLED, is_model_labelled
 from dvcray.metrics.language import is_english
 from dvcray.storage.location import Location, PathLike
 from dvcray.text.vocabulary import Vocabulary
@@ -33,11 +34,15 @@ class Splits:
     table: FeatureTable
     train: Mapping[str, tuple[Event, ...]]
     val: Sequence[Videos]
-    """One set of references for each file, as published."""
+    """One set of references for each file, as published. People's, where there are some."""
     test: Sequence[Videos]
     vocabulary: Vocabulary
     fingerprint: str
     is_english: bool
+    former_fingerprint: str
+    """The fingerprint of the split that releases up to 0.2.0 made of the same files."""
+    is_former: bool
+    """Whether this is that split, which holds out model-labelled videos like any others."""
 
     @property
     def ids(self) -> list[str]:
@@ -61,7 +66,35 @@ def events_in(references: Sequence[Videos]) -> dict[str, tuple[Event, ...]]:
     return {key: video.events for videos in reversed(references) for key, video in videos.items()}
 
 
-def load_splits(config: DataConfig) -> Splits:
+def has_model_labels(references: Sequence[Videos]) -> bool | None:
+    """Whether any of the videos is model-labelled. With no references, it is None."""
+    return any(is_model_labelled(videos.values()) for videos in references) if references else None
+
+
+def prefer_reviewed(references: Sequence[Videos], source: str) -> Sequence[Videos]:
+    """Leaves out the model-labelled videos, unless there are no others."""
+    reviewed = [videos for videos in map(_reviewed, references) if videos]
+    if not (reviewed and has_model_labels(references)):
+        return references
+    log.info(
+        f"{source}: scores are against people's labels of {len(ids_in(reviewed)):,} of its "
+        f"{len(ids_in(references)):,} videos, and the model's labels are left out"
+    )
+    return reviewed
+
+
+def warn_of_model_labels(val: Sequence[Videos], test: Sequence[Videos]) -> None:
+    for name, references in {"validation": val, "test": test}.items():
+        if has_model_labels(references):
+            log.warning(f"in {name}, {MODEL_LABELLED}")
+
+
+def _reviewed(videos: Videos) -> Videos:
+    return {key: video for key, video in videos.items() if not video.is_model_labelled}
+
+
+def load_splits(config: DataConfig, is_former: bool = False) -> Splits:
+    """`is_former` gives the split with which a run of an earlier release began."""
     if not config.features and (config.train or not config.videos):
         raise InputError(
             "data.features is not set: give data.features=TABLE, or data.videos=FOLDER"
@@ -69,17 +102,27 @@ def load_splits(config: DataConfig) -> Splits:
     if not (config.train and config.features):
         raise InputError("data.train is not set: give data.train=ANNOTATIONS")
     table = open_table(config)
+    val: Sequence[Videos]
+    test: Sequence[Videos]
     train_files, val, test = (
         [with_features(file, table, subset) for file in getattr(config, subset)]
         for subset in ("train", "val", "test")
     )
     _refuse_shared_videos(dict(zip(config.train, train_files, strict=True)))
     labelled = {video_id: video for videos in train_files for video_id, video in videos.items()}
-    if not val:
-        labelled, held_out = _hold_out(labelled)
-        val = [held_out]
     _refuse_shared_videos({"data.train": labelled, "data.val": ids_in(val)})
+    former = (*_hold_out(labelled, labelled, val), test)
+    if is_former:
+        labelled, val, test = former
+    else:
+        labelled, val = _hold_out(labelled, _reviewed(labelled) or labelled, val)
     _refuse_shared_videos({"data.train": labelled, "data.test": ids_in(test)})
+    if not is_former:
+        val, test = prefer_reviewed(val, "data.val"), prefer_reviewed(test, "data.test")
+    if not config.val:
+        log.info(
+            f"data.val is not set, so a hash of the id holds out {len(val[0]):,} of the videos"
+        )
 
     tally: Counter[str] = Counter()
     train = {
@@ -97,8 +140,20 @@ def load_splits(config: DataConfig) -> Splits:
             f"data.train: its {len(sentences)} usable sentences have no word that occurs "
             f"{config.min_word_count} times; add labels, or lower data.min_word_count"
         )
-    fingerprint = fingerprint_of(table, [labelled], val, test)
-    return Splits(table, train, val, test, vocabulary, fingerprint, is_english(sentences))
+    fingerprint = former_fingerprint = fingerprint_of(table, [labelled], val, test)
+    if former != (labelled, val, test):
+        former_fingerprint = fingerprint_of(table, [former[0]], *former[1:])
+    return Splits(
+        table,
+        train,
+        val,
+        test,
+        vocabulary,
+        fingerprint,
+        is_english(sentences),
+        former_fingerprint,
+        is_former,
+    )
 
 
 def open_table(config: DataConfig) -> FeatureTable:
@@ -170,17 +225,23 @@ def _check_durations(file: PathLike, videos: Videos, table: FeatureTable) -> Non
     log.warning(f"{problem}. The table's durations are used")
 
 
-def _hold_out(videos: Videos) -> tuple[dict[str, AnnotatedVideo], dict[str, AnnotatedVideo]]:
-    """A video's side depends on its id alone, unless that would leave a side empty."""
+def _hold_out(
+    videos: Videos, eligible: Videos, val: Sequence[Videos]
+) -> tuple[dict[str, AnnotatedVideo], Sequence[Videos]]:
+    """Gives the training videos and `val`, or without that a tenth of the eligible videos.
+
+    An eligible video's side depends on its id alone, unless that would leave a side empty.
+    """
+    if val:
+        return dict(videos), val
     if len(videos) < 2:
         raise InputError("data.train has one video with features, and data.val is not set")
-    draws = {video_id: hashlib.sha256(video_id.encode()).digest() for video_id in videos}
-    order = sorted(videos, key=draws.__getitem__)
+    draws = {video_id: hashlib.sha256(video_id.encode()).digest() for video_id in eligible}
+    order = sorted(eligible, key=draws.__getitem__)
     count = sum(int.from_bytes(draw) % 10 == 0 for draw in draws.values())
     order.sort(key=lambda video_id: int.from_bytes(draws[video_id]) % 10)
-    count = min(max(count, 1), len(videos) - 1)
-    log.info(f"data.val is not set, so a hash of the id holds out {count:,} of the training videos")
-    return {key: videos[key] for key in order[count:]}, {key: videos[key] for key in order[:count]}
+    held_out = {key: videos[key] for key in order[: max(min(count, len(order) - 1), 1)]}
+    return {key: video for key, video in videos.items() if key not in held_out}, [held_out]
 
 
 def _refuse_shared_videos(ids_by_source: Mapping[str, Collection[str]]) -> None:
