@@ -2,13 +2,18 @@
 
 import re
 import shutil
+from collections.abc import Collection
 from importlib import import_module
 from pathlib import Path
 
 from dvcray.models.registry import GROUP, plugin_of
 
 
-def copy_plugin(kind: str, destination: Path) -> list[Path]:
+def copy_plugins(kinds: Collection[str], destination: Path) -> list[Path]:
+    return sorted({path for kind in kinds for path in _copy_plugin(kind, destination)})
+
+
+def _copy_plugin(kind: str, destination: Path) -> list[Path]:
     """Copies the package's code, with metadata by which its entry point is found on `sys.path`."""
     entry = plugin_of(kind)
     if entry is None or entry.dist is None:
@@ -23,9 +28,13 @@ def copy_plugin(kind: str, destination: Path) -> list[Path]:
         code = Path(shutil.copy(str(module.__file__), destination))
     name, version = entry.dist.name, entry.dist.version
     metadata = destination / f"{re.sub(r'[-.]', '_', name)}-{version}.dist-info"
-    metadata.mkdir()
+    metadata.mkdir(exist_ok=True)
     (metadata / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n")
-    (metadata / "entry_points.txt").write_text(f"[{GROUP}]\n{kind} = {entry.value}\n")
+    # One package may add both a model's kind and its segmenter's.
+    entries = (
+        f"{each.name} = {each.value}\n" for each in entry.dist.entry_points.select(group=GROUP)
+    )
+    (metadata / "entry_points.txt").write_text("".join([f"[{GROUP}]\n", *entries]))
     return [code, metadata]
 
 

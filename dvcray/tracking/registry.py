@@ -1,6 +1,5 @@
 """Puts model folders into MLflow's registry, and gets them back."""
 
-import importlib.metadata
 import re
 import shutil
 import tempfile
@@ -13,7 +12,9 @@ from mlflow.exceptions import MlflowException
 import dvcray
 from dvcray.errors import InputError
 from dvcray.models.card import ModelCard
-from dvcray.tracking.plugins import copy_plugin, plugin_requirements
+from dvcray.storage.location import Location
+from dvcray.tracking.plugins import copy_plugins
+from dvcray.tracking.requirements import requirements_of
 from dvcray.tracking.run import TrackedRun
 from dvcray.tracking.store import connect, explained
 
@@ -86,6 +87,7 @@ def _wrap(folder: Path, card: ModelCard, destination: Path) -> None:
 
     from dvcray.tracking import pyfunc
 
+    kinds = _kinds_in(Location.of(folder))
     with tempfile.TemporaryDirectory(prefix="dvcray-") as scratch, warnings.catch_warnings():
         # An example would be a video's path, which means nothing on another machine.
         warnings.filterwarnings("ignore", ".*input example was not provided")
@@ -98,16 +100,16 @@ def _wrap(folder: Path, card: ModelCard, destination: Path) -> None:
             str(destination),
             loader_module=pyfunc.__name__,
             data_path=str(folder),
-            code_paths=[str(code), *map(str, copy_plugin(card.model.kind, Path(scratch)))],
+            code_paths=[str(code), *map(str, copy_plugins(kinds, Path(scratch)))],
             signature=pyfunc.signature_of(card),
-            pip_requirements=[*_requirements(), *plugin_requirements(card.model.kind)],
+            pip_requirements=requirements_of(kinds),
         )
 
 
-def _requirements() -> list[str]:
-    """What captioning imports, at the versions that trained the model."""
-    names = ("av", "decord2", "numpy", "pillow", "pyarrow", "pydantic", "safetensors", "scipy")
-    return [
-        f"{name}=={importlib.metadata.version(name).partition('+')[0]}"
-        for name in (*names, "peft", "requests", "torch", "tqdm", "transformers")
-    ]
+def _kinds_in(folder: Location) -> set[str]:
+    """The model's kind, and that of any segmenter inside it."""
+    from dvcray.models.folder import SEGMENTER_FOLDER
+
+    card = ModelCard.read(folder)
+    inner = _kinds_in(folder / SEGMENTER_FOLDER) if card.has_segmenter else set()
+    return {card.model.kind, *inner}
