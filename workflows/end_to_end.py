@@ -8,7 +8,8 @@ It extracts features and trains the recommended recipe, which becomes a version 
 challenges the champion, on the test videos if there are any. With --sgr it trains SGR too, and the
 model that is better on the validation videos is the challenger. With --tuner it first trains a
 tuner, which goes ahead of each. Submitted again, it skips what is finished. The exit status is 3
-if too many videos fail or the promotion is refused.
+if too many videos fail or the promotion is refused. A promotion takes five held-out videos, and the
+first champion must beat the blind baseline; --force promotes the model anyway.
 """
 
 import argparse
@@ -55,7 +56,7 @@ def run(options: argparse.Namespace) -> int:
         print(f"{config}: {result.model_uri}, {validation}", flush=True)
 
     best = max(objectives, key=objectives.__getitem__)
-    decision = dvcray.promote(options.name, best, metric=options.metric)
+    decision = dvcray.promote(options.name, best, metric=options.metric, force=options.force)
     print(decision)
     return 3 if decision.outcome == "refused" else 0
 
@@ -85,6 +86,7 @@ def make_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--sgr", metavar="CONFIG", help="train SGR too, such as small/sgr")
     parser.add_argument("--tuner", metavar="CONFIG", help="train one first, such as small/tuner")
+    parser.add_argument("--force", action="store_true", help="promote it whatever its scores")
     return parser
 
 

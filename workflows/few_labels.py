@@ -10,7 +10,9 @@ again, it skips what is finished. The exit status is 3 if the promotion is refus
 
 import argparse
 import hashlib
+import json
 import sys
+from contextlib import suppress
 
 import dvcray
 from dvcray.annotations.activitynet import as_activitynet
@@ -22,15 +24,29 @@ from dvcray.tracking.comparison import MIN_VIDEOS
 
 
 def split(labels: str, out: str) -> tuple[str, str]:
-    """Holds out a fifth of the videos by a hash of the id, and enough for a promotion."""
+    """Holds out a fifth of people's labels by a hash of the id, and enough for a promotion."""
     videos = read_annotations(labels, "train").values()
+    if len(videos) < 2 * MIN_VIDEOS:
+        raise dvcray.InputError(f"{labels}: it takes {2 * MIN_VIDEOS} labelled videos, or --val")
     ordered = sorted(videos, key=lambda video: hashlib.sha256(video.id.encode()).digest())
-    count = max(MIN_VIDEOS, len(ordered) // 5)
-    if len(ordered) < 2 * count:
-        raise dvcray.InputError(f"{labels}: it takes {2 * count} labelled videos, or --val")
-    for name, part in {"train": ordered[count:], "val": ordered[:count]}.items():
-        write_json(Location.of(f"{out}/{name}.json"), as_activitynet(part))
-    return f"{out}/train.json", f"{out}/val.json"
+    every = as_activitynet(ordered)
+    # Releases up to 0.2.0 wrote the split here, and their runs resume only with these very files.
+    with suppress(dvcray.InputError):
+        former = f"{out}/train.json", f"{out}/val.json"
+        if all(Location.of(file).is_file() for file in former) and every == as_activitynet(
+            video for file in former for video in read_annotations(file).values()
+        ):
+            return former
+
+    eligible = [video.id for video in ordered if not video.is_model_labelled] or list(every)
+    val = {key: every[key] for key in eligible[: max(MIN_VIDEOS, len(eligible) // 5)]}
+    train = {key: video for key, video in every.items() if key not in val}
+    # Other labels get another folder, so no file is ever replaced.
+    folder = f"{out}/split-{hashlib.sha256(json.dumps(every).encode()).hexdigest()[:12]}"
+    for name, part in {"train": train, "val": val}.items():
+        if not (file := Location.of(f"{folder}/{name}.json")).is_file():
+            write_json(file, part)
+    return f"{folder}/train.json", f"{folder}/val.json"
 
 
 def run(options: argparse.Namespace) -> int:
@@ -56,7 +72,9 @@ def run(options: argparse.Namespace) -> int:
     pair = {"data.train": train, "segmenter": segmenter.model_uri if is_better else None}
     writer = dvcray.train(options.writer, named | pair)
     print(f"writer: {writer.model_uri}", flush=True)
-    decision = dvcray.promote(options.name, writer.version, metric=options.metric)
+    decision = dvcray.promote(
+        options.name, writer.version, metric=options.metric, force=options.force
+    )
     print(decision)
     return 3 if decision.outcome == "refused" else 0
 
@@ -68,7 +86,7 @@ def make_parser() -> argparse.ArgumentParser:
     parser.add_argument("name", help="of the registered model")
     parser.add_argument("--videos", nargs="+", required=True)
     parser.add_argument("--labels", required=True)
-    parser.add_argument("--val", help="default: a fifth of the labelled videos")
+    parser.add_argument("--val", help="default: a fifth of the videos that people labelled")
     parser.add_argument("--test", help="videos that choose nothing, for the challenge")
     parser.add_argument("--out", required=True, help="a folder for the table and the checkpoints")
     parser.add_argument("--backbone")
@@ -77,6 +95,7 @@ def make_parser() -> argparse.ArgumentParser:
     parser.add_argument("--segmenter", metavar="CONFIG", default="small/pdvc-plus")
     parser.add_argument("--segmenter-epochs", type=int, default=30)
     parser.add_argument("--writer", metavar="CONFIG", default="small/writer")
+    parser.add_argument("--force", action="store_true", help="promote it whatever its scores")
     return parser
 
 

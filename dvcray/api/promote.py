@@ -16,7 +16,7 @@ from dvcray.metrics.scorer import SCORE_NAMES
 from dvcray.models.folder import TrainedModel
 from dvcray.storage.location import Location, PathLike
 from dvcray.tracking.aliases import Alias
-from dvcray.tracking.comparison import ModelComparison
+from dvcray.tracking.comparison import ModelComparison, TooFewVideosError, has_nothing_to_show
 from dvcray.tracking.decisions import Decision, Evidence, weigh
 from dvcray.tracking.store import StoreDownError
 from dvcray.training.selection import parse_sum
@@ -40,6 +40,7 @@ def promote(
 ) -> Decision:
     """Give the alias to a version if it beats the holder on the same videos, beyond chance.
 
+    With no holder, a trained version must beat the blind baseline, and `pretrained` need not.
     `metric` is a score or a sum of scores, and the version must also reach any `minimum` in it.
     Without `references` and `features`, the videos are the test set of the version's own run, or
     else its validation set. A refusal is a result, not an error.
@@ -61,19 +62,26 @@ def promote(
     if not force and _was_rolled_back(version, alias, earlier):
         return decide("refused", "it was rolled back from this alias; --force promotes it again")
 
+    is_unopposed = champion is None and minimum is None and not files
     try:
-        with ExitStack() as kept:
-            comparison = ModelComparison.of(target, version, champion, files, features, names, kept)
-            for warning in comparison.warnings:
-                log.warning(warning)
-            evidence = comparison.recall(earlier, champion) or _run(comparison, device, workers)
+        if is_unopposed and has_nothing_to_show(target, version):
+            decision = decide("promoted", "it has learnt nothing from labels, and it has no rival")
+        else:
+            with ExitStack() as kept:
+                comparison = ModelComparison.of(
+                    target, version, champion, files, features, names, kept
+                )
+                for warning in comparison.warnings:
+                    log.warning(warning)
+                evidence = comparison.recall(earlier, champion) or _run(comparison, device, workers)
+            earned, reason = weigh(evidence, champion, minimum)
+            decision = decide("promoted" if earned else "refused", reason, evidence)
+    except TooFewVideosError as error:
+        decision = decide("refused", str(error))
     except InputError as error:
         if not force or isinstance(error, StoreDownError):
             raise
         decision = decide("refused", f"it cannot be scored: {error}")
-    else:
-        earned, reason = weigh(evidence, champion, minimum)
-        decision = decide("promoted" if earned else "refused", reason, evidence)
     if force and decision.outcome == "refused":
         reason = f"by force, although {decision.reason}"
         decision = replace(decision, outcome="promoted", reason=reason, forced=True)

@@ -31,7 +31,7 @@ def promote(
     workers: WorkersOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Move an alias to a version, if it is better than the holder beyond chance."""
+    """Move an alias to a version, if it beats the holder or, with none, the blind baseline."""
     decision = dvcray.promote(
         name,
         version,

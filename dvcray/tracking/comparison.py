@@ -1,27 +1,40 @@
-"""Scores a challenger and the champion on the same videos."""
+"""Scores a challenger and the champion, or the blind baseline, on the same videos."""
 
 import logging
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+from dvcray.annotations.mending import mend_events
 from dvcray.config.validation import validate
 from dvcray.errors import InputError
 from dvcray.events import Event, match_ids
 from dvcray.features.table import FeatureTable
-from dvcray.metrics.files import MODEL_LABELLED, is_model_labelled
+from dvcray.metrics.files import MODEL_LABELLED
 from dvcray.metrics.language import ANY_LANGUAGE, is_english
 from dvcray.metrics.scorer import Scorer
 from dvcray.metrics.statistics import require_scores
+from dvcray.models.card import ModelCard
 from dvcray.models.folder import TrainedModel, load_model
 from dvcray.models.seen import SeenVideos
 from dvcray.storage.location import Location, PathLike
 from dvcray.tracking.aliases import Alias
 from dvcray.tracking.decisions import Evidence
 from dvcray.tracking.model_source import model_folder
+from dvcray.training.blind_check import fit_blind, score_blind
 from dvcray.training.config import DataConfig
-from dvcray.training.splits import Videos, ids_in, load_splits, video_files, with_features
+from dvcray.training.splits import (
+    Videos,
+    events_in,
+    has_model_labels,
+    ids_in,
+    load_splits,
+    prefer_reviewed,
+    video_files,
+    with_features,
+)
 
 log = logging.getLogger(__name__)
 
@@ -29,9 +42,15 @@ Predict = Callable[
     [TrainedModel, FeatureTable, Sequence[str], Mapping[str, Location]],
     Iterable[tuple[str, list[Event]]],
 ]
+_Labels = tuple[Mapping[str, tuple[Event, ...]], Mapping[str, float]]
+"""Each video's events, and each video's duration."""
 
 MIN_VIDEOS = 5
 """Luck wins on all of four videos one time in 16, and that would pass any bootstrap."""
+
+
+class TooFewVideosError(InputError):
+    """There are references, but too few to decide by."""
 
 
 @dataclass(frozen=True)
@@ -89,6 +108,8 @@ class ModelComparison:
     is_model_labelled: bool
     files: Mapping[str, Location]
     """The videos that the challenger's run named, for a model that looks at frames."""
+    blind_score: float | None
+    """What a trained challenger must beat where there is no champion."""
 
     @classmethod
     def of(
@@ -103,6 +124,7 @@ class ModelComparison:
     ) -> Self:
         """`kept` holds the models' folders, from which they load bundled networks later."""
         videos: Sequence[Videos]
+        training_labels: _Labels | None = None
         has_own_table = features is None
         if references:
             if not (features := features or _data_of(alias, version).features):
@@ -117,17 +139,24 @@ class ModelComparison:
             if data.train:
                 splits = load_splits(replace(data, streams=()))
                 table, videos = splits.table, splits.test or splits.val
+                training_labels = splits.train, table.durations
             else:
                 table = FeatureTable.open(str(data.features))
                 subset = "test" if data.test else "val"
                 videos = [with_features(file, table, subset) for file in getattr(data, subset)]
+        videos = prefer_reviewed(videos, "the references")
         ids = ids_in(videos)
         versions = [_Version.load(alias, version, table, False, kept)]
         if champion is not None:
             versions.append(_Version.load(alias, champion, table, True, kept))
             versions[-1].ids_for(ids)
-            if len(ids) < MIN_VIDEOS:
-                raise InputError(f"{len(ids)} videos cannot show a gain; it takes {MIN_VIDEOS}")
+        faces_blind = champion is None and _has_learnt(versions[0].model.card, versions[0].seen)
+        if (faces_blind or champion is not None) and len(ids) < MIN_VIDEOS:
+            rival = "the blind baseline" if faces_blind else f"version {champion}"
+            raise TooFewVideosError(
+                f"it takes {MIN_VIDEOS} held-out videos to show a gain over {rival}, and it has "
+                f"{len(ids)}"
+            )
         sentences = [e.sentence for each in videos for video in each.values() for e in video.events]
         if not set(names) <= set(ANY_LANGUAGE) and not is_english(sentences):
             raise InputError(
@@ -135,14 +164,12 @@ class ModelComparison:
             )
         reads_frames = any(each.model.card.spec.reads_frames for each in versions)
         files = video_files(_data_of(alias, version)) if reads_frames and has_own_table else {}
-        return cls(
-            versions,
-            ids,
-            Scorer(videos),
-            names,
-            any(is_model_labelled(each.values()) for each in videos),
-            files,
-        )
+        blind_score = None
+        if faces_blind:
+            training_labels = training_labels or _training_labels(alias, version, table, videos)
+            blind_score = _blind_score(training_labels, videos, table, names)
+        is_model_labelled = bool(has_model_labels(videos))
+        return cls(versions, ids, Scorer(videos), names, is_model_labelled, files, blind_score)
 
     @property
     def warnings(self) -> tuple[str, ...]:
@@ -156,7 +183,8 @@ class ModelComparison:
             evidence = decision["evidence"] or {}
             if decision["rival"] == champion and terms.items() <= evidence.items():
                 log.info("These versions have already been scored on these videos")
-                return validate(Evidence, evidence, "the recorded evidence")
+                recorded = validate(Evidence, evidence, "the recorded evidence")
+                return replace(recorded, blind_score=self.blind_score)
         return None
 
     def run(self, predict: Predict) -> Evidence:
@@ -177,6 +205,7 @@ class ModelComparison:
             rival_score=champion_score[0] if others else None,
             gain=self.scorer.compare_sum(others[0], own, self.names) if others else None,
             warnings=self.warnings,
+            blind_score=self.blind_score,
         )
 
     def _terms(self) -> dict[str, str]:
@@ -186,6 +215,46 @@ class ModelComparison:
             "signature": str(self.scorer.signature),
             "features_fingerprint": " ".join(tables),
         }
+
+
+def has_nothing_to_show(alias: Alias, version: int) -> bool:
+    """Whether the version has learnt nothing from labels, and was saved with none to score it."""
+    data = _data_of(alias, version)
+    if data.train or data.val or data.test:
+        return False
+    with model_folder(f"models:/{alias.model}/{version}") as folder:
+        return not _has_learnt(ModelCard.read(folder), SeenVideos.read(folder))
+
+
+def _has_learnt(card: ModelCard, seen: SeenVideos) -> bool:
+    """`pretrained` has too, if a trained segmenter finds its events."""
+    return card.spec.needs_training or bool(seen.trained_on)
+
+
+def _training_labels(
+    alias: Alias, version: int, table: FeatureTable, references: Sequence[Videos]
+) -> _Labels:
+    """Gives the version's labels or, without them, the references, which are harder to beat."""
+    try:
+        splits = load_splits(replace(_data_of(alias, version), streams=()))
+        return splits.train, splits.table.durations
+    except InputError:
+        log.info(f"Version {version} has no training labels at hand to fit the blind baseline to")
+    events = events_in(references).items()
+    mended = {key: mend_events(own, table.durations[key], Counter()) for key, own in events}
+    if not any(mended.values()):
+        raise InputError("the references have no events")
+    return mended, table.durations
+
+
+def _blind_score(
+    labels: _Labels, references: Sequence[Videos], table: FeatureTable, names: Sequence[str]
+) -> float:
+    scores = score_blind(fit_blind(*labels), references, table.durations)
+    require_scores(scores, names)
+    score = sum(scores[name] for name in names)
+    log.info(f"With no champion, the score to beat is the blind baseline's, {score:.2f}")
+    return score
 
 
 def _data_of(alias: Alias, version: int) -> DataConfig:

@@ -21,6 +21,8 @@ class Evidence:
     gain: Difference | None
     """The gain over the champion, with its 95% paired bootstrap interval."""
     warnings: tuple[str, ...] = ()
+    blind_score: float | None = None
+    """The blind baseline's score, which a trained model must beat where there is no champion."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,11 @@ def weigh(evidence: Evidence, rival: int | None, minimum: float | None) -> tuple
     found = f"{evidence.metric} is {evidence.score:.2f} on {evidence.num_videos:,} videos"
     if minimum is not None and not evidence.score >= minimum:
         return False, f"{found}, below the minimum of {minimum:g}"
+    if evidence.blind_score is not None and not evidence.score > evidence.blind_score:
+        return False, (
+            f"{found}, no better than the {evidence.blind_score:.2f} of a blind baseline, which "
+            "never sees the video"
+        )
     if (gain := evidence.gain) is None:
         return True, f"{found}, and it has no rival"
     outcome = (

@@ -1,34 +1,46 @@
 """Says whether a trained captioner beats a baseline that never sees the video."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from dvcray.events import AnnotatedVideo
+from dvcray.events import AnnotatedVideo, Event
 from dvcray.metrics.blind import BlindBaseline
 from dvcray.metrics.scorer import Scorer
 from dvcray.outputs.scores import LABELS
 from dvcray.training.inputs import RunInputs
-from dvcray.training.splits import events_in
+from dvcray.training.splits import Videos, events_in
 
 log = logging.getLogger(__name__)
+
+
+def fit_blind(
+    labels: Mapping[str, tuple[Event, ...]], durations: Mapping[str, float]
+) -> BlindBaseline:
+    return BlindBaseline.fit([AnnotatedVideo(k, durations[k], each) for k, each in labels.items()])
+
+
+def score_blind(
+    baseline: BlindBaseline,
+    references: Sequence[Videos],
+    durations: Mapping[str, float],
+    given_segments: bool = False,
+) -> dict[str, float]:
+    predictions = {
+        key: [replace(event, sentence=baseline.sentence) for event in events]
+        if given_segments
+        else baseline.caption(AnnotatedVideo(key, durations[key], ()))
+        for key, events in events_in(references).items()
+    }
+    scorer = Scorer(references)
+    return scorer.aggregate(scorer.statistics(predictions)).scores
 
 
 def check_against_blind(inputs: RunInputs, scores: Mapping[str, float]) -> dict[str, float]:
     """Warns if a model with these validation scores is no better. Returns the baseline's."""
     splits, given_segments = inputs.splits, inputs.config.spec.needs_segments
-    durations = splits.table.durations
-    baseline = BlindBaseline.fit(
-        [AnnotatedVideo(key, durations[key], events) for key, events in splits.train.items()]
-    )
-    predictions = {
-        key: [replace(event, sentence=baseline.sentence) for event in events]
-        if given_segments
-        else baseline.caption(AnnotatedVideo(key, durations[key], ()))
-        for key, events in events_in(splits.val).items()
-    }
-    scorer = Scorer(splits.val)
-    blind = scorer.aggregate(scorer.statistics(predictions)).scores
+    baseline = fit_blind(splits.train, splits.table.durations)
+    blind = score_blind(baseline, splits.val, splits.table.durations, given_segments)
 
     names = ("meteor", "soda_c") if splits.is_english else () if given_segments else ("f1",)
     ours, theirs = (sum(each[name] for name in names) for each in (scores, blind))

@@ -1,17 +1,21 @@
 import json
+import re
 
 import pytest
 from typer.testing import CliRunner
 
 import dvcray
 from dvcray import InputError
+from dvcray.annotations.files import read_annotations
 from dvcray.cli.main import app
+from dvcray.metrics.blind import BlindBaseline
 from dvcray.metrics.results import Difference
+from dvcray.metrics.scorer import Scorer
 from dvcray.tracking.aliases import Alias
 from dvcray.tracking.decisions import Evidence, weigh
 from dvcray.tracking.store import connect
 from tests.in_process import without_ray
-from tests.toy_set import NO_DROPOUT, ToySet
+from tests.toy_set import NO_DROPOUT, TINY_MODEL, ToySet
 
 POOR, GOOD = 1, 2
 
@@ -33,7 +37,7 @@ def holder(alias):
 
 
 def test_the_better_version_is_promoted_and_the_worse_refused(toy, no_ray, run_cli):
-    first = dvcray.promote("judged", POOR)
+    first = dvcray.promote("judged", POOR, force=True)
     assert (first.outcome, first.rival, first.evidence.num_videos) == ("promoted", None, 12)
     assert not first.evidence.warnings
 
@@ -60,6 +64,71 @@ def test_the_better_version_is_promoted_and_the_worse_refused(toy, no_ray, run_c
         CliRunner().invoke(app, ["promote", "judged", *map(str, options), "--force"]).exit_code == 0
     )
     assert holder("champion") == POOR
+
+
+def test_a_first_champion_must_beat_the_blind_baseline(toy, no_ray):
+    options = ["promote", "judged", "--version", str(POOR), "--alias", "first", "--json"]
+    done = CliRunner().invoke(app, options)
+    poor = json.loads(done.stdout)
+    assert (done.exit_code, poor["outcome"], holder("first")) == (3, "refused", None)
+
+    references = read_annotations(toy.folder / "test.json")
+    baseline = BlindBaseline.fit(list(read_annotations(toy.folder / "train.json").values()))
+    scorer = Scorer([references])
+    said = {key: baseline.caption(video) for key, video in references.items()}
+    scores = scorer.aggregate(scorer.statistics(said)).scores
+    blind = scores["meteor"] + scores["soda_c"]
+    assert poor["evidence"]["score"] < poor["evidence"]["blind_score"] == pytest.approx(blind)
+    assert f"no better than the {blind:.2f} of a blind baseline" in poor["reason"]
+
+    given = {"references": toy.folder / "test.json", "features": toy.table}
+    good = dvcray.promote("judged", GOOD, alias="first", dry_run=True, **given)
+    assert (good.outcome, good.forced) == ("promoted", False)
+    assert good.evidence.score > good.evidence.blind_score == pytest.approx(blind)
+
+
+@pytest.mark.parametrize("has_champion", [False, True])
+def test_a_promotion_takes_five_videos_that_people_labelled(toy, no_ray, tmp_path, has_champion):
+    alias, file = f"few-{has_champion}", tmp_path / "references.json"
+    if has_champion:
+        connect().set_registered_model_alias("judged", alias, POOR)
+
+    def promote(num_reviewed, *flags):
+        labels = toy.labels("test")
+        for video in list(labels.values())[num_reviewed:]:
+            video["model_labelled"] = True
+        file.write_text(json.dumps(labels))
+        options = ["--version", str(GOOD), "--alias", alias, "--references", str(file), "--json"]
+        done = CliRunner().invoke(app, ["promote", "judged", *options, *flags])
+        return done.exit_code, json.loads(done.stdout)
+
+    assert promote(5, "--dry-run")[1]["evidence"]["num_videos"] == 5
+    status, decision = promote(4)
+    assert (status, decision["outcome"]) == (3, "refused")
+    assert re.fullmatch("it takes 5 held-out videos .*, and it has 4", decision["reason"])
+    assert holder(alias) != GOOD
+    assert (promote(4, "--force")[0], holder(alias)) == (0, GOOD)
+
+
+def test_pretrained_is_the_first_champion_with_labels_or_without(footage, no_ray, tmp_path):
+    (one := tmp_path / "one.json").write_text(json.dumps({"val0": footage.labels("val")["val0"]}))
+    plain = footage.tiny | {"name": "unlearnt", "trainer.precision": "float32"}
+    labelled = {"data.features": footage / "table", "data.val": one}
+    dvcray.train("pretrained", plain)
+    dvcray.train("pretrained", plain | labelled)
+    with pytest.raises(InputError, match="saved without labels"):
+        dvcray.promote("unlearnt", 1, minimum=1)
+    bare, scored = dvcray.promote("unlearnt", 1), dvcray.promote("unlearnt", 2, alias="other")
+    assert (bare.outcome, bare.forced, bare.evidence) == ("promoted", False, None)
+    assert dvcray.inspect("models:/unlearnt@champion")["type"] == "pretrained"
+    assert (scored.outcome, scored.evidence.num_videos) == ("promoted", 1)
+
+    finder = dvcray.train("small/pdvc", TINY_MODEL | footage.data | {"name": "unlearnt-finder"})
+    dvcray.train("pretrained", plain | labelled | {"segmenter": finder.model_uri})
+    assert dvcray.promote("unlearnt", 3, alias="learnt").outcome == "refused"
+    learnt = dvcray.promote("unlearnt", 3, alias="learnt", references=footage / "val.json")
+    assert learnt.outcome == "refused"
+    assert learnt.evidence.blind_score > learnt.evidence.score
 
 
 def test_rollback_walks_back_through_the_holders(toy):

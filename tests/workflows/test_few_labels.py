@@ -1,12 +1,13 @@
 import json
 import re
+from pathlib import Path
 
 import yaml
 
 import dvcray
 from dvcray.config.files import apply_overrides
 from tests.toy_set import RECIPE_COUNT, TINY_MODEL
-from workflows.few_labels import make_parser, run
+from workflows.few_labels import make_parser, run, split
 
 
 def test_a_writer_with_the_better_finder_takes_the_place_of_pretrained(
@@ -35,3 +36,25 @@ def test_a_writer_with_the_better_finder_takes_the_place_of_pretrained(
     champion = dvcray.inspect("models:/few@champion")
     assert (champion["type"], champion["videos"]) == ("writer", 9)
     assert bool(champion["segmenter"]) == (learnt > untrained)
+
+
+def test_peoples_labels_are_held_out_and_no_file_is_replaced(tmp_path):
+    video = {"duration": 9, "timestamps": [[0, 4]], "sentences": ["a dog runs."]}
+    labels = {f"v{n}": video | {"model_labelled": n >= 6} for n in range(20)}
+    (own := tmp_path / "train.json").write_text(text := json.dumps(labels))
+    files = split(str(own), str(tmp_path))
+    train, val = (json.loads(Path(file).read_text()) for file in files)
+    assert len(val) == 5
+    assert val.keys() < {f"v{n}" for n in range(6)}
+    assert train.keys() == labels.keys() - val.keys()
+    assert (own.read_text(), split(str(own), str(tmp_path))) == (text, files)
+
+
+def test_the_split_of_an_earlier_release_is_kept_while_the_labels_stay(tmp_path):
+    video = {"duration": 9, "timestamps": [[0, 4]], "sentences": ["a dog runs."]}
+    for name, numbers in {"all": range(10), "train": range(5), "val": range(5, 10)}.items():
+        (tmp_path / f"{name}.json").write_text(json.dumps({f"v{n}": video for n in numbers}))
+    former = f"{tmp_path}/train.json", f"{tmp_path}/val.json"
+    assert split(f"{tmp_path}/all.json", str(tmp_path)) == former
+    (tmp_path / "all.json").write_text(json.dumps({f"v{n}": video for n in range(11)}))
+    assert split(f"{tmp_path}/all.json", str(tmp_path)) != former
