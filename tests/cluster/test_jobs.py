@@ -1,17 +1,10 @@
 import json
-import os
 import re
 import shutil
-import socket
-import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import psutil
 import pytest
-import requests
 import torch
 
 import dvcray
@@ -20,41 +13,11 @@ from dvcray.annotations.files import read_predictions
 from dvcray.storage.location import Location
 from dvcray.video.synthetic import render_shapes_video
 from tests.in_process import without_ray
+from tests.scoring_server import serving
 from tests.toy_set import RECIPE_COUNT, TINY_MODEL
 from tests.video.backbones import save_tiny_backbone
 
 pytestmark = pytest.mark.cluster
-
-
-@contextmanager
-def serving(cluster, model, roots):
-    """Yields a function that asks MLflow's server about some videos."""
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        address = f"http://127.0.0.1:{(port := free.getsockname()[1])}"
-    command = ["mlflow", "models", "serve", "-m", model, "--env-manager", "local"]
-    path = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-    environment = os.environ | cluster.environment | path | {"DVCRAY_SERVE_FROM": roots}
-    server = psutil.Popen([*command, "--host", "127.0.0.1", "--port", str(port)], env=environment)
-
-    def ask(*videos):
-        question = {"dataframe_records": [{"video": video} for video in videos]}
-        answer = requests.post(f"{address}/invocations", json=question, timeout=120)
-        assert answer.status_code == 200, answer.text
-        return answer.json()["predictions"]
-
-    try:
-        while True:
-            assert server.poll() is None
-            with suppress(requests.ConnectionError):
-                requests.get(f"{address}/ping", timeout=120)
-                break
-            time.sleep(0.5)
-        yield ask
-    finally:
-        with suppress(psutil.NoSuchProcess):
-            for process in [*server.children(recursive=True), server]:
-                process.kill()
-        server.wait()
 
 
 def test_from_zero_nodes_videos_in_s3_become_a_promoted_model_that_four_clients_query(
@@ -70,6 +33,8 @@ def test_from_zero_nodes_videos_in_s3_become_a_promoted_model_that_four_clients_
     command = ["python", "end_to_end.py", "shapes", "--videos", f"{uri}/videos", "--out", uri]
     command += [f"--{split}={uri}/{split}.json" for split in ("train", "val", "test")]
     command += ["--backbone", tmp_path / "backbone", "trainer.workers=2"]
+    # Two epochs on eight videos need not beat the blind baseline.
+    command += ["--force"]
     command += [f"{key}={value}" for key, value in (TINY_MODEL | RECIPE_COUNT).items()]
     # As in the manifests, so that Ray deletes it with the job.
     options = {"folder": job_folder, "variables": {"DVCRAY_WORKSPACE": "dvcray-runs"}}
@@ -95,7 +60,8 @@ def test_from_zero_nodes_videos_in_s3_become_a_promoted_model_that_four_clients_
     assert "already holds the alias" in again.log
 
     videos = [f"{uri}/videos/test{number}.mp4" for number in range(5)]
-    with serving(cluster, "models:/shapes@champion", f"{uri}/videos") as ask:
+    variables = cluster.environment | {"DVCRAY_SERVE_FROM": f"{uri}/videos"}
+    with serving("models:/shapes@champion", variables) as ask:
         *alone, absent, outside = ask(*videos, f"{uri}/videos/absent.mp4", f"{uri}/val.json")
         with ThreadPoolExecutor(4) as clients:
             assert list(clients.map(ask, videos * 20)) == [[row] for row in alone] * 20
