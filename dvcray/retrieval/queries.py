@@ -12,7 +12,7 @@ import numpy.typing as npt
 from dvcray.errors import InputError
 from dvcray.features.spec import DEFAULT_BACKBONE, FeatureSpec, StreamSpec
 from dvcray.runtime.groups import in_groups
-from dvcray.runtime.hub import announce_download, loading, loading_options, resolve_revision
+from dvcray.runtime.hub import PretrainedNetwork
 
 if TYPE_CHECKING:
     from dvcray.text.encoder import TextEncoder
@@ -55,11 +55,7 @@ def _why_unsearchable(stream: StreamSpec) -> str | None:
             f"no backbone is named for {stream}, so no text model is known to match (if SigLIP or "
             "CLIP made them, import them with --backbone)"
         )
-    import transformers
-
-    with loading(name, "a text encoder"):
-        options = loading_options(name, stream.revision)
-        config = transformers.AutoConfig.from_pretrained(name, **options)
+    config = PretrainedNetwork(name, stream.revision, "a text encoder").config()
     if config.model_type in _DUAL_ENCODERS:
         return None
     cause = "has no text tower to match images with"
@@ -96,15 +92,12 @@ def text_tower(stream: StreamSpec, device: str) -> "TextEncoder":
 
     name = str(stream.backbone)
     is_folder = Path(name).is_dir()
-    with loading(name, "a text encoder"):
-        revision = resolve_revision(name, stream.revision)
+    revision = PretrainedNetwork(name, stream.revision, "a text encoder").revision
     if is_folder and stream.revision not in (None, revision):
         raise InputError(f"{name}: these are not the weights that made the features")
     # For CLIP, transformers would make an empty tokeniser, and every query would be the same.
     if is_folder and not any((Path(name) / file).is_file() for file in _TOKENIZER_FILES):
         raise InputError(f"{name}: it has no tokeniser; save one there with `save_pretrained`")
-    if not is_folder:
-        announce_download(name, revision)
     encoder = TextEncoder(name, revision, device)
     if (width := encoder.embed(["a"]).shape[1]) != stream.width:
         raise InputError(

@@ -1,19 +1,18 @@
-"""Pretrained transformers models: which weights a name stands for, and loading them quietly."""
+"""A pretrained transformers network: which weights its name stands for, and loading them."""
 
 import hashlib
-import json
 import logging
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from safetensors import SafetensorError
 
 from dvcray.errors import InputError
-
-log = logging.getLogger(__name__)
 
 _TESTED_COMMITS = {
     "google/flan-t5-small": "0fc9ddf78a1e988dac52e2dac162b0ede4fd74ab",
@@ -22,6 +21,121 @@ _TESTED_COMMITS = {
     "HuggingFaceTB/SmolVLM2-256M-Video-Instruct": "9cda5c165b28c68a52e9bb542d2b89f0f6963709",
     "HuggingFaceTB/SmolVLM2-500M-Video-Instruct": "4cde9d208e19519c36917aa170fffc7e381aa0ad",
 }
+_TOKENIZER_FILES = ("tokenizer.json", "tokenizer.model", "spiece.model", "vocab.json", "vocab.txt")
+_PROCESSOR_FILES = (
+    "preprocessor_config.json",
+    "processor_config.json",
+    "video_preprocessor_config.json",
+)
+
+
+@dataclass(frozen=True)
+class PretrainedNetwork:
+    """transformers is only ever given a local folder, so a cached network needs no connection."""
+
+    name: str
+    """Its name on the Hugging Face Hub, or its folder."""
+    pinned: str | None = None
+    """A Hub commit, branch or tag."""
+    role: str = "a pretrained model"
+    """What it is used as, for messages."""
+
+    @property
+    def is_folder(self) -> bool:
+        return Path(self.name).is_dir()
+
+    @cached_property
+    def revision(self) -> str:
+        """A folder's digest, or else the pinned, the tested, the cached or the newest commit."""
+        if self.is_folder:
+            return folder_revision(Path(self.name))
+        if self.name.startswith(("/", ".", "~")):
+            raise InputError(f"{self.name}: no such folder, so the model cannot be loaded")
+        revision = self.pinned or _TESTED_COMMITS.get(self.name, "main")
+        if re.fullmatch("[0-9a-f]{40}", revision):
+            return revision
+        from dvcray.runtime import downloads
+
+        with self.loading():
+            # The cache keeps a model's files in a folder named after their commit.
+            return downloads.config_file(self.name, revision).parent.name
+
+    def config(self) -> Any:
+        import transformers
+
+        with self.loading():
+            return self._load(transformers.AutoConfig, self.folder())
+
+    def model(
+        self, kind: Any, may_be_pickled: bool = False, **options: Any
+    ) -> tuple[Any, list[str]]:
+        """Loads the weights into a `kind`, and lists those that transformers filled in at random.
+
+        With `may_be_pickled`, a Hub model without safetensors goes to torch's weights-only loader.
+        """
+        from dvcray.runtime import downloads
+
+        may_be_pickled = may_be_pickled and not self.is_folder
+        with self.loading():
+            if not self.is_folder:
+                downloads.require_weights(self.name, self.revision, may_be_pickled)
+            options |= {"use_safetensors": None if may_be_pickled else True}
+            model, report = self._load(kind, self.folder(), output_loading_info=True, **options)
+        return model, sorted(report["missing_keys"])
+
+    def whole_model(self, kind: Any, **options: Any) -> Any:
+        model, missing = self.model(kind, **options)
+        if missing:
+            raise self._refusal(f"it lacks weights, such as {missing[0]}")
+        return model
+
+    def tokenizer(self) -> Any:
+        import transformers
+
+        with self.loading():
+            return self._load(transformers.AutoTokenizer, self.folder(*_TOKENIZER_FILES))
+
+    def processor(self, kind: Any, has_tokenizer: bool = True, **options: Any) -> Any:
+        with self.loading():
+            if has_tokenizer:
+                self.folder(*_TOKENIZER_FILES)
+            return self._load(kind, self.folder(*_PROCESSOR_FILES), **options)
+
+    def folder(self, *any_of: str) -> Path:
+        """Its folder on this machine, with the config, and one of these files if it has any."""
+        if self.is_folder:
+            return Path(self.name)
+        from dvcray.runtime import downloads
+
+        with self.loading():
+            if any_of:
+                downloads.require_any(self.name, self.revision, any_of)
+            return downloads.config_file(self.name, self.revision).parent
+
+    @contextmanager
+    def loading(self) -> Iterator[None]:
+        """Turns the many ways in which transformers can fail into one message."""
+        try:
+            with quiet():
+                yield
+        except (
+            OSError,
+            ValueError,
+            KeyError,
+            TypeError,
+            AttributeError,
+            ImportError,
+            RuntimeError,
+            SafetensorError,
+        ) as error:
+            raise self._refusal(str(error).strip().partition("\n")[0][:300]) from error
+
+    def _refusal(self, cause: str) -> InputError:
+        return InputError(f"{self.name}: cannot be used as {self.role}: {cause}")
+
+    @staticmethod
+    def _load(kind: Any, folder: Path, **options: Any) -> Any:
+        return kind.from_pretrained(str(folder), trust_remote_code=False, **options)
 
 
 def absolute_name(name_or_folder: str) -> str:
@@ -45,84 +159,6 @@ def folder_revision(folder: Path) -> str:
     return f"sha256:{digest.hexdigest()[:16]}"
 
 
-def resolve_revision(name: str, pinned: str | None) -> str:
-    """A folder's digest, or a hub model's commit: the pinned one, the tested one or the newest."""
-    if Path(name).is_dir():
-        return folder_revision(Path(name))
-    if name.startswith(("/", ".", "~")):
-        raise InputError(f"{name}: no such folder, so the model cannot be loaded")
-    revision = pinned or _TESTED_COMMITS.get(name)
-    if revision and re.fullmatch("[0-9a-f]{40}", revision):
-        return revision
-    from transformers.utils.hub import cached_file
-
-    # The cache keeps a model's files in a folder named after their commit.
-    return Path(str(cached_file(name, "config.json", revision=revision))).parent.name
-
-
-def announce_download(name: str, commit: str) -> None:
-    """Says how large a hub model's weights are, if they are not in the cache yet."""
-    from huggingface_hub import get_hf_file_metadata, hf_hub_url, try_to_load_from_cache
-    from transformers.utils.hub import cached_file
-
-    whole, index = "model.safetensors", "model.safetensors.index.json"
-    if isinstance(try_to_load_from_cache(name, whole, revision=commit), str):
-        return
-    # A model in another format is loaded or refused by transformers, in its own words.
-    with suppress(OSError):
-        files = {whole}
-        with suppress(OSError):
-            listing = Path(str(cached_file(name, index, revision=commit)))
-            files = set(json.loads(listing.read_bytes())["weight_map"].values())
-        due = [
-            f for f in files if not isinstance(try_to_load_from_cache(name, f, None, commit), str)
-        ]
-        sizes = [get_hf_file_metadata(hf_hub_url(name, f, revision=commit)).size or 0 for f in due]
-        if due:
-            log.info(f"Downloading {name}, once: {sum(sizes) / 1e9:.2f} GB")
-
-
-def loading_options(name: str, revision: str | None) -> dict[str, Any]:
-    """Gives `from_pretrained` the pin of a hub model, and never lets it run a model's own code."""
-    pin = {} if Path(name).is_dir() else {"revision": resolve_revision(name, revision)}
-    return {"trust_remote_code": False, **pin}
-
-
-def pretrained_network(
-    kind: Any, name: str, revision: str | None, dtype: object
-) -> tuple[Any, dict[str, Any]]:
-    """Loads a whole network from safetensors, and gives the options that load its processor."""
-    options = loading_options(name, revision)
-    if "revision" in options:
-        announce_download(name, options["revision"])
-    network, report = kind.from_pretrained(
-        name, dtype=dtype, use_safetensors=True, output_loading_info=True, **options
-    )
-    if missing := sorted(report["missing_keys"]):
-        raise ValueError(f"it lacks weights, such as {missing[0]}")
-    return network, options
-
-
-@contextmanager
-def loading(name: str, role: str) -> Iterator[None]:
-    """Turns the many ways in which transformers can fail into one message."""
-    try:
-        with quiet():
-            yield
-    except (
-        OSError,
-        ValueError,
-        KeyError,
-        TypeError,
-        AttributeError,
-        ImportError,
-        RuntimeError,
-        SafetensorError,
-    ) as error:
-        cause = str(error).strip().partition("\n")[0][:300]
-        raise InputError(f"{name}: cannot be used as {role}: {cause}") from error
-
-
 @contextmanager
 def quiet() -> Iterator[None]:
     """Silences transformers' report of the other tower's unused weights, and its bars."""
@@ -141,3 +177,15 @@ def quiet() -> Iterator[None]:
             logger.setLevel(level)
         if had_bars:
             transformers.logging.enable_progress_bar()
+
+
+def loading(name: str, role: str) -> Any:
+    return PretrainedNetwork(name, None, role).loading()
+
+
+def resolve_revision(name: str, pinned: str | None) -> str:
+    return PretrainedNetwork(name, pinned).revision
+
+
+def loading_options(name: str, revision: str) -> dict[str, Any]:
+    return {"trust_remote_code": False} | ({} if Path(name).is_dir() else {"revision": revision})

@@ -8,7 +8,7 @@ from dvcray.events import Event, spans_of
 from dvcray.features.spec import SPEECH_STREAM, StreamSpec
 from dvcray.features.stream import Stream
 from dvcray.runtime.groups import in_groups
-from dvcray.runtime.hub import loading, resolve_revision
+from dvcray.runtime.hub import PretrainedNetwork
 from dvcray.text.encoder import TextEncoder
 
 _SENTENCES_AT_ONCE = 16
@@ -17,8 +17,7 @@ _SENTENCES_AT_ONCE = 16
 class SentenceEmbedder:
     def __init__(self, name: str, revision: str | None, device: str = "cpu") -> None:
         """`name` is a text encoder's hub name or folder. `revision` pins a hub model."""
-        with loading(name, "a text encoder"):
-            revision = resolve_revision(name, revision)
+        revision = PretrainedNetwork(name, revision, "a text encoder").revision
         self._encoder = TextEncoder(name, revision, device)
         width = self._encoder.embed(["a"]).shape[1]
         self.spec = StreamSpec(

@@ -14,7 +14,7 @@ import transformers
 from dvcray.errors import InputError
 from dvcray.events import Event
 from dvcray.runtime.hardware import Hardware
-from dvcray.runtime.hub import loading, loading_options, pretrained_network, quiet
+from dvcray.runtime.hub import PretrainedNetwork, quiet
 from dvcray.speech.sentences import sentences_of
 from dvcray.speech.voice import VoiceDetector
 from dvcray.video.audio import RATE, SoundWindow
@@ -35,13 +35,12 @@ class Transcriber:
     def __init__(self, name: str, hardware: Hardware) -> None:
         """`name` is a Whisper model's hub name or folder."""
         self._hardware = hardware.for_pretrained
-        with loading(name, "a speech recogniser"):
-            settings = transformers.AutoConfig.from_pretrained(name, **loading_options(name, None))
-            if settings.model_type != "whisper":
-                raise InputError(f"{name}: this is a {settings.model_type} model, and not Whisper")
-            kind = transformers.WhisperForConditionalGeneration
-            self._network, options = pretrained_network(kind, name, None, self._hardware.dtype)
-            self._processor = transformers.WhisperProcessor.from_pretrained(name, **options)
+        whisper = PretrainedNetwork(name, role="a speech recogniser")
+        if (model_type := whisper.config().model_type) != "whisper":
+            raise InputError(f"{name}: this is a {model_type} model, and not Whisper")
+        kind = transformers.WhisperForConditionalGeneration
+        self._network = whisper.whole_model(kind, dtype=self._hardware.dtype)
+        self._processor = whisper.processor(transformers.WhisperProcessor)
         self._network.to(self._hardware.device).eval()
         self._detector = VoiceDetector()
 

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from dvcray.errors import InputError
-from dvcray.runtime.hub import absolute_name, loading, resolve_revision
+from dvcray.runtime.hub import PretrainedNetwork, absolute_name
 from dvcray.storage.location import Location
 
 _FORMAT_VERSION = 1
@@ -31,8 +31,7 @@ class SentenceTable:
     @classmethod
     def of(cls, encoder: str, storage: Location) -> Self:
         encoder = absolute_name(encoder)
-        with loading(encoder, "a text encoder"):
-            revision = resolve_revision(encoder, None)
+        revision = PretrainedNetwork(encoder, role="a text encoder").revision
         name = re.sub(r"[^\w.-]", "_", f"{encoder.rpartition('/')[2][:60]}-{revision[-12:]}")
         return cls(storage / f"sentences-v{_FORMAT_VERSION}" / name, encoder, revision)
 

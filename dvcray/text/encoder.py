@@ -2,19 +2,18 @@
 
 import json
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 import torch
 import transformers
-from transformers.utils.hub import cached_file
 
 from dvcray.errors import InputError
-from dvcray.runtime.hub import loading, loading_options
+from dvcray.runtime.hub import PretrainedNetwork
 
 _ROLE = "a text encoder"
+_POOLING_FILE = "1_Pooling/config.json"
 # These read the last position, so they must be padded to full length as they were in training.
 _PADDED_IN_FULL = ("siglip", "siglip2", "siglip_text_model", "siglip2_text_model")
 
@@ -25,15 +24,17 @@ class TextEncoder:
     Vectors are not normalised. A sentence is cut to the longest that the model takes.
     """
 
-    def __init__(self, name: str, revision: str, device: str = "cpu") -> None:
+    def __init__(self, name: str, revision: str | None, device: str = "cpu") -> None:
         """`name` is a hub name or a folder. `revision` pins a hub model to a commit."""
-        with loading(name, _ROLE):
-            options = loading_options(name, revision)
-            whole = transformers.AutoConfig.from_pretrained(name, **options)
-            self._model = _text_tower(name, whole, options).to(device)
-            self._tokenizer = transformers.AutoTokenizer.from_pretrained(name, **options)
+        network = PretrainedNetwork(name, revision, _ROLE)
+        with network.loading():
+            whole = network.config()
+            self._model = _text_tower(network, whole).to(device)
+            self._tokenizer = network.tokenizer()
             self._is_siglip = whole.model_type in _PADDED_IN_FULL
-            self._pools_first_token = _pools_first_token(name, options.get("revision"))
+            self._pools_first_token = not hasattr(whole, "text_config") and _pools_first_token(
+                network
+            )
             self._max_tokens = min(
                 self._tokenizer.model_max_length,
                 getattr(self._model.config, "max_position_embeddings", 512),
@@ -66,8 +67,8 @@ class TextEncoder:
         return embedded
 
 
-def _text_tower(name: str, whole: Any, options: dict[str, Any]) -> Any:
-    config = getattr(whole, "text_config", whole)
+def _text_tower(network: PretrainedNetwork, whole: Any) -> Any:
+    name, config = network.name, getattr(whole, "text_config", whole)
     kind: Any = {
         "clip_text_model": transformers.CLIPTextModelWithProjection,
         "xclip_text_model": transformers.CLIPTextModelWithProjection,
@@ -76,30 +77,16 @@ def _text_tower(name: str, whole: Any, options: dict[str, Any]) -> Any:
     }.get(config.model_type, transformers.AutoModel)
     if whole.model_type in ("clip", "xclip"):
         config.projection_dim = whole.projection_dim
-    model, report = kind.from_pretrained(
-        name,
-        config=config,
-        dtype=torch.float32,
-        use_safetensors=Path(name).is_dir() or None,
-        output_loading_info=True,
-        **options,
-    )
+    model, absent = network.model(kind, may_be_pickled=True, config=config, dtype=torch.float32)
     if model.main_input_name != "input_ids":
         raise InputError(f"{name}: this is a {whole.model_type} model, which takes no text")
     # transformers fills missing weights at random. A sentence encoder's pooler is never used.
-    if missing := sorted(key for key in report["missing_keys"] if not key.startswith("pooler.")):
+    if missing := [key for key in absent if not key.startswith("pooler.")]:
         raise InputError(f"{name}: the text encoder lacks weights, such as {missing[0]}")
     return (model.get_encoder() if whole.is_encoder_decoder else model).eval()
 
 
-def _pools_first_token(name: str, revision: str | None) -> bool:
+def _pools_first_token(network: PretrainedNetwork) -> bool:
     """What a sentence-transformers model says of itself. All others take the mean."""
-    file = cached_file(
-        name,
-        "1_Pooling/config.json",
-        _raise_exceptions_for_missing_entries=False,
-        revision=revision,
-    )
-    return file is not None and bool(
-        json.loads(Path(file).read_bytes()).get("pooling_mode_cls_token")
-    )
+    file = network.folder(_POOLING_FILE) / _POOLING_FILE
+    return file.is_file() and bool(json.loads(file.read_bytes()).get("pooling_mode_cls_token"))

@@ -13,7 +13,7 @@ import transformers
 from dvcray.errors import InputError
 from dvcray.features.spec import DEFAULT_STREAM, StreamSpec
 from dvcray.runtime.hardware import Hardware
-from dvcray.runtime.hub import announce_download, loading, loading_options, quiet, resolve_revision
+from dvcray.runtime.hub import PretrainedNetwork, quiet
 from dvcray.video.preprocessing import colour_map_of, framing_of, processor_of
 from dvcray.video.sampling import Framing, Pixels
 
@@ -38,15 +38,11 @@ class Backbone:
         """`name` is a hub name or a folder. `revision` pins a hub model to a commit."""
         hardware = hardware.for_pretrained
         self.name, self._hardware = name, hardware
-        with loading(name, "an image backbone"):
-            self.revision = resolve_revision(name, revision)
-            options = loading_options(name, self.revision)
-            if not (is_folder := Path(name).is_dir()):
-                announce_download(name, self.revision)
-            self._model, self._has_class_token_only = _image_tower(
-                name, hardware.dtype, options, safetensors_only=is_folder
-            )
-            self._processor = processor_of(name, self._model.config.model_type, options)
+        network = PretrainedNetwork(name, revision, "an image backbone")
+        with network.loading():
+            self.revision = network.revision
+            self._model, self._has_class_token_only = _image_tower(network, hardware.dtype)
+            self._processor = processor_of(network, self._model.config.model_type)
             framing = framing_of(self._processor, image_size)
             self.image_size = None if framing == framing_of(self._processor, None) else image_size
             self.framing = replace(framing, num_frames=_frames_per_clip(self._model.config))
@@ -119,11 +115,9 @@ def _frames_per_clip(config: Any) -> int:
     return int(getattr(getattr(config, "vision_config", config), "num_frames", 1))
 
 
-def _image_tower(
-    name: str, dtype: torch.dtype, options: dict[str, Any], safetensors_only: bool
-) -> tuple[Any, bool]:
+def _image_tower(network: PretrainedNetwork, dtype: torch.dtype) -> tuple[Any, bool]:
     """The model, less any text tower, and whether its pooler had no weights and was taken off."""
-    whole = transformers.AutoConfig.from_pretrained(name, **options)
+    name, whole = network.name, network.config()
     # X-CLIP's vision tower lacks the transformer that joins a clip's frames.
     config = whole if whole.model_type == "xclip" else getattr(whole, "vision_config", whole)
     kind: Any = transformers.AutoModel
@@ -133,18 +127,10 @@ def _image_tower(
             transformers.CLIPVisionModelWithProjection,
             whole.projection_dim,
         )
-    model, report = kind.from_pretrained(
-        name,
-        config=config,
-        dtype=dtype,
-        use_safetensors=safetensors_only or None,
-        output_loading_info=True,
-        **options,
-    )
+    model, missing = network.model(kind, may_be_pickled=True, config=config, dtype=dtype)
     if not (model.main_input_name.startswith("pixel_values") or whole.model_type == "xclip"):
         raise InputError(f"{name}: this is a {whole.model_type} model, which takes no images")
     # transformers fills missing weights at random, which would give other features on each load.
-    missing = sorted(report["missing_keys"])
     if essential := [key for key in missing if not key.startswith("pooler.")]:
         raise InputError(f"{name}: the backbone lacks weights, such as {essential[0]}")
     if missing:

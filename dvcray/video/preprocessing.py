@@ -5,26 +5,27 @@ Decoders then resize with no transformers import, and bytes, not floats, travel 
 
 import json
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 import transformers
 from PIL import Image
-from transformers.utils.hub import cached_file
 
+from dvcray.runtime.hub import PretrainedNetwork
 from dvcray.video.sampling import Framing
 
 _CONVNEXT_SQUASHES_FROM = 384
 
 
-def processor_of(name: str, model_type: str, options: dict[str, Any]) -> Any:
+def processor_of(network: PretrainedNetwork, model_type: str) -> Any:
     if model_type != "vjepa2":
-        return transformers.AutoImageProcessor.from_pretrained(name, backend="pil", **options)
+        return network.processor(
+            transformers.AutoImageProcessor, has_tokenizer=False, backend="pil"
+        )
     # V-JEPA 2 has only a video processor, which needs torchvision. Its recipe is VideoMAE's.
-    file = cached_file(name, "video_preprocessor_config.json", revision=options.get("revision"))
-    recipe = json.loads(Path(str(file)).read_bytes())
+    file = "video_preprocessor_config.json"
+    recipe = json.loads((network.folder(file) / file).read_bytes())
     keys = ("size", "crop_size", "do_center_crop", "resample", "image_mean", "image_std")
     return transformers.VideoMAEImageProcessorPil(**{key: recipe[key] for key in keys})
 

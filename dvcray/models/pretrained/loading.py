@@ -2,15 +2,13 @@
 
 from typing import Any
 
-import transformers
-
 from dvcray.errors import InputError
 from dvcray.models.pretrained.config import DescriberConfig
 from dvcray.models.pretrained.language_model import ROLE, LanguageModel
 from dvcray.models.pretrained.seq2seq import Seq2SeqModel
 from dvcray.models.pretrained.vlm import VisionLanguageModel
 from dvcray.runtime.hardware import Hardware
-from dvcray.runtime.hub import loading, loading_options
+from dvcray.runtime.hub import PretrainedNetwork
 
 
 def is_text_only(settings: Any) -> bool:
@@ -19,9 +17,7 @@ def is_text_only(settings: Any) -> bool:
 
 def settings_of(weights: str, describer: DescriberConfig) -> Any:
     """`weights` is the describer's name, or the folder of a bundled copy."""
-    with loading(weights, ROLE):
-        options = loading_options(weights, describer.revision)
-        settings = transformers.AutoConfig.from_pretrained(weights, **options)
+    settings = PretrainedNetwork(weights, describer.revision, ROLE).config()
     if is_text_only(settings) and describer.max_frames:
         raise InputError(f"{weights} reads no frames, so model.describer.max_frames must be 0")
     return settings

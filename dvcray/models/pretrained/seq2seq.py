@@ -9,7 +9,7 @@ from transformers.activations import NewGELUActivation
 
 from dvcray.models.pretrained.language_model import Inputs, LanguageModel
 from dvcray.runtime.hardware import Hardware
-from dvcray.runtime.hub import loading, pretrained_network
+from dvcray.runtime.hub import PretrainedNetwork
 from dvcray.video.sampling import Pixels
 
 
@@ -18,12 +18,9 @@ class Seq2SeqModel(LanguageModel):
         """It never runs in float16, in which T5 overflows."""
         dtype = torch.float32 if hardware.dtype == torch.float16 else hardware.dtype
         self.name, self.hardware = name, Hardware(hardware.device, dtype)
-        with loading(name, "a language model"):
-            kind = transformers.AutoModelForSeq2SeqLM
-            self.network, options = pretrained_network(kind, name, revision, dtype)
-            self.tokenizer = self.processor = transformers.AutoTokenizer.from_pretrained(
-                name, **options
-            )
+        pretrained = PretrainedNetwork(name, revision, "a language model")
+        self.network = pretrained.whole_model(transformers.AutoModelForSeq2SeqLM, dtype=dtype)
+        self.tokenizer = self.processor = pretrained.tokenizer()
         self.network.to(hardware.device).requires_grad_(False).eval()
         for module in self.network.modules():
             # The same function in one operation, where transformers spends eight.

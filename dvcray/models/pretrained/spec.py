@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 from dvcray.errors import InputError
 from dvcray.models.pretrained.config import PretrainedConfig
 from dvcray.models.spec import ModelConfig, ModelInputs, ModelSpec, TrainingSetup
-from dvcray.runtime.hub import absolute_name, loading, resolve_revision
+from dvcray.runtime.hub import PretrainedNetwork, absolute_name
 
 if TYPE_CHECKING:
     from dvcray.models.interface import Phase
@@ -55,8 +55,7 @@ class PretrainedSpec(ModelSpec[C]):
         if describer.server.url:
             return self.config
         name = absolute_name(describer.name)
-        with loading(name, "a vision-language model"):
-            revision = resolve_revision(name, describer.revision)
+        revision = PretrainedNetwork(name, describer.revision, "a vision-language model").revision
         return replace(self.config, describer=replace(describer, name=name, revision=revision))
 
     def require_trusted(self) -> None:

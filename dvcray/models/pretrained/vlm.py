@@ -12,7 +12,7 @@ from torch import Tensor
 from dvcray.errors import InputError
 from dvcray.models.pretrained.language_model import ROLE, Inputs, LanguageModel
 from dvcray.runtime.hardware import Hardware
-from dvcray.runtime.hub import loading, pretrained_network
+from dvcray.runtime.hub import PretrainedNetwork
 from dvcray.video.sampling import Pixels
 
 
@@ -20,10 +20,11 @@ class VisionLanguageModel(LanguageModel):
     def __init__(self, name: str, revision: str | None, hardware: Hardware) -> None:
         """`name` is a hub name or a folder. `revision` pins a hub model to a commit."""
         self.name, self.hardware = name, hardware.for_pretrained
-        with loading(name, ROLE):
+        pretrained = PretrainedNetwork(name, revision, ROLE)
+        with pretrained.loading():
             kind, dtype = transformers.AutoModelForImageTextToText, self.hardware.dtype
-            self.network, options = pretrained_network(kind, name, revision, dtype)
-            self.processor = _processor(name, self.network, options)
+            self.network = pretrained.whole_model(kind, dtype=dtype)
+            self.processor = _processor(pretrained, self.network)
             if not self.processor.chat_template:
                 raise ValueError("it has no chat template")
         self.network.to(self.hardware.device).requires_grad_(False).eval()
@@ -90,15 +91,16 @@ def _longer(inputs: Inputs, num_tokens: int) -> Inputs:
     return inputs | {"attention_mask": torch.nn.functional.pad(mask, (0, num_tokens), value=1)}
 
 
-def _processor(name: str, network: Any, options: dict[str, Any]) -> Any:
+def _processor(pretrained: PretrainedNetwork, network: Any) -> Any:
+    folder = pretrained.folder("chat_template.jinja", "chat_template.json")
     if network.config.model_type not in ("smolvlm", "idefics3"):
-        return transformers.AutoProcessor.from_pretrained(name, **options)
+        return pretrained.processor(transformers.AutoProcessor)
     # SmolVLM's own processor needs torchvision for videos. For images it equals its forerunner's.
-    images = transformers.AutoImageProcessor.from_pretrained(
-        name, backend="pil", do_image_splitting=False, **options
+    images = pretrained.processor(
+        transformers.AutoImageProcessor, backend="pil", do_image_splitting=False
     )
     images.size = type(images.size)(**dict(images.max_image_size))
-    tokenizer = transformers.AutoTokenizer.from_pretrained(name, **options)
-    settings, _ = transformers.Idefics3Processor.get_processor_dict(name, **options)
+    tokenizer = pretrained.tokenizer()
+    settings, _ = transformers.Idefics3Processor.get_processor_dict(folder)
     template = settings.get("chat_template") or tokenizer.chat_template
     return transformers.Idefics3Processor(images, tokenizer, network.model.image_seq_len, template)

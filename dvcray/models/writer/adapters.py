@@ -17,7 +17,7 @@ from dvcray.models.pretrained.config import DescriberConfig
 from dvcray.models.pretrained.language_model import ROLE
 from dvcray.models.pretrained.loading import is_text_only, settings_of
 from dvcray.models.writer.config import LoRAConfig
-from dvcray.runtime.hub import loading
+from dvcray.runtime.hub import PretrainedNetwork
 
 ADAPTER_FOLDER = "adapter"
 _LAYER = re.compile(r"\.(?:layers|block)\.(\d+)\.")
@@ -62,7 +62,8 @@ class Adapters(nn.Module):
 
 def _targets(config: LoRAConfig, base: str, settings: Any) -> Mapping[str, nn.Linear]:
     """Finds the language model's layers to adapt, in a copy of the base that has no weights."""
-    with loading(base, ROLE), torch.random.fork_rng([]), torch.device("meta"):
+    loading = PretrainedNetwork(base, role=ROLE).loading()
+    with loading, torch.random.fork_rng([]), torch.device("meta"):
         if is_text_only(settings):
             network = language = transformers.AutoModelForSeq2SeqLM.from_config(settings)
         else:
