@@ -94,6 +94,7 @@ def _describe_annotations(file: Location, table: FeatureTable | None) -> dict[st
         "event_seconds": _spread([abs(e.end_seconds - e.start_seconds) for e in events]),
         "words_per_sentence": _spread([len(words) for words in sentences]),
         "model_labelled": any(video.is_model_labelled for video in videos) or None,
+        "videos_model_labelled": sum(video.is_model_labelled for video in videos) or None,
         "vocabulary": len({word for words in sentences for word in words}),
         "mended_in_training": dict(dirt.most_common()),
         "videos_out_of_order": sum(not is_in_order(video.events) for video in videos),

@@ -8,7 +8,7 @@ import dvcray
 from dvcray.cli.printing import JsonOption, print_json, print_rows
 from dvcray.outputs.scores import headline
 
-_ONLY_IN_JSON = ("durations", "spec", "config")
+_ONLY_IN_JSON = ("durations", "spec", "config", "model_labelled")
 
 
 def inspect(
@@ -44,6 +44,8 @@ def _shown(value: Any) -> str:
         return ", ".join(f"{name}: {_shown(item)}" for name, item in value.items()) or "none"
     if isinstance(value, list):
         return f"{len(value):,}" + (f", such as {value[0]}" if value else "")
+    if isinstance(value, bool):
+        return "yes" if value else "no"
     if isinstance(value, float):
         return f"{value:,.2f}".rstrip("0").rstrip(".")
     return f"{value:,}" if isinstance(value, int) else str(value)
