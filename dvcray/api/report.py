@@ -9,12 +9,12 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 from urllib.parse import quote
 
-from dvcray.annotations.files import read_labels_or_predictions
 from dvcray.errors import InputError
-from dvcray.events import AnnotatedVideo, match_ids
+from dvcray.events import match_ids
 from dvcray.metrics.files import Files, as_locations, read_for_scoring
 from dvcray.metrics.limits import check_events
 from dvcray.outputs.report.content import report_content
+from dvcray.outputs.report.corrections import add_page_key, read_labels
 from dvcray.outputs.report.page import render_page
 from dvcray.runtime.progress import Progress
 from dvcray.storage.location import Location, PathLike
@@ -43,6 +43,7 @@ def report(
     With `references` it has scores and errors. With `videos`, files or folders, it plays them from
     where they are, and holds thumbnails of this many of the first. Events can be corrected in the
     page, beginning from `labels` for the videos that it has, and from the first model for the rest.
+    With `FILE#reviewed`, the videos that nobody has worked on begin from the first model too.
     """
     files, page = as_locations(predictions), Location.of(out)
     if not 0 < len(files) <= _MAX_MODELS:
@@ -57,21 +58,21 @@ def report(
     predicted, annotated = read_for_scoring(files, references)
     models = dict(zip(_names(files), predicted, strict=True))
     reference_names = _names(as_locations(references)) if annotated else []
-    content = report_content(models, annotated, _read_labels(labels), reference_names)
+    labelled, reviews = ({}, {}) if labels is None else read_labels(labels)
+    check_events({key: video.events for key, video in labelled.items()}, str(labels))
+    content = report_content(models, annotated, labelled, reference_names, reviews)
     for model in content["models"]:
         if model["missing"]:
             log.warning(f"{model['name']} lacks {model['missing']:,} of the references' videos")
+    matches = match_ids((entry["id"] for entry in content["videos"]), sources, sources.get)
+    video_files = {key: sources[match] for key, match in matches.items()}
+    for entry in content["videos"]:
+        add_page_key(entry, page, video_files.get(entry["id"]), files[0])
     if sources:
-        _add_videos(content["videos"], sources, page, thumbnails)
+        _add_videos(content["videos"], video_files, page, thumbnails)
     with guard.writing(page):
         page.write_bytes(render_page(content))
     return str(page)
-
-
-def _read_labels(file: PathLike | None) -> dict[str, AnnotatedVideo]:
-    videos = {} if file is None else read_labels_or_predictions(file)
-    check_events({key: video.events for key, video in videos.items()}, str(file))
-    return videos
 
 
 def _names(files: Sequence[Location]) -> list[str]:
@@ -84,12 +85,11 @@ def _names(files: Sequence[Location]) -> list[str]:
 def _add_videos(
     entries: Sequence[dict[str, Any]], files: Mapping[str, Location], page: Location, most: int
 ) -> None:
-    matches = match_ids((entry["id"] for entry in entries), files)
-    found = [(entry, files[matches[entry["id"]]]) for entry in entries if entry["id"] in matches]
+    found = [(entry, files[entry["id"]]) for entry in entries if entry["id"] in files]
     if len(found) < len(entries):
         log.warning(f"{len(entries) - len(found):,} of the {len(entries):,} videos have no file")
     for entry in entries:
-        if (file := files.get(matches.get(entry["id"], ""))) is None:
+        if (file := files.get(entry["id"])) is None:
             entry["no_player"] = "no file under --videos has this id"
         elif not (file.is_local and page.is_local):
             entry["no_player"] = "the page plays only local files, and only if it is local too"

@@ -4,6 +4,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 expect.set_options(timeout=60_000)
+SIZE = {"width": 1000, "height": 800}
 
 
 @pytest.fixture(scope="module")
@@ -13,7 +14,7 @@ def tab():
         pytest.skip("Chromium is not installed")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"])
-        yield browser.new_context(offline=True, viewport={"width": 1000, "height": 800}).new_page()
+        yield browser.new_context(offline=True, viewport=SIZE).new_page()
 
 
 @pytest.fixture
@@ -26,6 +27,7 @@ def page(tab):
     tab.on("pageerror", note)
     yield tab
     tab.remove_listener("pageerror", note)
+    tab.set_viewport_size(SIZE)
     # Chromium gives all local files one store.
     tab.evaluate("() => localStorage.clear()")
     assert errors == []

@@ -9,22 +9,24 @@ from dvcray.events import AnnotatedVideo
 from dvcray.outputs.predictions import write_predictions
 
 HOSTILE = "</script><img src=x onerror=\"document.title='run'\"> ${x} <!--"
+DOG = [(0, 4, "a dog runs"), (4, 10, "it jumps"), (12, 20, "it sleeps")]
 
 
 def events(rows):
     return tuple(Event(*row) for row in rows)
 
 
-def write_report(folder, models, references=None, **options):
+def write_report(folder, models, references=None, page="report.html", **options):
     """Each model and reference file is given by its name, as `{id: [(start, end, sentence)]}`."""
+    folder.mkdir(exist_ok=True)
     for name, videos in models.items():
         write_predictions(folder / name, {key: events(rows) for key, rows in videos.items()})
     for name, videos in (references or {}).items():
         labels = (AnnotatedVideo(key, None, events(rows)) for key, rows in videos.items())
         (folder / name).write_text(json.dumps(as_activitynet(labels)))
     files, truths = ([folder / name for name in each or ()] for each in (models, references))
-    dvcray.report(files, folder / "report.html", references=truths, **options)
-    return (folder / "report.html").as_uri()
+    dvcray.report(files, folder / page, references=truths, **options)
+    return (folder / page).as_uri()
 
 
 def texts(page, selector):
@@ -44,6 +46,27 @@ def chosen(page):
 def press(page, *keys):
     for key in keys:
         page.keyboard.press(key)
+
+
+def rows(page):
+    found = page.evaluate("""() => [...document.querySelectorAll("#editor li")].map(
+        (row) => [...row.querySelectorAll("input, textarea")].map((field) => field.value))""")
+    return [(float(start), float(end), sentence) for start, end, sentence in found]
+
+
+def told(video):
+    return [(event.start_seconds, event.end_seconds, event.sentence) for event in video.events]
+
+
+def reword(page, sentence):
+    press(page, "e")
+    page.keyboard.insert_text(sentence)
+    press(page, "Enter")
+
+
+def edit(page, url, video):
+    page.goto("about:blank")
+    page.goto(f"{url}#video={video}&sort=video&correct=1")
 
 
 def search(page, query):

@@ -1,25 +1,30 @@
 """Correcting predictions in the report, in Chromium."""
 
 import json
+import re
 
 import pytest
 from playwright.sync_api import expect
 
 import dvcray
 from dvcray.annotations.files import read_annotations
+from dvcray.cli.inspection import inspect
 from tests.outputs.reports import (
+    DOG,
     HOSTILE,
     chosen,
     download,
     listed,
     press,
+    reword,
+    rows,
     search,
     texts,
+    told,
     write_report,
 )
 from tests.toy_set import TINY_MODEL
 
-DOG = [(0, 4, "a dog runs"), (4, 10, "it jumps"), (12, 20, "it sleeps")]
 PREDICTED = {"dog": DOG, "__proto__": [(0, 3, "a cat")], "empty": []}
 
 
@@ -34,16 +39,6 @@ def editor(page, pets):
     page.goto(f"{pets}#video=dog&sort=video")
     press(page, "c")
     return page
-
-
-def rows(page):
-    found = page.evaluate("""() => [...document.querySelectorAll("#editor li")].map(
-        (row) => [...row.querySelectorAll("input, textarea")].map((field) => field.value))""")
-    return [(float(start), float(end), sentence) for start, end, sentence in found]
-
-
-def told(video):
-    return [(event.start_seconds, event.end_seconds, event.sentence) for event in video.events]
 
 
 def test_the_loop_from_captions_through_corrections_to_a_model(page, footage, no_ray, tmp_path):
@@ -118,6 +113,99 @@ def test_slips_are_refused_or_taken_back(editor):
     editor.evaluate("""() => [1, 2].forEach((detail) =>
         document.querySelector(".primary").dispatchEvent(new MouseEvent("click", { detail })))""")
     assert texts(editor, "#progress") == ["1 of 3 reviewed"]
+
+
+def test_accept_never_takes_an_acceptance_away(editor):
+    accept = editor.locator("#editor li > button").first
+    press(editor, "e", "x")
+    for click in (accept.click, accept.click, accept.dblclick):
+        click()
+        assert texts(editor, "#own-track .event.accepted") == ["x"]
+    press(editor, "u")
+    assert (texts(editor, "#own-track .event.accepted"), rows(editor)[0]) == ([], (0, 4, "x"))
+
+
+def test_a_time_is_read_as_it_is_meant_or_refused(page, tmp_path):
+    (file := tmp_path / "labels.json").write_text(
+        json.dumps({"talk": {"duration": 4000, "timestamps": [[0, 1]], "sentences": ["hello"]}})
+    )
+    page.goto(write_report(tmp_path, {"p.json": {"talk": []}}, labels=file) + "#correct=1")
+    field = page.locator("#editor input").last
+    meanings = {"3:05": 185, "03:05.5": 185.5, "1:02:03": 3723, "00:03:05,250": 185.25}
+    meanings |= {"65:00": 3900, " 3 : 06 ": 186, "\uff13\uff1a\uff10\uff17": 187, "12,5": 12.5}
+    meanings |= {"3m5s": 185, "1h 2 min": 3720, "90 s": 90, ".5": 0.5, "3.05": 3.05}
+    for typed, seconds in meanings.items():
+        field.fill(typed)
+        press(page, "Enter")
+        assert (rows(page)[0][1], texts(page, "#message")) == (seconds, [""]), typed
+    for typed in ["3:75", "1:75:00", "3;05", "3 05", "1,500", "1.2.3", "-4", "1e2", "", "9:00:00"]:
+        field.fill(typed)
+        press(page, "Enter")
+        assert rows(page)[0][1] == 3.05, typed
+        assert typed in texts(page, "#message")[0] != ""
+    field.select_text()
+    press(page, *"3:05", "Tab", "Shift+Tab", "7", "Escape")
+    assert rows(page)[0][1] == 185
+
+
+def test_a_video_with_no_events_is_reviewed_only_when_the_user_says_so(editor, tmp_path):
+    press(editor, "Delete", "Delete", "Delete")
+    editor.reload()
+    assert (rows(editor), texts(editor, "#progress")) == ([], ["0 of 3 reviewed, 1 started"])
+    assert read_annotations(download(editor, tmp_path / "labels.json"))["dog"].is_model_labelled
+    press(editor, "r")
+    editor.reload()
+    assert texts(editor, "#progress") == ["1 of 3 reviewed"]
+
+
+@pytest.mark.parametrize(
+    ("button", "num_events", "num_reviewed"),
+    [
+        ("Delete", 2, 0),
+        ("Split", 4, 0),
+        ("Merge with next", 2, 0),
+        ("Add event", 4, 0),
+        ("Correct labels", 0, 0),
+        ("Accept all and go on", 0, 1),
+    ],
+)
+def test_a_double_click_acts_once(editor, button, num_events, num_reviewed):
+    editor.get_by_role("button", name=button).dblclick()
+    assert len(rows(editor)) == num_events
+    assert texts(editor, "#progress")[0].startswith(f"{num_reviewed} of 3")
+    if button == "Add event":
+        press(editor, *"rain")
+        assert (0, 3, "rain") in rows(editor)
+
+
+def test_a_new_event_with_no_sentence_does_not_stay(editor, tmp_path):
+    for keys in [
+        ["Escape"],
+        ["Enter"],
+        ["x", "Escape"],
+        [" ", "Enter"],
+        ["x", "Backspace", "Enter"],
+        ["Control+z"],
+        ["Shift+Tab", "2", "Tab", "Escape"],
+        ["Shift+Tab", "Escape"],
+        ["Tab", "j"],
+    ]:
+        press(editor, "n", *keys)
+        assert (rows(editor), texts(editor, "#progress")) == (DOG, ["0 of 3 reviewed"]), keys
+    press(editor, "n")
+    assert told(read_annotations(download(editor, tmp_path / "labels.json"))["dog"]) == DOG
+    editor.locator("#editor textarea").last.click()
+    assert rows(editor) == DOG
+
+
+def test_inspect_counts_the_videos_that_are_model_labelled(editor, tmp_path, capsys):
+    reword(editor, "a pup")
+    press(editor, "r")
+    file = download(editor, tmp_path / "labels.json")
+    facts = dvcray.inspect(file)
+    assert (facts["model_labelled"] is True, facts["videos_model_labelled"]) == (True, 2)
+    inspect(str(file))
+    assert re.findall(r"model labelled +(\w+)", capsys.readouterr().out) == ["2"]
 
 
 def test_the_pointer_drags_events_and_their_edges(editor):

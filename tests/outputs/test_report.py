@@ -209,7 +209,54 @@ def test_nothing_is_cut_off_and_the_chosen_video_comes_into_view(page, kitchen, 
         .filter((each) => each.scrollWidth > each.clientWidth + 1).map((each) => each.outerHTML)"""
     assert page.evaluate(cut_off) == []
     assert page.locator("#list tbody td").first.bounding_box()["width"] > 80
-    page.set_viewport_size({"width": 1000, "height": 800})
+
+
+@pytest.fixture(scope="module")
+def long_report(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("long")
+    render_shapes_video(folder / "videos" / "v0.mp4")
+    many = [(n / 4, (n + 1) / 4, f"event {n} " + "goes on " * (n % 9)) for n in range(12)]
+    said = {f"v{n}": many[: 1 if n else None] for n in range(60)}
+    return write_report(folder, {"p.json": said}, {"truth.json": said}, videos=folder / "videos")
+
+
+# Those of the elements whose top or bottom is outside the window, or behind something else.
+HIDDEN = """(selectors) => selectors.filter((selector) => {
+    const element = document.querySelector(selector);
+    const { left, top, bottom, width } = element.getBoundingClientRect();
+    const at = (y) => document.elementFromPoint(left + width / 2, y);
+    return ![top + 2, bottom - 2].every((y) => element.contains(at(y)) || at(y)?.id === "playhead");
+})"""
+
+
+@pytest.mark.parametrize(("width", "height"), [(1280, 800), (900, 700), (375, 667)])
+def test_what_the_keys_choose_is_on_screen_with_the_player(page, long_report, width, height):
+    def walk(keys, *selectors):
+        for number, key in enumerate(keys):
+            press(page, key)
+            assert page.evaluate(HIDDEN, selectors) == [], (number, key)
+
+    page.set_viewport_size({"width": width, "height": height})
+    page.goto("about:blank")
+    page.goto(f"{long_report}#sort=video")
+    chosen_row = "#list [aria-selected=true]"
+    press(page, "/")
+    walk(["Enter", "PageDown", *["ArrowDown"] * 8, "End", "PageUp", "Home"], chosen_row)
+    assert chosen(page) == "v0"
+
+    page.locator("#timeline .event").first.focus()
+    walk(["Tab"] * 40 + ["Shift+Tab"] * 24, ":focus", "video")
+    walk(["c", *"j" * 11, "s", "m", "n", "Escape", *"k" * 11], "#editor .selected", "video")
+    walk(["Tab"] * 14 + ["Shift+Tab"] * 14, ":focus", "video")
+    walk([*"a" * 10, "Delete", *["Control+z"] * 11], "#editor .selected", "video")
+    walk("r" * 25, "#editor .selected", *[chosen_row] * (width > 375))
+
+
+def test_the_list_does_not_call_the_strength_of_a_cut_a_confidence(page, tmp_path):
+    said = {"a": [(0, 1, "x", 0.9), (1, 2, "y", 0.7)], "b": [(0, 1, "z", 0.2)]}
+    page.goto(write_report(tmp_path, {"p.json": said}) + "#sort=confidence")
+    assert texts(page, "#list th button") == ["video", "order", "boundary strength", "length"]
+    assert texts(page, "#list td:nth-child(3)") == ["20.0", "80.0"]
 
 
 def test_other_languages_are_searched_and_judged_by_their_words(page, tmp_path, caplog):

@@ -1,7 +1,6 @@
 """What the page shows, as JSON."""
 
 import hashlib
-import json
 from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import Any
@@ -16,6 +15,7 @@ from dvcray.metrics.repetition import repetition
 from dvcray.metrics.scorer import Scorer
 from dvcray.metrics.statistics import Totals
 from dvcray.outputs.report import mistakes
+from dvcray.outputs.report.corrections import Review, add_review
 from dvcray.outputs.report.mistakes import Found, Videos
 from dvcray.outputs.scores import LABELS
 
@@ -31,11 +31,12 @@ def report_content(
     references: Sequence[_Annotated],
     labels: _Annotated | None = None,
     reference_names: Sequence[str] = (),
+    reviews: Mapping[str, Review] | None = None,
 ) -> dict[str, Any]:
     """Videos come worst first, for the first model, or without references in order of labelling.
 
     A video's errors are counted against the first references that have it. `labels` are where
-    corrections begin, in place of the first model's events.
+    corrections begin, in place of the first model's events, and `reviews` hold their progress.
     """
     references = with_shared_ids(references)
     files = [{key: video.events for key, video in file.items()} for file in references]
@@ -45,6 +46,9 @@ def report_content(
     [labels] = with_shared_ids([labels or {}], ids)
     edges = mistakes.length_edges(truths)
     videos = {key: _entry(key, references, labels, by_model) for key in sorted(ids | set(labels))}
+    [reviews] = with_shared_ids([reviews or {}], ids)
+    for key, video in videos.items():
+        add_review(video, reviews.get(key, Review()))
     for key, events in truths.items():
         videos[key]["length_groups"] = mistakes.length_groups(events, edges).tolist()
 
@@ -106,10 +110,7 @@ def _entry(
     first = by_model[0].get(key, ())
     if sure := [e.confidence for e in first if e.confidence is not None]:
         entry["confidence"] = round(100 * fmean(sure), 1)
-    # Corrections are saved under this, so they stay with the events that they were made to.
-    start = next((own["events"] for own in entry["models"] if own["events"] is not None), None)
-    text = json.dumps([key, entry.get("labels", start), entry.get("is_reviewed")])
-    return entry | {"key": hashlib.sha256(text.encode()).hexdigest()[:16]}
+    return entry
 
 
 def _add_scores(

@@ -28,7 +28,7 @@ function columnsFor(filter) {
     ]
     : [
       { key: "order", label: "order", of: (video) => places.get(video), shown: counted },
-      hasConfidences && { key: "confidence", label: "confidence", title: "The mean over its events", of: (video) => video.confidence },
+      hasConfidences && { key: "confidence", label: "boundary strength", title: "The mean score of its events' spans. It does not say whether a sentence is true", of: (video) => video.confidence },
     ];
   return [
     { key: "video", label: "video", of: (video) => video.id },

@@ -4,13 +4,13 @@ const rowsByKey = new Map();
 
 function openEditor() {
   rowsByKey.clear();
+  pending = null;
   const action = (text, title, onclick, className = "") => make("button", { title, onclick, className }, text);
-  const copies = stage.tracks.filter((track) => stage.tracks[1] && track.events?.length);
+  const copies = stage.tracks.filter((track) => (stage.tracks[1] || stage.video.labels) && track.events?.length);
   byId("editor").replaceChildren(...(!view.correct ? [] : [
     make("ol", { ariaLabel: "Your labels" }),
     make("div", { className: "actions" },
-      // The second click of a double click would accept the next video unseen.
-      action("Accept all and go on", "Key: r", (click) => click.detail > 1 || acceptVideo(), "primary"),
+      action("Accept all and go on", "Key: r", acceptVideo, "primary"),
       action("Add event", "At the playhead. Key: n", addEvent),
       action("Start again", "Drops this video's corrections", () => corrections.has(stage.video) && apply(undefined)),
       copies.map((track) => action(`Copy ${track.name}`, "In place of your labels", () => copyTrack(track)))),
@@ -21,9 +21,10 @@ function openEditor() {
 
 function drawEditor() {
   const { video } = stage;
+  if (pending?.key !== selectedKey) pending = null;
   const events = ownEvents();
   selectedKey = (selectedEvent() ?? events.find((event) => stage.seconds < event.end) ?? events.at(-1))?.key;
-  const status = !isReviewed(video) && corrections.has(video) ? "started, and model-labelled until all are accepted" : statusOf(video) || "model-labelled";
+  const status = statusOf(video) === "started" ? "started, and model-labelled until all are accepted" : statusOf(video) || "model-labelled";
   byId("own-track").hidden = !view.correct && !corrections.has(video) && !video.labels;
   byId("own-track").replaceChildren(...(byId("own-track").hidden ? [] : [
     make("h3", {}, "your labels ", make("span", { className: `tag ${isReviewed(video) ? "accepted" : "draft"}` }, status)),
@@ -41,10 +42,13 @@ function drawRows(parent, events) {
     const row = rowsByKey.get(event.key);
     const fields = row.querySelectorAll("input, textarea");
     [event.start, event.end, event.sentence].forEach((value, index) => {
-      if (fields[index].value !== String(value)) fields[index].value = value;
+      // A time that is half typed stays, unless the event's own has changed.
+      if (fields[index].dataset.saved !== String(value) && fields[index].value !== String(value)) fields[index].value = value;
+      fields[index].dataset.saved = value;
     });
     Object.assign(row, { className: event.key === selectedKey ? "selected" : "", ariaLabel: `${spanText(event)}: ${event.sentence}` });
-    row.querySelector("button").ariaPressed = event.isAccepted;
+    Object.assign(row.querySelector("button"), { ariaPressed: event.isAccepted, textContent: event.isAccepted ? "Accepted" : "Accept" });
+    row.querySelector(".actions").lastChild.disabled = !event.isAccepted;
     return row;
   });
   if (holds(parent, rows)) return;
@@ -60,28 +64,41 @@ function editorRow(key) {
   const own = () => ownEvents().find((event) => event.key === key);
   const action = (text, shortcut, act) => make("button", { title: `Key: ${shortcut}`, onclick: () => act(own()) }, text);
   const time = (edge) => make("input", {
-    type: "number", step: "any", min: 0, ariaLabel: `${edge} in seconds`,
-    onchange: ({ target }) => own() && moveEdge(own(), edge, Number.isFinite(target.valueAsNumber) ? target.valueAsNumber : own()[edge]),
+    ariaLabel: `${edge} in seconds`, title: "Seconds, or a time such as 3:05", autocomplete: "off",
+    onchange({ target }) {
+      const text = target.value;
+      target.value = target.dataset.saved;
+      if (own() && text !== target.value) typeEdge(own(), edge, text);
+    },
+    onkeydown(press) {
+      if (press.key !== "Escape") return;
+      press.target.value = press.target.dataset.saved;
+      own() === pending ? dropPending() : row.focus();
+    },
   });
   let run;
   const sentence = make("textarea", {
     rows: 1, dir: "auto", ariaLabel: "sentence", placeholder: "What happens?",
+    // Or, after a reload or Back, the browser types in what the field held before.
+    autocomplete: "off",
     onfocus: () => (run = Symbol()),
     oninput: () => reword(own(), sentence.value, run),
     onkeydown(press) {
       if (!["Enter", "Escape"].includes(press.key) || press.isComposing) return;
       press.preventDefault();
-      if (press.key === "Escape" && undoable.at(-1)?.run === run) undoOrRedo(undoable, []);
-      row.focus();
+      const isLeftEmpty = undoable.at(-1)?.pending && !hasWords(own());
+      while ((press.key === "Escape" || isLeftEmpty) && undoable.at(-1)?.run === run) undoOrRedo(undoable, []);
+      pending ? dropPending() : focusRow();
     },
   });
   const row = make("li", { tabIndex: 0 },
     time("start"), time("end"), sentence,
-    action("Accept", "a", (event) => setAccepted(event, !event.isAccepted)),
+    action("Accept", "a", (event) => setAccepted(event, true)),
     make("div", { className: "actions" },
       action("Start here", "i", (event) => moveEdge(event, "start", stage.seconds)),
       action("End here", "o", (event) => moveEdge(event, "end", stage.seconds)),
-      action("Split", "s", split), action("Merge with next", "m", mergeWithNext), action("Delete", "Delete", deleteEvent)));
+      action("Split", "s", split), action("Merge with next", "m", mergeWithNext), action("Delete", "Delete", deleteEvent),
+      action("Reopen", "u", reopen)));
   const take = () => {
     if (selectedKey === key || !own()) return;
     selectedKey = key;
@@ -94,7 +111,10 @@ function editorRow(key) {
   return row;
 }
 
-const focusRow = () => rowsByKey.get(selectedKey)?.focus();
+function focusRow() {
+  rowsByKey.get(selectedKey)?.focus({ preventScroll: true });
+  revealFocus();
+}
 const focusSentence = () => rowsByKey.get(selectedKey)?.querySelector("textarea").select();
 
 function ownBox(event) {
@@ -131,7 +151,7 @@ function drag(box, event, down) {
     if (moved && edge) moveEdge(event, edge, moved[edge], up.shiftKey);
     else if (moved) replaceEvents([event], [moved]);
     else drawEditor();
-    rowsByKey.get(event.key).focus({ preventScroll: true });
+    rowsByKey.get(event.key)?.focus({ preventScroll: true });
   };
 }
 

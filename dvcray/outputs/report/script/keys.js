@@ -3,6 +3,7 @@ const STEP_SECONDS = 0.5;
 const KEY_HELP = [
   ["j, k", "the next or previous event; on its row, also \u2193 and \u2191"],
   ["a", "accept it, and go to the next"],
+  ["u", "reopen it, which takes its acceptance back"],
   ["e, Enter", "reword it; Enter ends, and Escape takes it back"],
   ["i, o", "move its start or end to the playhead; with Shift, its neighbour's too"],
   ["\u2190, \u2192", "on its row, move it by half a second"],
@@ -26,6 +27,7 @@ const EVENT_KEYS = new Map(Object.entries({
   j: (event) => select(neighbour(event, 1)),
   k: (event) => select(neighbour(event, -1)),
   a: acceptAndGoOn,
+  u: reopen,
   e: focusSentence,
   i: (event, press) => moveEdge(event, "start", stage.seconds, press.shiftKey),
   o: (event, press) => moveEdge(event, "end", stage.seconds, press.shiftKey),
@@ -48,7 +50,8 @@ function actionFor(press) {
   const key = press.key?.toLowerCase();
   if (press.defaultPrevented || press.altKey || press.target === byId("search")) return null;
   if (press.ctrlKey || press.metaKey) {
-    if (!view.correct || !["z", "y"].includes(key)) return null;
+    const isHalfTyped = press.target.matches("input") && press.target.value !== press.target.dataset.saved;
+    if (!view.correct || isHalfTyped || !["z", "y"].includes(key)) return null;
     return key === "y" || press.shiftKey ? () => undoOrRedo(redoable, undoable) : () => undoOrRedo(undoable, redoable);
   }
   if (press.target.matches("input, textarea")) return null;
@@ -63,4 +66,5 @@ function handleKey(press) {
   press.preventDefault();
   // A key that is held down must not accept or delete what nobody has seen.
   if (!press.repeat || !/^([acmnprs ]|delete|backspace)$/i.test(press.key)) action();
+  if (view.correct && !"p ,.".includes(press.key)) revealFocus();
 }

@@ -95,8 +95,13 @@ function revealRow() {
 
 // On a narrow page the video lies below the list, and `withList` keeps both in view.
 function revealVideo(withList) {
-  const { top } = byId("detail").getBoundingClientRect();
-  if (top < 0 || top > innerHeight - 320) byId(withList && top > 0 ? "scroller" : "detail").scrollIntoView();
+  const boxOf = (element) => element.getBoundingClientRect();
+  const { top, left } = boxOf(byId("detail"));
+  const isBeside = left > boxOf(byId("browser")).left;
+  if (top < 0 || top > innerHeight - 320) byId(withList && !isBeside ? "scroller" : "detail").scrollIntoView();
+  if (!isBeside && !withList) return;
+  const row = boxOf(list.rows.get(stage.video));
+  if (row.top < 0 || row.bottom > innerHeight) byId(isBeside ? "detail" : "scroller").scrollIntoView();
 }
 
 function pickVideo(video, { focus = false, step } = {}) {

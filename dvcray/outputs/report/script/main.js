@@ -7,7 +7,7 @@ function showAddress() {
   showVideo(video, clamp(seconds, 0, video?.known_duration ?? 1e6));
   refreshList();
   drawToolbar();
-  if (!video) return;
+  if (!list.shown.includes(video)) return;
   revealRow();
   revealVideo(false);
 }
@@ -31,13 +31,15 @@ window.onpopstate = () => {
 };
 window.onresize = () => document.querySelectorAll("#scores table, #list").forEach(stackIfNarrow);
 window.onbeforeunload = (leaving) => void (hasUnsavedWork && leaving.preventDefault());
-// Another tab has corrected a video.
-window.onstorage = ({ key }) => {
-  const video = content.videos.find((each) => STORAGE_PREFIX + each.key === key);
-  if (!video) return;
-  loadCorrection(video);
-  showCorrection(video);
-};
+window.onstorage = ({ key }) => key?.startsWith(ITEM_PREFIX) && showForeignChange(() => [loadItem(key)].filter(Boolean));
+// A page that comes back from the browser's cache has heard of no changes meanwhile.
+window.onpageshow = ({ persisted }) => persisted && showForeignChange(() => savedNames(ITEM_PREFIX).map(loadItem).filter(Boolean));
+
+for (const type of ["mousedown", "click"]) document.addEventListener(type, ignoreSecondClick, { capture: true });
+// Nothing may move under a pointer, so only keys scroll the page.
+let isUsingKeys = false;
+for (const type of ["keydown", "pointerdown"]) document.addEventListener(type, () => (isUsingKeys = type === "keydown"), { capture: true });
+for (const type of ["focusin", "input", "change"]) byId("video").addEventListener(type, () => isUsingKeys && revealFocus());
 
 history.scrollRestoration = "manual";
 loadCorrections();
@@ -45,3 +47,5 @@ showScores();
 showMistakes();
 document.querySelectorAll("#scores table").forEach(stackIfNarrow);
 showAddress();
+const disputed = [...itemsByVideo.keys()].filter((video) => rivalsOf(video).length).map((video) => video.id);
+if (disputed.length) say(`Two versions of the labels are shown for ${disputed.slice(0, 5).join(", ")}${disputed[5] ? ` and ${counted(disputed.length - 5)} more` : ""}. Copy takes the other one.`);

@@ -34,4 +34,11 @@ function modelTrack(video, own, number) {
   return { name: content.models[number].name, events, gaps: eventsOf(missed, () => [{ kind: "missed", text: "missed" }]) };
 }
 
-const tracksOf = (video) => [...referenceTracks(video), ...video.models.map((own, number) => modelTrack(video, own, number))];
+// Labels that differ from the user's own stay on show, and can be copied.
+function rivalTracks(video) {
+  const earlier = video.earlier_labels && !corrections.has(video) ? [{ name: "labels in the file", rows: video.earlier_labels }] : [];
+  const rivals = rivalsOf(video).map(({ name, draft }) => ({ name, rows: draft.events.map(rowOf) }));
+  return [...earlier, ...rivals].map(({ name, rows }) => ({ name, events: eventsOf(rows, () => []) }));
+}
+
+const tracksOf = (video) => [...referenceTracks(video), ...video.models.map((own, number) => modelTrack(video, own, number)), ...rivalTracks(video)];

@@ -71,6 +71,19 @@ function showTime() {
     marked(events.filter(isNow).map((event) => event.sentence).join(" / ") || "\u2013"))));
 }
 
+// Scrolls the focused event into the gap between the player and the toolbar, which both stay on screen.
+function revealFocus() {
+  const focused = document.activeElement;
+  if (!byId("video").contains(focused)) return;
+  const screen = byId("video").querySelector(".screen");
+  const ceiling = screen.contains(focused) || getComputedStyle(screen).position !== "sticky" ? 0 : screen.offsetHeight;
+  const floor = innerHeight - byId("toolbar").offsetHeight;
+  for (const element of [focused.closest("li") ?? focused, focused]) {
+    const { top, bottom } = element.getBoundingClientRect();
+    scrollBy(0, clamp(0, Math.ceil(bottom - floor), Math.floor(top - ceiling)));
+  }
+}
+
 function rememberMoment() {
   remember({ video: stage.video?.id ?? "", t: stage.seconds ? String(Number(stage.seconds.toFixed(3))) : "" });
 }
