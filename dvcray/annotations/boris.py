@@ -6,6 +6,7 @@ Its times are those of an observation, which may play several files in a row and
 import logging
 import math
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -43,7 +44,7 @@ def parse_boris(text: str, source: str) -> Subsets | None:
     # BORIS 7 gives the observation's name and offset in lines above a table of events.
     above: _Cells = {}
     for delimiter, number, titles in possible_headers(text):
-        names = [title.lower().replace("behaviour", "behavior") for title in titles]
+        names = list(map(_plain, titles))
         is_boris = "behavior type" in names or {"status", "time"} <= set(names)
         names = [_ALIASES.get(name, name) for name in names]
         has_times = "time" in names or {"start (s)", "stop (s)"} <= set(names)
@@ -56,14 +57,18 @@ def parse_boris(text: str, source: str) -> Subsets | None:
                     above | {name: cell for name, cell in cells.items() if cell not in _MISSING},
                 )
                 for place, cells in read_titled_rows(text, delimiter, number, names, source)
-                if cells["behavior"].lower() != titles[names.index("behavior")].lower()
+                if _plain(cells["behavior"]) != "behavior"
             ]
             times = [cells.get(name, "") for _, cells in rows for name in _TIMES]
-            mark = decimal_mark(times, "," if delimiter == ";" else None)
-            return _gather(list(_states(rows, source)), mark)
+            # BORIS writes three decimals and no thousands mark, so 2,000 is two seconds.
+            return _gather(list(_states(rows, source)), decimal_mark(times, ","))
         if names[1:] and names[0] in ("observation id", "time offset (s)"):
             above[names[0]] = titles[1]
     return None
+
+
+def _plain(title: str) -> str:
+    return unicodedata.normalize("NFKC", title).lower().replace("behaviour", "behavior")
 
 
 def _states(rows: list[tuple[str, _Cells]], source: str) -> Iterator[_State]:
@@ -74,7 +79,9 @@ def _states(rows: list[tuple[str, _Cells]], source: str) -> Iterator[_State]:
         kind, time = cells.get("behavior type", "").upper(), cells.get("time", "")
         identity = ("observation id", "subject", "behavior")
         key = tuple(v for k, v in cells.items() if k in identity or k.startswith("modifier"))
-        if kind == "POINT":
+        if not cells.get("behavior"):
+            log.warning(f"{place} names no behaviour, and is left out")
+        elif kind == "POINT":
             num_points += 1
         elif "time" not in cells:
             yield _State(place, cells, cells.get("start (s)", ""), cells.get("stop (s)", ""))

@@ -41,9 +41,7 @@ log = logging.getLogger(__name__)
 _OTHER_WORKBOOKS = (".xls", ".xlsb", ".ods", ".numbers")
 _JSON_LINES = (".jsonl", ".ndjson")
 _TABLES = (".csv", ".tsv", ".tab", ".txt")
-_KINDS = (
-    ".json, .jsonl, .csv, .tsv, .txt, .xlsx, .parquet, .srt and .vtt files, and folders of captions"
-)
+_KINDS = ", ".join([".json", *_JSON_LINES, *_TABLES, *WORKBOOK_SUFFIXES, ".parquet", *SUFFIXES])
 # In UTF-8, UTF-16 or UTF-32, with or without a byte order mark.
 _JSON_START = re.compile(rb'[\xef\xbb\xbf\xfe\xff\0\s]*(\[[\0\s]*)?\{[\0\s]*"')
 
@@ -197,7 +195,10 @@ def _parse_text(content: bytes, file: Location, sheet: str | None = None) -> Sub
         raise InputError(f"{file}: this kind of workbook is not read; save it as .xlsx or CSV")
     if not name.endswith((*SUFFIXES, *_JSON_LINES, *_TABLES)):
         advice = "; from ELAN, export tab-delimited text" * name.endswith(".eaf")
-        raise InputError(f"{file}: this kind of file is not read; the kinds are {_KINDS}{advice}")
+        raise InputError(
+            f"{file}: this kind of file is not read; the kinds are {_KINDS} and folders of "
+            f"captions{advice}"
+        )
     text = decode(content, file)
     if name.endswith(SUFFIXES):
         video_id = video_named_by(file)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 from dvcray.annotations import spreadsheets
 from dvcray.annotations.columns import TIMES, Column, ambiguity, has_lengths, is_description
-from dvcray.annotations.marks import marked_videos
+from dvcray.annotations.marks import MARK, marked_videos
 from dvcray.annotations.subsets import Gatherer, Subsets
 from dvcray.annotations.times import decimal_mark, is_clock, parse_time
 from dvcray.errors import InputError
@@ -62,6 +62,11 @@ def gather_rows(rows: Sequence[Row], columns: dict[str, Column], usual_mark: str
         events = []
         # A bare id may be a row left unfinished, except in predictions, which have no durations.
         is_eventless = times.keys() == {"duration"} or (not times and are_predictions)
+        if row.get("mark") == "" and not (times or row["sentence"]):
+            raise InputError(
+                f"{place} has only {row['video']!r:.40}; for a video in which nothing happens, put "
+                f"true or false under {MARK}, or else delete the row"
+            )
         if row["sentence"] or not is_eventless:
             for role in ("start", "end"):
                 if role not in times:

@@ -47,7 +47,7 @@ def test_aggregated_events_give_their_behaviours(caplog, name, has_point):
         + "".join(f"{time},yard.mp4,60.000,25,{who},,{kind}\n" for who, kind, time in MOMENTS),
         (LABELS / "yard.tsv")
         .read_text()
-        .replace("\t", ";")
+        .replace("(s)", "\uff08s\uff09")
         .replace(".", ",")
         .replace(",mp", ".mp"),
     ],
@@ -78,6 +78,12 @@ def test_files_played_in_a_row_get_their_own_times(tmp_path):
         "a": AnnotatedVideo("a", 60, (Event(50, 60, "eats"), Event(55, 60, "eats"))),
         "b": AnnotatedVideo("b", 30, (Event(0, 10.1, "eats"), Event(0, 5, "eats"))),
     }
+
+
+def test_a_row_of_totals_is_no_event(tmp_path, caplog):
+    total = "\t".join(["Total", *[""] * 3, "180", *[""] * 6, "29.25", "42.5"])
+    assert read(tmp_path, (LABELS / "yard.tsv").read_text() + total) == YARD
+    assert "line 5 names no behaviour" in caplog.text
 
 
 def test_two_observations_of_a_video_are_merged_aloud(tmp_path, caplog):

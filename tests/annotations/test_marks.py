@@ -77,6 +77,13 @@ def test_the_mark_is_cleared_in_a_text_editor(tmp_path):
         read_annotations(file)
 
 
+def test_a_note_below_the_table_is_not_a_reviewed_video(tmp_path):
+    write_predictions(file := tmp_path / "p.csv", PREDICTIONS)
+    save(file, [*rows_of(file), ["Checked on Monday"]])
+    with pytest.raises(InputError, match="line 6 has only 'Checked on Monday'"):
+        read_annotations(file)
+
+
 def test_the_remedy_that_a_refusal_names_works_for_a_table(tmp_path):
     with pytest.raises(InputError, match=r"put false in the column model_labelled .* add it"):
         read_annotations(f"{LABELS}/fixed.csv#reviewed")
