@@ -1,17 +1,29 @@
-"""Folders with a file for each video: subtitles, or whatever `caption --out` wrote."""
+"""Folders with a file for each video: subtitles, what `caption --out` wrote, or chapters."""
 
 import logging
 import re
 from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import PurePosixPath
 
+from dvcray.annotations.chapters import parse_chapters, video_beside
 from dvcray.annotations.languages import without_language
 from dvcray.annotations.subsets import Subsets
-from dvcray.annotations.subtitles import SUFFIXES, parse_subtitles
+from dvcray.annotations.subtitles import SUFFIXES, EmptySubtitles, parse_subtitles
 from dvcray.annotations.text import read_text
 from dvcray.errors import InputError
-from dvcray.events import VIDEO_SUFFIXES, AnnotatedVideo, id_of, match_ids
+from dvcray.events import (
+    VIDEO_SUFFIXES,
+    AnnotatedVideo,
+    VideoPath,
+    distinct_ids,
+    id_of,
+    located,
+    match_ids,
+    path_of,
+)
+from dvcray.storage.json_files import read_json
 from dvcray.storage.location import Location
 
 log = logging.getLogger(__name__)
@@ -31,28 +43,32 @@ def holds_captions(folder: Location) -> bool:
 def read_folder(
     folder: Location, read_file: Callable[[Location], Subsets]
 ) -> dict[str, AnnotatedVideo]:
-    """Reads the subtitles under a folder or, if it has none, its JSON, CSV and text captions."""
+    """Reads the first kind that it has: subtitles; JSON, CSV and text captions; or chapters."""
     files = _visible_files(folder)
     beside = _video_ids(files)
     others = _ending(files, _OTHER_SUFFIXES)
+    infos = [(name, file) for file in others if (name := video_beside(file.name))]
     if subtitles := _ending(files, SUFFIXES):
-        named = _one_each((_subtitled_video(file, beside), file) for file in subtitles)
-        videos = {
-            key: AnnotatedVideo(key, None, parse_subtitles(read_text(file), str(file)))
-            for key, file in named.items()
-        }
+        named = _one_each(((_subtitled_video(f, beside), f) for f in subtitles), folder, files)
+        videos = _subtitled_videos(named)
+    elif infos and not beside & {*map(_stem, others)}:
+        named = _one_each(infos, folder, files)
+        documents = ((str(file), key, read_json(file)) for key, file in named.items())
+        return parse_chapters(documents, str(folder))[""]
     else:
         # Among videos, a file that is named after none of them is about something else.
-        named = _one_each((_stem(f), f) for f in others if not beside or _stem(f) in beside)
+        captions = ((_stem(f), f) for f in others if not beside or _stem(f) in beside)
+        named = _one_each(captions, folder, files)
         videos = {key: _only_video(key, file, read_file(file)) for key, file in named.items()}
     if not videos:
         raise InputError(
             f"{folder}: this folder has no .srt, .vtt, .json, .csv or .txt file named after a "
             "video; name an annotation file"
         )
-    if unread := [f for f in others if not {_stem(f), _stem(f).rpartition(".")[0]} & videos.keys()]:
+    names = {key.rpartition("/")[2] for key in videos}
+    if unread := [f for f in others if not {_stem(f), _stem(f).rpartition(".")[0]} & names]:
         log.warning(f"{folder}: passing over {len(unread):,} files, such as {unread[0].name}")
-    if bare := beside - match_ids(beside, videos).keys():
+    if bare := beside - match_ids(beside, names).keys():
         log.warning(f"{folder}: {len(bare):,} videos, such as {min(bare)!r}, have no subtitles")
     return videos
 
@@ -71,12 +87,33 @@ def _subtitled_video(file: Location, beside: Collection[str]) -> str:
     return next((name for name in (stem, plain, _ANY_TAG.sub("", stem)) if name in beside), plain)
 
 
-def _one_each(named: Iterable[tuple[str, Location]]) -> dict[str, Location]:
-    files: dict[str, Location] = {}
+def _subtitled_videos(files: dict[str, Location]) -> dict[str, AnnotatedVideo]:
+    videos = {}
+    for key, file in files.items():
+        with suppress(EmptySubtitles):
+            videos[key] = AnnotatedVideo(key, None, parse_subtitles(read_text(file), str(file)))
+    if empty := [file for key, file in files.items() if key not in videos]:
+        message = f"{len(empty):,} files, such as {empty[0]}, hold no subtitles"
+        if not videos:
+            raise EmptySubtitles(message)
+        log.warning(f"{message}; their videos are left out")
+    return videos
+
+
+def _one_each(
+    named: Iterable[tuple[str, Location]], root: Location, every_file: Iterable[Location]
+) -> dict[str, Location]:
+    """Gives the files by id. Folders tell namesakes apart, as they do the videos themselves."""
+    videos = set(map(path_of, _ending(every_file, VIDEO_SUFFIXES)))
+    files: dict[VideoPath, Location] = {}
     for name, file in named:
-        if (other := files.setdefault(name, file)) != file:
+        # Away from the videos, only the folders below the root say anything about them.
+        if (path := (*path_of(file)[:-1], name)) not in videos:
+            path = path[len(path_of(root / name)) - 1 :]
+        if (other := files.setdefault(path, file)) != file:
             raise InputError(f"{other} and {file} are both for the video {name!r}; keep one")
-    return files
+    ids = distinct_ids(files)
+    return {located(ids[path], path): file for path, file in files.items()}
 
 
 def _only_video(video_id: str, file: Location, subsets: Subsets) -> AnnotatedVideo:
@@ -84,7 +121,7 @@ def _only_video(video_id: str, file: Location, subsets: Subsets) -> AnnotatedVid
     videos = [video for each in subsets.values() for video in each.values()]
     if not videos:
         return AnnotatedVideo(video_id, None, ())
-    if videos[1:] or not match_ids([videos[0].id], [video_id]):
+    if videos[1:] or not match_ids(path_of(videos[0].id)[-1:], path_of(video_id)[-1:]):
         raise InputError(
             f"{file}: in a folder, each file holds only the video that it is named after; name an "
             "annotation file, and not its folder"
