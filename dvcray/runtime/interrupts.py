@@ -5,8 +5,7 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import suppress
 from typing import Any, NoReturn
 
 INTERRUPTED_STATUS = 130
@@ -44,23 +43,6 @@ def raise_if_interrupted() -> None:
     """Raises a KeyboardInterrupt that other code has caught, or turned into another error."""
     if _was_interrupted:
         raise KeyboardInterrupt
-
-
-@contextmanager
-def uninterrupted() -> Iterator[None]:
-    """Holds back Ctrl-C and SIGTERM until a short block has ended."""
-    came: list[int] = []
-    try:
-        with ExitStack() as handlers:
-            if threading.current_thread() is threading.main_thread():
-                for number in (signal.SIGINT, signal.SIGTERM):
-                    if callable(handler := signal.getsignal(number)):
-                        handlers.callback(signal.signal, number, handler)
-                        signal.signal(number, lambda number, _: came.append(number))
-            yield
-    finally:
-        if came:
-            signal.raise_signal(came[0])
 
 
 def _end_at_once_if_interrupted() -> None:

@@ -1,7 +1,9 @@
 """One MLflow run, written by the driver alone."""
 
 import json
+import sys
 import time
+import traceback
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -74,6 +76,9 @@ class TrackedRun:
         self.set_status("FINISHED")
 
     def set_status(self, status: str) -> None:
+        if isinstance(interrupt := sys.exception(), KeyboardInterrupt):
+            # A write that Ctrl-C cut short keeps SQLite locked while its frames hold the cursor.
+            traceback.clear_frames(interrupt.__traceback__)
         with explained(f"run {self.id}"):
             if status == "RUNNING":
                 self.client.update_run(self.id, status=status)

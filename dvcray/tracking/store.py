@@ -10,14 +10,11 @@ from typing import TYPE_CHECKING
 from urllib.parse import unquote, urlsplit
 
 from dvcray.errors import InputError
-from dvcray.runtime.interrupts import uninterrupted
 from dvcray.storage.workspace import is_thrown_away, make_workspace, workspace
 from dvcray.tracking.database import create_database, follow_move, sqlite_uri
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
-
-_QUERIES = ("create_", "delete_", "get_", "log_", "search_", "set_", "update_")
 
 
 class StoreDownError(InputError):
@@ -55,13 +52,7 @@ def connect(create: bool = False) -> "MlflowClient":
     with explained("MLflow"):
         _prepare_database()
         registry_uri = os.environ.get("MLFLOW_REGISTRY_URI") or tracking_uri()
-        client = MlflowClient(tracking_uri(), registry_uri)
-    if all(uri.startswith("sqlite:") for uri in (tracking_uri(), registry_uri)):
-        # A query that is cut short leaves SQLite locked, so the run could not be marked as killed.
-        for name in dir(client):
-            if name.startswith(_QUERIES) and "artifact" not in name:
-                setattr(client, name, uninterrupted()(getattr(client, name)))
-    return client
+        return MlflowClient(tracking_uri(), registry_uri)
 
 
 @contextmanager
