@@ -167,7 +167,7 @@ def open_table(config: DataConfig) -> FeatureTable:
 
 def video_files(config: DataConfig) -> dict[str, Location]:
     """Finds the files of `data.videos`, which take the place of those that the table names."""
-    return find_videos(config.videos) if config.videos else {}
+    return find_videos(config.videos, config.features) if config.videos else {}
 
 
 def with_features(
@@ -175,7 +175,7 @@ def with_features(
 ) -> dict[str, AnnotatedVideo]:
     """The file's videos that the table has, by the table's ids. It says how many it lacks."""
     videos = read_annotations(file, subset)
-    matches = match_ids(videos, table.durations)
+    matches = match_ids(videos, table.durations, table.file_of)
     if not matches:
         raise InputError(
             f"{file}: none of its {len(videos):,} videos is in {table.location}. It has ids such "
