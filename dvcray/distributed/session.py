@@ -19,6 +19,7 @@ import ray.data
 from dvcray.distributed import forking, ray_internals
 from dvcray.errors import DvcrayError, InputError
 from dvcray.runtime.environment import environment
+from dvcray.runtime.gpu import num_usable_gpus
 from dvcray.runtime.interrupts import raise_if_interrupted
 from dvcray.runtime.terminal import native_stderr_in
 from dvcray.runtime.threads import waiting_settings
@@ -131,7 +132,8 @@ def _private_environment() -> Iterator[Path]:
 
 
 def _start_embedded(private_home: Path) -> None:
-    real_home = str(Path.home())
+    # Ray by itself also counts Apple's chip, and cards for which this torch was not built.
+    real_home, num_gpus = str(Path.home()), num_usable_gpus()
     with (
         environment(forks := forking.worker_settings()),
         ray_internals.workers_forked() if forks else nullcontext(),
@@ -140,6 +142,7 @@ def _start_embedded(private_home: Path) -> None:
         ray.init(
             "local",
             num_cpus=_usable_cores() + SPARE_CPUS,
+            num_gpus=num_gpus,
             include_dashboard=False,
             log_to_driver=False,
             runtime_env={"env_vars": {"HOME": real_home, **waiting_settings()}},

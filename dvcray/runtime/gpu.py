@@ -14,6 +14,11 @@ REMEDY = (
 )
 
 
+def num_usable_gpus() -> int:
+    # `device_count` alone asks NVML, which also counts cards whose driver is too old for torch.
+    return torch.cuda.device_count() if torch.cuda.is_available() else 0
+
+
 def describe_gpu() -> str:
     """Names the GPU and its driver. Raises RuntimeError with the cause if torch cannot use it."""
     if not (cuda := torch.version.cuda):

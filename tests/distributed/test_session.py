@@ -89,7 +89,7 @@ def test_a_trainer_leaves_out_the_cleaner_that_would_wait_for_an_absent_server(
 
 
 TWO_SESSIONS = """
-import os, psutil, time, ray
+import os, psutil, time, ray, torch
 from pathlib import Path
 from dvcray.distributed.session import ray_session
 from ray._raylet import AuthenticationTokenLoader
@@ -107,10 +107,17 @@ def warn_driver():
         assert time.monotonic() < deadline
         time.sleep(0.1)
 
+# Ray's own detection then reports a GPU, as it does on an Apple laptop.
+from ray._private.accelerators.apple_gpu import AppleGPUAcceleratorManager as Apple
+Apple._is_apple_silicon = Apple._is_metal_gpu_available = staticmethod(lambda: True)
+Apple._get_apple_chip_type = staticmethod(lambda: "M2")
+assert Apple.get_current_node_num_accelerators() == 1
+
 before = settings()
 for _ in range(2):
     with ray_session():
         assert ray.get(ray.remote(lambda: 1).remote()) == 1
+        assert ("GPU" in ray.cluster_resources()) == torch.cuda.is_available()
         warn_driver()
     assert settings() == before, settings()
     assert not any("fork_server" in str(c.cmdline()) for c in psutil.Process().children())
@@ -121,7 +128,7 @@ assert AuthenticationTokenLoader.instance().get_raw_token() == "of-my-cluster"
 
 
 @pytest.mark.ray
-def test_an_embedded_ray_prints_no_warning_among_results_and_takes_its_token_with_it():
+def test_an_embedded_ray_prints_no_warning_counts_torchs_gpus_and_takes_its_token_with_it():
     clean = {name: value for name, value in os.environ.items() if not name.startswith("RAY_")}
     done = subprocess.run([sys.executable, "-c", TWO_SESSIONS], env=clean, capture_output=True)
     assert (done.returncode, done.stdout) == (0, b""), done.stderr.decode()
