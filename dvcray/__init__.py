@@ -116,6 +116,7 @@ else:
     def __getattr__(name):
         if name not in _HOMES:
             raise AttributeError(f"module 'dvcray' has no attribute {name!r}")
+        import_module("dvcray.runtime.environment").require_supported_system()
         return getattr(import_module(f"dvcray.{_HOMES[name]}"), name)
 
     def __dir__():

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import sys
 from typing import Any
 
 import typer
@@ -9,6 +10,8 @@ from typer.core import TyperCommand
 
 from dvcray.api.program import program
 from dvcray.cli import doctor, features, inference, inspection, labels, registry, scoring, training
+from dvcray.errors import InputError
+from dvcray.runtime.environment import require_supported_system
 
 
 class _SeveralFilesCommand(TyperCommand):
@@ -59,6 +62,11 @@ app.command()(doctor.doctor)
 
 
 def main() -> None:
+    try:
+        require_supported_system()
+    except InputError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2)
     # Collecting garbage while torch and MLflow load, and at exit, is a quarter of a small job.
     gc.set_threshold(100_000, 20, 100)
     atexit.register(gc.freeze)

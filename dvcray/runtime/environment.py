@@ -1,10 +1,21 @@
-"""Environment variables: those that are set for a while, and those of a child process."""
+"""The operating system, and environment variables: temporary ones, and a child process's."""
 
 import os
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+
+from dvcray.errors import InputError
+
+
+def require_supported_system() -> None:
+    """Decoders and Ray's workers inherit file descriptors, which Windows cannot pass on."""
+    if sys.platform == "win32":
+        raise InputError(
+            "dvcray does not run on Windows itself. Run `wsl --install`, and install dvcray in the "
+            "Linux that WSL gives you; your files are under /mnt/c there"
+        )
 
 
 @contextmanager
