@@ -5,6 +5,8 @@
 #   WORKER_PROFILE  an instance profile that may use the bucket and pull from the registry
 #   HEAD_PROFILE    the same, which may also manage EC2 instances, with iam:PassRole for the workers' role
 #   MLFLOW_HOST
+# For gated or private models, keep a Hugging Face token in the SSM parameter /dvcray/hf-token, and let
+# both profiles read it. Mount EFS at /mnt/models in the image to have the nodes share one model cache.
 cluster_name: dvcray
 max_workers: 6
 idle_timeout_minutes: 5
@@ -17,6 +19,9 @@ docker:
     - --env MLFLOW_TRACKING_URI=http://MLFLOW_HOST:5000
     # Keep it in step with the node types below.
     - '--env DVCRAY_CLUSTER="[{nodes: 2, cpus: 48, gpus: 4}, {nodes: 4, cpus: 16}]"'
+    - --env HF_HOME=/models --volume /mnt/models:/models
+    # The token comes from a file, since Ray logs these options and stores this config on the head.
+    - --env-file /home/ubuntu/dvcray.env
     - --ulimit nofile=65536:65536
 head_node_type: head
 available_node_types:
@@ -48,6 +53,10 @@ available_node_types:
 # These run on the host, before the image is pulled.
 initialization_commands:
   - aws ecr get-login-password --region us-east-1 | docker login --username AWS --password-stdin REGISTRY
+  - sudo install -d -o 1000 /mnt/models
+  - >-
+    umask 077 && echo "HF_TOKEN=$(aws ssm get-parameter --region us-east-1 --name /dvcray/hf-token
+    --with-decryption --query Parameter.Value --output text 2>/dev/null)" > /home/ubuntu/dvcray.env
 # The image has everything.
 setup_commands: []
 head_setup_commands: []

@@ -59,8 +59,23 @@ def test_each_manifest_declares_the_shape_that_it_has(monkeypatch):
     for group in spec["workerGroupSpecs"]:
         limits = group["template"]["spec"]["containers"][0]["resources"]["limits"]
         groups += [(group["maxReplicas"], int(limits["cpu"]), int(limits.get("nvidia.com/gpu", 0)))]
-    [variable] = spec["headGroupSpec"]["template"]["spec"]["containers"][0]["env"]
+    [_, variable] = spec["headGroupSpec"]["template"]["spec"]["containers"][0]["env"]
     assert (variable["name"], declared(variable["value"])) == ("DVCRAY_CLUSTER", groups)
+
+
+def test_every_pod_shares_the_model_cache_and_takes_the_token_from_the_secret():
+    spec, claim = read("kuberay/cluster.yaml")["spec"], read("kuberay/models.yaml")
+    kubernetes_validate.validate(claim, "1.34", strict=True)
+    for group in (spec["headGroupSpec"], *spec["workerGroupSpecs"]):
+        pod = group["template"]["spec"]
+        [volume], [container] = pod["volumes"], pod["containers"]
+        variables = {each["name"]: each["value"] for each in container["env"]}
+        assert volume["persistentVolumeClaim"]["claimName"] == claim["metadata"]["name"]
+        assert container["volumeMounts"] == [
+            {"name": volume["name"], "mountPath": variables["HF_HOME"]}
+        ]
+        assert container["envFrom"] == [{"secretRef": {"name": "dvcray"}}]
+        assert "HF_TOKEN" not in variables
 
 
 def test_the_pods_fit_the_schema_of_kubernetes():

@@ -1,5 +1,6 @@
 # Needs KubeRay 1.5.1 or newer, for a RayJob on a cluster with a token.
-# The secret `dvcray` holds MLFLOW_TRACKING_URI and the AWS_* variables. See docs/cluster.md.
+# The secret `dvcray` holds MLFLOW_TRACKING_URI and the AWS_* variables, and HF_TOKEN if a model
+# is gated or private. Apply models.yaml first. See docs/cluster.md.
 apiVersion: ray.io/v1
 kind: RayCluster
 metadata:
@@ -15,11 +16,15 @@ spec:
     template:
       spec:
         restartPolicy: Never
+        securityContext: {fsGroup: 1000, fsGroupChangePolicy: OnRootMismatch}
+        volumes: [{name: models, persistentVolumeClaim: {claimName: dvcray-models}}]
         containers:
           - name: head
             image: REGISTRY/dvcray:0.3.0.dev0
+            volumeMounts: [{name: models, mountPath: /models}]
             envFrom: [{secretRef: {name: dvcray}}]
             env:
+              - {name: HF_HOME, value: /models}
               # What dvcray plans from. Keep it in step with the groups below.
               - name: DVCRAY_CLUSTER
                 value: "[{nodes: 2, cpus: 44, gpus: 4}, {nodes: 4, cpus: 16}]"
@@ -36,11 +41,15 @@ spec:
       template:
         spec:
           restartPolicy: Never
+          securityContext: {fsGroup: 1000, fsGroupChangePolicy: OnRootMismatch}
+          volumes: [{name: models, persistentVolumeClaim: {claimName: dvcray-models}}]
           tolerations: [{key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}]
           containers:
             - name: worker
               image: REGISTRY/dvcray:0.3.0.dev0
+              volumeMounts: [{name: models, mountPath: /models}]
               envFrom: [{secretRef: {name: dvcray}}]
+              env: [{name: HF_HOME, value: /models}]
               resources:
                 requests: {cpu: "44", memory: 170Gi, nvidia.com/gpu: "4"}
                 limits: {cpu: "44", memory: 170Gi, nvidia.com/gpu: "4"}
@@ -52,10 +61,14 @@ spec:
       template:
         spec:
           restartPolicy: Never
+          securityContext: {fsGroup: 1000, fsGroupChangePolicy: OnRootMismatch}
+          volumes: [{name: models, persistentVolumeClaim: {claimName: dvcray-models}}]
           containers:
             - name: worker
               image: REGISTRY/dvcray:0.3.0.dev0
+              volumeMounts: [{name: models, mountPath: /models}]
               envFrom: [{secretRef: {name: dvcray}}]
+              env: [{name: HF_HOME, value: /models}]
               resources:
                 requests: {cpu: "16", memory: 32Gi}
                 limits: {cpu: "16", memory: 32Gi}
