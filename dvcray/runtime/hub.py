@@ -177,15 +177,3 @@ def quiet() -> Iterator[None]:
             logger.setLevel(level)
         if had_bars:
             transformers.logging.enable_progress_bar()
-
-
-def loading(name: str, role: str) -> Any:
-    return PretrainedNetwork(name, None, role).loading()
-
-
-def resolve_revision(name: str, pinned: str | None) -> str:
-    return PretrainedNetwork(name, pinned).revision
-
-
-def loading_options(name: str, revision: str) -> dict[str, Any]:
-    return {"trust_remote_code": False} | ({} if Path(name).is_dir() else {"revision": revision})

@@ -5,13 +5,12 @@ from pathlib import Path
 
 import numpy as np
 import numpy.typing as npt
-import transformers
 
 from dvcray.errors import InputError
 from dvcray.features.spec import StreamSpec
 from dvcray.models.frames import Candidate, Clip
 from dvcray.runtime.hardware import Hardware
-from dvcray.runtime.hub import loading, loading_options, resolve_revision
+from dvcray.runtime.hub import PretrainedNetwork
 from dvcray.text.encoder import TextEncoder
 
 # Against a sentence's mean log-likelihood. The cosine alone ranks worse than the likelihood alone.
@@ -28,11 +27,8 @@ class Checker:
         refusal = "model.describer.check needs SigLIP or CLIP features"
         if stream.is_speech or not stream.backbone:
             raise NoTextTowerError(f"{refusal}: these are {stream}")
-        with loading(name, "a text encoder"):
-            revision = resolve_revision(name, stream.revision)
-            config = transformers.AutoConfig.from_pretrained(
-                name, **loading_options(name, revision)
-            )
+        backbone = PretrainedNetwork(name, stream.revision, "a text encoder")
+        revision, config = backbone.revision, backbone.config()
         if not hasattr(config, "text_config"):
             raise NoTextTowerError(f"{refusal}: {name} has no text tower")
         try:
