@@ -74,7 +74,7 @@ def _describe_annotations(file: Location, table: FeatureTable | None) -> dict[st
     durations = {video.id: video.duration_seconds for video in videos if video.duration_seconds}
     coverage = {}
     if table:
-        matches = match_ids(by_id, table.durations)
+        matches = match_ids(by_id, table.durations, table.file_of)
         durations |= {ours: table.durations[theirs] for ours, theirs in matches.items()}
         coverage = {
             "videos_with_features": len(matches),
