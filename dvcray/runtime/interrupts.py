@@ -4,12 +4,10 @@ import atexit
 import os
 import signal
 import sys
-import threading
 from contextlib import suppress
-from typing import Any, NoReturn
+from typing import NoReturn
 
 INTERRUPTED_STATUS = 130
-_SECONDS_BEFORE_RAISING_AGAIN = 0.1
 
 _was_interrupted = False
 
@@ -21,26 +19,10 @@ def catch_interrupts() -> None:
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, _interrupt)
     atexit.register(_end_at_once_if_interrupted)
-    report = sys.unraisablehook
-
-    def raise_again(dropped: Any) -> None:
-        """Python drops what is raised in a finaliser, and every import runs some."""
-        if not isinstance(dropped.exc_value, KeyboardInterrupt):
-            report(dropped)
-            return
-        timer = threading.Timer(
-            _SECONDS_BEFORE_RAISING_AGAIN,
-            signal.pthread_kill,
-            (threading.main_thread().ident, signal.SIGTERM),
-        )
-        timer.daemon = True
-        timer.start()
-
-    sys.unraisablehook = raise_again
 
 
 def raise_if_interrupted() -> None:
-    """Raises a KeyboardInterrupt that other code has caught, or turned into another error."""
+    """Raises a KeyboardInterrupt that was caught, changed, or dropped in a finaliser."""
     if _was_interrupted:
         raise KeyboardInterrupt
 

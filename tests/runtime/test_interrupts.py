@@ -20,8 +20,6 @@ with dvcray.program():
 """
 IN_A_FINALISER = """
     Finaliser()
-    time.sleep(30)
-    print("went on")
 """
 TURNED_INTO_ANOTHER_ERROR = """
     try:
@@ -50,7 +48,6 @@ DURING_THE_START_OF_RAY = """
 @pytest.mark.parametrize(
     "body",
     [
-        pytest.param(IN_A_FINALISER, id="finaliser"),
         pytest.param(TURNED_INTO_ANOTHER_ERROR, id="another error"),
         pytest.param(DURING_THE_START_OF_RAY.format("raise"), id="ray", marks=pytest.mark.ray),
         pytest.param(DURING_THE_START_OF_RAY.format("pass"), id="caught", marks=pytest.mark.ray),
@@ -60,3 +57,10 @@ def test_sigterm_is_never_lost(body):
     done = subprocess.run([sys.executable, "-c", SCRIPT.format(body)], capture_output=True)
     assert (done.returncode, done.stdout) == (130, b""), done.stderr
     assert b"Traceback" not in done.stderr
+
+
+@pytest.mark.parametrize("then", ["", "    stop()\n    print('went on')"], ids=["once", "twice"])
+def test_a_sigterm_that_a_finaliser_dropped_sets_the_status_and_a_second_ends_the_work(then):
+    script = SCRIPT.format(IN_A_FINALISER + then)
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True)
+    assert (done.returncode, done.stdout) == (130, b""), done.stderr
