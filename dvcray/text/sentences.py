@@ -9,12 +9,17 @@ import sentencex
 _ABBREVIATION = re.compile(
     r"\b(?:approx|ca|tbsp?|tsp|oz|lbs?|sra|srta|mme|mlle|nr|bzw)\.\s*\Z", re.IGNORECASE
 )
+# Everyday words that the list has, such as the short names of Oklahoma and Maine.
+_WORD = re.compile(
+    r"\b(ok|me|may|miss|ill|ore|re|ll|arc|con|ref|reps|(?:no|art|fig)(?!\. ?\d))\.(?=\s)",
+    re.IGNORECASE,
+)
 _LAST_WORDS_LENGTH = 40
 
 
 def sentence_spans(text: str) -> list[tuple[int, int]]:
     """Gives each sentence's first index and the next one's. Together they cover the text."""
-    edges, position = [0], 0
+    edges, position, text = [0], 0, _WORD.sub(r"\1!", text)
     # Where there are capitals at all, a small letter shows that the sentence goes on.
     has_capitals = not text.islower()
     for sentence in filter(None, map(str.strip, sentencex.segment("en", text))):
@@ -37,4 +42,6 @@ def is_finished(text: str, following: str) -> bool:
 def ends_in_abbreviation(text: str) -> bool:
     """Whether a sentence could go on after a full stop there, as after "Dr" or "6 p"."""
     word = text.rpartition(" ")[2].lower()
-    return word[-1:].isalpha() and len(sentence_spans(f"{word}. and")) == 1
+    return word[-1:].isalpha() and any(
+        len(sentence_spans(f"{word}. {following}")) == 1 for following in ("and", "5")
+    )

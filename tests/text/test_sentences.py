@@ -21,6 +21,10 @@ from dvcray.text.sentences import ends_in_abbreviation, sentence_spans
         "Ein Mann hält z. B. eine Tasse.",
         'A sign says "Stop. Look" in red.',
         "A man watches TV.",
+        "A man waves at me.",
+        "A wall is hung with art.",
+        "It is OK.",
+        "A girl says no.",
         "a dog runs.",
     ],
 )
@@ -53,7 +57,9 @@ def test_an_afterthought_is_dropped_from_a_whole_sentence():
 
 
 def test_decoding_can_tell_an_abbreviation_from_a_last_word():
-    assert all(map(ends_in_abbreviation, ["A sign for Dr", " a U", "a U.S", "6 p.m", "2 tbsp"]))
+    assert all(
+        map(ends_in_abbreviation, ["A sign for Dr", " a U", "a U.S", "6 p.m", "2 tbsp", "No"])
+    )
     assert not any(map(ends_in_abbreviation, ["", "A man", "in the sun", "a TV", "Dr.", "a car"]))
 
 
