@@ -1,11 +1,11 @@
 """Adds speech that was transcribed elsewhere to a feature table."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from dvcray.annotations.durations import annotated_durations
 from dvcray.errors import InputError
-from dvcray.events import Event, match_ids
+from dvcray.events import Event, located, match_ids, path_of
 from dvcray.features.record import VideoFeatures
 from dvcray.features.result import Failure, TableUpdate
 from dvcray.features.sources import Sources, as_locations, stamp_of
@@ -13,7 +13,13 @@ from dvcray.features.spec import SPEECH_STREAM, FeatureSpec
 from dvcray.features.table_writer import TableWriter
 from dvcray.runtime.progress import Progress
 from dvcray.speech.spec import IMPORTED, text_encoder_for, transcript_in, transcript_stamp
-from dvcray.speech.transcripts import MAX_BYTES, are_twins, find_transcripts, read_newest
+from dvcray.speech.transcripts import (
+    MAX_BYTES,
+    are_twins,
+    find_transcripts,
+    read_newest,
+    video_path_of,
+)
 from dvcray.storage.location import Location, PathLike
 
 log = logging.getLogger(__name__)
@@ -39,7 +45,7 @@ def import_transcripts(
     failed, overlong, written = [], [], 0
     with TableWriter(Location.of(out)) as writer:
         name, revision = text_encoder_for(writer.spec, text_encoder)
-        ids = {key: key for key in files} | match_ids(files, writer.ids)
+        ids = {key: key for key in files} | _rows_of(files, writer)
         has_others = writer.spec and writer.spec.names != [SPEECH_STREAM]
         if has_others and (new := [key for key in files if ids[key] not in writer.ids]):
             log.warning(f"{len(new):,} videos, such as {new[0]!r}, will have speech alone in {out}")
@@ -86,6 +92,24 @@ def import_transcripts(
     return TableUpdate(written, len(files) - written - len(failed), tuple(failed), max_failed)
 
 
+def _rows_of(files: Mapping[str, Mapping[Location, str]], writer: TableWriter) -> dict[str, str]:
+    """Finds the transcripts' videos in the table. Folders count only among namesakes."""
+    if not (table := writer.table):
+        return {}
+    shared = {path_of(key)[-1] for key in (*files, *writer.ids) if "/" in key}
+    keys = [
+        located(key, video_path_of(next(iter(twins)))) if path_of(key)[-1] in shared else key
+        for key, twins in files.items()
+    ]
+
+    def file_of(row: str) -> str:
+        transcript = transcript_in(writer.stamps(row).get(SPEECH_STREAM, ""))
+        folders = path_of(transcript)[:-1] if transcript else ()
+        return table.file_of(row) or ("/".join((*folders, path_of(row)[-1])) if folders else "")
+
+    return match_ids(keys, writer.ids, file_of)
+
+
 def _require_no_namesake(writer: TableWriter, video_id: str, file: Location) -> None:
     """Refuses to replace the speech of another transcript, unless that one is gone or is a copy."""
     stamp = writer.stamps(video_id).get(SPEECH_STREAM, "")
@@ -106,7 +130,8 @@ def _require_no_namesake(writer: TableWriter, video_id: str, file: Location) -> 
     elif old.read_bytes(MAX_BYTES) != file.read_bytes(MAX_BYTES):
         raise InputError(
             f"{old} and {file} are both for the video {video_id!r}, and {writer.location} holds "
-            "the first. If they are of two videos, rename one; to replace the first, delete it"
+            "the first. If they are of two videos, import both in one command; to replace "
+            "the first, delete it"
         )
 
 

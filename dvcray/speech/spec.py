@@ -25,7 +25,8 @@ def transcript_stamp(twins: Mapping[Location, str], duration_seconds: float | No
 
 
 def transcript_in(stamp: str) -> Location | None:
-    return next(map(Location, stamp.split(" ", 3)[3:]), None)
+    words = stamp.split(" ", 3)
+    return Location(words[3]) if words[0] == IMPORTED and words[3:] else None
 
 
 def text_encoder_for(table: FeatureSpec | None, asked: PathLike | None) -> tuple[str, str | None]:

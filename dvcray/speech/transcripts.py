@@ -9,7 +9,7 @@ from dvcray.annotations import subtitles
 from dvcray.annotations.folders import video_named_by
 from dvcray.annotations.text import decode
 from dvcray.errors import InputError
-from dvcray.events import AUDIO_SUFFIXES, Event, spans_of
+from dvcray.events import AUDIO_SUFFIXES, Event, VideoPath, distinct_ids, path_of, spans_of
 from dvcray.features.sources import Sources, list_files
 from dvcray.speech.sentences import sentences_of
 from dvcray.speech.speakers import cues_by_speaker
@@ -34,16 +34,22 @@ def find_transcripts(sources: Sources) -> dict[str, dict[Location, str]]:
     stamps = {file: stamp for file, stamp in stamps.items() if not file.name.endswith(".info.json")}
     if not stamps:
         raise InputError("no transcripts were given, only .info.json files")
-    files: dict[str, dict[Location, str]] = {}
+    files: dict[VideoPath, dict[Location, str]] = {}
     for file in sorted(stamps, key=lambda each: (SUFFIXES.index(_suffix(each)), each.uri)):
-        # whisper.cpp names its output after the whole of its input, as in talk.wav.srt.
-        name = video_named_by(file)
-        video_id = name.rpartition(".")[0] if name.lower().endswith(AUDIO_SUFFIXES) else name
-        twins = files.setdefault(video_id, {})
+        twins = files.setdefault(path := video_path_of(file), {})
         if not are_twins(other := next(iter(twins), file), file):
-            raise InputError(f"{other} and {file} are both for the video {video_id!r}; keep one")
+            raise InputError(f"{other} and {file} are both for the video {path[-1]!r}; keep one")
         twins[file] = stamps[file]
-    return dict(sorted(files.items()))
+    ids = distinct_ids(files)
+    return dict(sorted((ids[path], twins) for path, twins in files.items()))
+
+
+def video_path_of(file: Location) -> VideoPath:
+    """The transcript's folders, and its video's name."""
+    # whisper.cpp names its output after the whole of its input, as in talk.wav.srt.
+    name = video_named_by(file)
+    name = name.rpartition(".")[0] if name.lower().endswith(AUDIO_SUFFIXES) else name
+    return (*path_of(file)[:-1], name)
 
 
 def are_twins(first: Location, second: Location) -> bool:

@@ -270,3 +270,30 @@ def test_a_namesake_does_not_replace_a_transcript(tmp_path, encoder, caplog, has
     dvcray.import_transcripts(second, table)
     assert speech_in(table) == "Bake it à point."
     assert "moved/talk.srt, which is gone" in caplog.text
+
+
+def test_namesakes_that_are_imported_together_are_two_videos(tmp_path, encoder):
+    folder, table = tmp_path / "said", tmp_path / "table"
+    folder.mkdir()
+    dvcray.import_transcripts(str(save(folder / "day1/talk.srt", SRT)), table, text_encoder=encoder)
+    save(folder / "day2/talk.srt", SRT.replace("Fry", "Bake"))
+    assert dvcray.import_transcripts(folder, table).written == 1
+    save(folder / "day2/talk.srt", SRT.replace("Fry", "Boil"))
+    assert dvcray.import_transcripts(folder / "day2", table).written == 1
+    rows = FeatureTable.open(table).read(FeatureTable.open(table).durations)
+    said = {row.id: row.speech.texts[-1] for row in rows}
+    assert said == {"talk": "Fry it à point.", "day2/talk": "Boil it à point."}
+
+
+def test_a_transcript_finds_its_video_among_namesakes_by_its_folder(tmp_path, encoder):
+    embedder, table = SentenceEmbedder(str(encoder), None), tmp_path / "table"
+    with TableWriter(Location.of(table)) as writer:
+        writer.use_spec(FeatureSpec((embedder.spec,)))
+        for key, source in {
+            "talk": "/pods/day1/talk.mp3",
+            "day2/talk": "/pods/day2/talk.mp3",
+        }.items():
+            writer.add(VideoFeatures(key, 60.0, source, {"speech": embedder.stream_of([])}))
+    dvcray.import_transcripts(str(save(tmp_path / "day2/talk.srt", SRT)), table)
+    rows = FeatureTable.open(table).read(["talk", "day2/talk"])
+    assert [len(row.speech) for row in rows] == [0, 2]
