@@ -132,7 +132,7 @@ def _samples(container: av.container.InputContainer, index: int) -> Iterator[Sam
             resampler, shape = av.AudioResampler("flt", frame.layout, RATE), own
         frame.pts = None
         for each in resampler.resample(frame):
-            yield each.to_ndarray().reshape(each.samples, -1)
+            yield each.to_ndarray().reshape(each.samples, -1).astype(np.float32, copy=False)
 
 
 def _windows(runs: Iterator[Samples]) -> Iterator[tuple[float, Samples]]:
