@@ -10,7 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import numpy as np
 import pytest
 import torch
-from PIL import Image
+from PIL import Image, ImageDraw
 
 import dvcray
 from dvcray import Event, InputError
@@ -73,6 +73,12 @@ def test_the_real_describer_names_what_it_sees_in_whole_short_sentences(footage)
     clip = Clip("v", 0, 1, Event(0, 1, ""), np.zeros(1), np.asarray(picture)[None])
     with open_captioner("pretrained", small) as trained:
         [[best, other]] = trained.captioner.candidates([clip])
+        sign = Image.new("RGB", (512, 512), "white")
+        ImageDraw.Draw(sign).text((30, 220), "Dr. Smith", fill="black", font_size=90)
+        model = trained.captioner.language_model
+        inputs = model.inputs([np.asarray(sign)[None]], "What does the sign say?", "A sign says")
+        [[(reading, _)]] = decode(model, inputs, 1, 20, 0.3)
+    assert "Dr. Smith" in reading
     assert best.sentence.startswith("A red square")
     assert best.sentence.endswith(".")
     assert other.sentence != best.sentence
@@ -123,6 +129,8 @@ def test_the_text_tower_prefers_the_sentence_that_matches_the_frames(tmp_path, f
         clip = Clip("v", 0, 1, None, vector / np.linalg.norm(vector))
         assert checker.rank(clip, candidates)[0] == wanted
     with pytest.raises(InputError, match="check needs SigLIP or CLIP"):
+        Checker(StreamSpec("features", 16), CPU)
+    with pytest.raises(InputError, match="no such folder"):
         Checker(StreamSpec("features", 16, backbone=str(footage / "describer" / "absent")), CPU)
 
 
