@@ -14,12 +14,15 @@ _WORD = re.compile(
     r"\b(ok|me|may|miss|ill|ore|re|ll|arc|con|ref|reps|(?:no|art|fig)(?!\. ?\d))\.(?=\s)",
     re.IGNORECASE,
 )
+# It takes a mark that is never closed, as in a caption that stops short, for a part of the word.
+_UNCLOSED = re.compile(r"(?<=[\w,:] )[\"'(\u201c](?=\w[^\"'()\u201c\u201d]*\Z)")
 _LAST_WORDS_LENGTH = 40
 
 
 def sentence_spans(text: str) -> list[tuple[int, int]]:
     """Gives each sentence's first index and the next one's. Together they cover the text."""
-    edges, position, text = [0], 0, _WORD.sub(r"\1!", text)
+    edges, position = [0], 0
+    text = _UNCLOSED.sub(" ", _WORD.sub(r"\1!", text))
     # Where there are capitals at all, a small letter shows that the sentence goes on.
     has_capitals = not text.islower()
     for sentence in filter(None, map(str.strip, sentencex.segment("en", text))):
@@ -41,7 +44,7 @@ def is_finished(text: str, following: str) -> bool:
 
 def ends_in_abbreviation(text: str) -> bool:
     """Whether a sentence could go on after a full stop there, as after "Dr" or "6 p"."""
-    word = text.rpartition(" ")[2].lower()
+    word = re.split(r"[^\w.]", text)[-1].lower()
     return word[-1:].isalpha() and any(
         len(sentence_spans(f"{word}. {following}")) == 1 for following in ("and", "5")
     )

@@ -51,6 +51,10 @@ def test_a_caption_is_not_cut_at_a_comma_that_it_needs(sentence):
     assert without_afterthought(sentence) == sentence
 
 
+def test_a_quotation_that_stops_short_keeps_its_abbreviation():
+    assert first_sentence('A sign says "Dr. Smith') == "A sign says Dr. Smith."
+
+
 def test_an_afterthought_is_dropped_from_a_whole_sentence():
     sentence = "A man, wearing a hat, is in a room"
     assert without_afterthought(f"{sentence}, looking at a laptop.") == f"{sentence}."
