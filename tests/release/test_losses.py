@@ -1,20 +1,19 @@
 """Training from a release's config follows the release's loss curve."""
 
+import json
+
 import pytest
 
 import dvcray
-from dvcray.tracking.store import connect
-from tests.in_process import without_ray
+from tests.release.checks import for_each
 
 
-@pytest.mark.parametrize("name", ["tuner", "pdvc", "plus", "sgr"])
-def test_a_seeded_run_has_the_losses_of_the_release(release, name):
-    run_id = release.printed(f"train {{data}}/{name}.yaml")["run_id"]
-    config = connect().download_artifacts(run_id, "config.yaml")
-    with without_ray():
-        again = dvcray.train(config, fresh=True)
+@for_each("CURVES")
+def test_a_seeded_run_has_the_losses_of_the_release(release, item, no_ray):
+    workspace = release.stored / "workspace"
+    [checkpoints] = workspace.glob(f"runs/{item}-{'?' * 12}/1/checkpoints/checkpoints.json")
+    run_id = json.loads((checkpoints.parents[1] / "run.json").read_text())["mlflow_run_id"]
+    again = dvcray.train(workspace / "artifacts" / run_id / "artifacts" / "config.yaml", fresh=True)
     assert again.run_id != run_id
-    losses = [
-        point.value for point in connect().get_metric_history(again.run_id, "train/loss_total")
-    ]
-    assert losses == pytest.approx(release.recorded("losses")[name], rel=2e-3, abs=1e-4)
+    curve = release.recorded("losses")[item]
+    assert release.losses(again.run_id) == pytest.approx(curve, rel=2e-3, abs=1e-4)

@@ -8,6 +8,7 @@ import pytest
 import dvcray
 from dvcray.tracking.pyfunc import _load_pyfunc
 from dvcray.tracking.served_roots import ServedRoots
+from tests.release.checks import only
 
 
 @pytest.fixture
@@ -25,6 +26,7 @@ def ask(model, *paths):
     return model.predict(pandas.DataFrame({"video": [*paths]})).to_dict("records")
 
 
+@only("0.1.0")
 def test_a_row_fails_alone_and_only_within_the_roots(release, videos, monkeypatch):
     monkeypatch.setenv("DVCRAY_SERVE_FROM", f"s3://bucket/open, {videos}")
     model = _load_pyfunc(str(release.stored / "plus"))

@@ -1,0 +1,84 @@
+"""What 0.2.0 alone stored: speech, predictions from frames, `predict`'s work, and corrections."""
+
+import json
+import logging
+import shutil
+
+import pytest
+
+import dvcray
+from tests.release import browser
+from tests.release import record_0_2_0 as script
+from tests.release.checks import assert_holds, only
+
+pytestmark = only("0.2.0")
+
+
+def read(file):
+    return json.loads(file.read_text())
+
+
+def assert_same_predictions(file, expected):
+    found = read(file)
+    assert found["results"].keys() == expected["results"].keys()
+    assert_holds(found, expected)
+
+
+@pytest.mark.parametrize("name", script.PREDICTIONS)
+def test_a_model_predicts_the_events_of_the_release(release, name, no_ray, tmp_path):
+    release.run(f"predict {script.PREDICTIONS[name]} --out {tmp_path}/today.json")
+    assert_same_predictions(tmp_path / "today.json", read(release.stored / f"{name}.json"))
+
+
+def test_a_table_with_speech_is_not_extracted_again(release, no_ray, tmp_path):
+    table = shutil.copytree(release.data / "table", tmp_path / "table")
+    again = dvcray.extract(release.data / "videos", table, speech=script.WHISPER)
+    assert (again.written, again.skipped, again.failed) == (0, 14, ())
+    assert_holds(release.run(f"inspect {table}"), release.printed("inspect {data}/table"))
+
+
+@pytest.mark.parametrize("name", script.UNFINISHED)
+def test_an_unfinished_predict_does_only_the_rest(release, name, no_ray):
+    """The videos that were done are blank files, so extracting or describing them would fail."""
+    command, out = script.unfinished_predict(name), release.stored / f"unfinished-{name}.json"
+    assert_holds(release.run(command), release.printed(command))
+    assert_same_predictions(out, release.recorded(f"resumed-{name}"))
+    assert not out.with_suffix(".json.partial").exists()
+
+
+def test_a_refusal_is_on_record_and_is_not_scored_again(release, caplog):
+    caplog.set_level(logging.INFO, "dvcray")
+    assert dvcray.promote("shapes", 1).outcome == "unchanged"
+    assert dvcray.promote("shapes", 2).outcome == "refused"
+    assert "already been scored" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("subset", "videos"),
+    [("", ["val0", "val1", "val2", "val3", "val4"]), ("#reviewed", ["val0", "val3"])],
+)
+def test_corrected_labels_open_whole_with_their_marks(release, subset, videos, tmp_path):
+    file = release.stored / "first-labels.json"
+    dvcray.convert(f"{file}{subset}", out := tmp_path / "converted.json")
+    converted, corrected = read(out), read(file)
+    assert sorted(converted) == videos
+    for video in videos:
+        assert_holds({"model_labelled": False} | converted[video], corrected[video])
+
+
+@pytest.mark.skipif(not browser.CHROMIUM, reason="Chromium is not installed")
+@pytest.mark.parametrize("name", script.REPORTS)
+def test_saved_corrections_come_back_in_a_report_of_today(release, name, tmp_path):
+    release.run(script.REPORTS[name])
+    (blank := tmp_path / "blank.html").write_text("")
+    with browser.new_page() as page:
+        # Chromium gives all local files one store.
+        page.goto(blank.as_uri())
+        saved = read(release.stored / f"{name}-local-storage.json")
+        page.evaluate("(saved) => { Object.assign(localStorage, saved); }", saved)
+        page.goto((tmp_path / f"{name}.html").as_uri())
+        # Once more, since a page may migrate what it finds.
+        for visit in ("first-visit.json", "second-visit.json"):
+            browser.download_labels(page, tmp_path / visit)
+            assert_holds(read(tmp_path / visit), read(release.stored / f"{name}-labels.json"))
+            page.reload()
