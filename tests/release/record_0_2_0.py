@@ -46,8 +46,11 @@ CONFIGS = {
     "unfinished-run": WRITER | {"trainer": TUNED["trainer"] | {"epochs": 12, "validate_every": 6}},
 }
 MODELS = ["pretrained", "checked", "plus", "writer", "speech", "sgr"]
-CURVES = ["plus", "shapes", "speech-segmenter", "speech", "sgr"]
+CURVES = ["plus", "shapes", "speech-segmenter", "speech"]
 """The finished runs that have losses. `shapes` is the writer."""
+
+SHORT_SGR = "train {data}/sgr.yaml name=short-sgr trainer.epochs=12"
+"""Stands in for the stored SGR's curve, whose 40 epochs blow up one CPU's rounding."""
 
 VAL = f"--videos-in {{data}}/val.json {FLOAT32}"
 PREDICTIONS = {
@@ -226,6 +229,7 @@ def record(recorder):
     prune(recorder.stored / "workspace")
     recorder.archive()
     run("train {data}/unfinished-run.yaml")
+    run(SHORT_SGR)
     for name in UNFINISHED:
         run(unfinished_predict(name))
         shutil.copy(

@@ -30,6 +30,11 @@ def test_a_model_predicts_the_events_of_the_release(release, name, no_ray, tmp_p
     assert_same_predictions(tmp_path / "today.json", read(release.stored / f"{name}.json"))
 
 
+def test_the_small_sgr_recipe_has_the_losses_of_the_release(release, no_ray):
+    losses = release.losses(release.run(script.SHORT_SGR)["run_id"])
+    assert losses == pytest.approx(release.recorded("losses")["short-sgr"], rel=2e-3, abs=1e-4)
+
+
 def test_a_table_with_speech_is_not_extracted_again(release, no_ray, tmp_path):
     table = shutil.copytree(release.data / "table", tmp_path / "table")
     again = dvcray.extract(release.data / "videos", table, speech=script.WHISPER)
