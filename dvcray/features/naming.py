@@ -33,9 +33,9 @@ def named_as_in(
     paths = {key: path_of_file(file) for key, (file, _) in videos.items()}
     names = {path[-1] for path in paths.values()}
     rows = {
-        key: path_of_file(file)
+        key: path_of_file(table.file_of(key))
         for key in table.entries
-        if key.rpartition("/")[2] in names and (file := table.file_of(key))
+        if key.rpartition("/")[2] in names and table.file_of(key)
     }
     by_path = {path: key for key, path in rows.items()}
     ids = {key: by_path[path] for key, path in paths.items() if path in by_path}
@@ -51,9 +51,8 @@ def named_as_in(
         if (known := spelled.get(key, key)) in free and _is_other_medium(table, known, file):
             ids[key] = known
 
-    new = {key: paths[key] for key in _without(videos, ids)}
     fresh = distinct_ids([*paths.values(), *rows.values()], taken=table.entries)
-    ids |= {key: fresh[path] for key, path in new.items()}
+    ids |= {key: fresh[paths[key]] for key in _without(videos, ids)}
     return dict(sorted((ids[key], video) for key, video in videos.items()))
 
 

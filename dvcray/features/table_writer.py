@@ -101,7 +101,7 @@ class TableWriter:
     def table(self) -> FeatureTable | None:
         """The rows that have been written so far, or None for a new table."""
         manifest = self._manifest
-        return manifest and FeatureTable(self.location, manifest.spec, manifest.videos)
+        return FeatureTable(self.location, manifest.spec, manifest.videos) if manifest else None
 
     def use_spec(self, spec: FeatureSpec) -> None:
         """Gives a new table its spec. An old one must have these streams, or gains them."""

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 
 import huggingface_hub as hub
 from huggingface_hub import constants, errors
+from huggingface_hub.errors import HTTPError  # type: ignore[attr-defined]
 
 from dvcray.errors import InputError
 
@@ -82,7 +83,7 @@ def _asking_hub(name: str, revision: str) -> Iterator[None]:
         # One request with a time limit comes first, since a download retries for half a minute.
         hub.get_hf_file_metadata(hub.hf_hub_url(name, _CONFIG, revision=revision))
         yield
-    except (errors.HTTPError, errors.LocalEntryNotFoundError, errors.OfflineModeIsEnabled) as error:
+    except (HTTPError, errors.LocalEntryNotFoundError, errors.OfflineModeIsEnabled) as error:
         raise InputError(f"{name}: {_cause_of(error, revision)}") from None
 
 
