@@ -8,7 +8,7 @@ from dvcray.errors import InputError
 from dvcray.metrics.meteor import matching
 from dvcray.metrics.meteor.normalization import normalize
 from dvcray.metrics.meteor.scoring import meteor_scores, meteor_statistics, sentence_meteor
-from dvcray.metrics.meteor.stemmer import stem
+from dvcray.metrics.meteor.word_lists import stems
 
 JAVA = json.loads((Path(__file__).parent / "data" / "java_meteor.json").read_bytes())
 HYPOTHESES, REFERENCES, SCORES = zip(*JAVA, strict=True)
@@ -52,8 +52,8 @@ def test_no_pairs_give_no_scores():
 
 def test_stems_are_those_of_snowball_2():
     words = "added university paste skies dying cries ties hoping hopping generously agreed"
-    stems = "ad univers past sky die cri tie hope hop generous agre"
-    assert [stem(word) for word in words.split()] == stems.split()
+    expected = "ad univers past sky die cri tie hope hop generous agre"
+    assert stems(words.split()) == expected.split()
 
 
 def test_normalization_splits_what_the_tokenizer_left_whole():

@@ -6,8 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dvcray.metrics.meteor.paraphrases import open_index
-from dvcray.metrics.meteor.stemmer import stem
-from dvcray.metrics.meteor.word_lists import synonym_sets
+from dvcray.metrics.meteor.word_lists import stems, synonym_sets
 from dvcray.metrics.ragged import Ints, distinct, look_up, offsets_of, spread, stable_order
 from dvcray.metrics.words import Texts, numbered
 
@@ -38,7 +37,7 @@ def relate(texts: Texts) -> tuple[Occurrences, Relations]:
     terms, starts, lengths, table_numbers = _find_terms(texts)
     words = np.arange(len(texts.vocabulary))
     synsets = list(map(synonym_sets, texts.vocabulary))
-    same_stem = _words_that_share(words, numbered(map(stem, texts.vocabulary))[1])
+    same_stem = _words_that_share(words, numbered(stems(texts.vocabulary))[1])
     same_synset = _words_that_share(
         words.repeat(np.fromiter(map(len, synsets), np.int64)),
         np.fromiter(chain.from_iterable(synsets), np.int64),

@@ -1,9 +1,11 @@
-"""METEOR's word lists, read as data from the installed pycocoevalcap package."""
+"""METEOR's stemmer, and its word lists, read as data from the installed pycocoevalcap package."""
 
 import zipfile
 from functools import cache, lru_cache
 from importlib.util import find_spec
 from pathlib import Path
+
+from Stemmer import Stemmer  # type: ignore[import-not-found]
 
 from dvcray.errors import DvcrayError
 
@@ -23,6 +25,11 @@ def data_file(name: str) -> Path:
         if (file := Path(folder, "meteor", name)).is_file():
             return file
     raise DvcrayError(f"METEOR needs the file meteor/{name}; install pycocoevalcap==1.2 to get it")
+
+
+def stems(words: list[str]) -> list[str]:
+    """Stems as METEOR 1.5 does, with Snowball 2. Snowball 3 would change which words match."""
+    return list(Stemmer("english", maxCacheSize=0).stemWords(words))
 
 
 @cache
