@@ -1,8 +1,6 @@
 """`compare`: says whether two systems differ by more than chance."""
 
-from dataclasses import replace
-
-from dvcray.metrics.files import Files, score_files, warn_of_unshared_videos, with_caveats
+from dvcray.metrics.files import Files, score_files, warn_of_unshared_videos
 from dvcray.metrics.results import DEFAULT_RESAMPLES, Comparison
 from dvcray.metrics.significance import check_resampling
 from dvcray.storage.location import PathLike
@@ -18,14 +16,10 @@ def compare(
     resamples: int = DEFAULT_RESAMPLES,
     seed: int = 0,
 ) -> Comparison:
-    """Give each score of B minus that of A, with a 95% paired bootstrap interval."""
+    """Gives each score of B minus that of A, with a 95% paired bootstrap interval."""
     check_resampling(resamples, seed)
     files = [predictions_a, predictions_b]
-    scorer, annotated, (a, b), shares = score_files(files, references, toolkit, paragraphs)
-    warn_of_unshared_videos(a.keys() ^ b.keys())
-    comparison = scorer.compare(a, b, resamples, seed)
-    first, second = (
-        with_caveats(evaluation, share, annotated)
-        for evaluation, share in zip((comparison.a, comparison.b), shares, strict=True)
-    )
-    return replace(comparison, a=first, b=second)
+    scorer, _, (a, b) = score_files(files, references, toolkit, paragraphs)
+    warn_of_unshared_videos(a.statistics.keys() ^ b.statistics.keys())
+    differences = scorer.compare(a.statistics, b.statistics, resamples, seed)
+    return Comparison(a.evaluation, b.evaluation, differences, resamples)

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from dvcray.metrics.files import Files, as_locations, score_blind, score_files, with_caveats
+from dvcray.metrics.files import Files, as_locations, score_blind, score_files
 from dvcray.metrics.results import DEFAULT_RESAMPLES, Evaluation
 from dvcray.metrics.significance import check_resampling
 from dvcray.storage.location import PathLike
@@ -26,10 +26,8 @@ def evaluate(
     annotations, to which a baseline that never sees the video is fitted.
     """
     check_resampling(resamples, seed)
-    scorer, annotated, (statistics,), (distinct,) = score_files(
-        [predictions], references, toolkit, paragraphs
-    )
-    evaluation = with_caveats(scorer.aggregate(statistics), distinct, annotated)
+    scorer, annotated, [scored] = score_files([predictions], references, toolkit, paragraphs)
+    statistics, evaluation = scored
     if training_files := as_locations(blind_from):
         evaluation = replace(evaluation, blind=score_blind(training_files, annotated, scorer))
     if intervals:

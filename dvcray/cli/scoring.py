@@ -25,7 +25,7 @@ ParagraphsOption = Annotated[
     ),
 ]
 ResamplesOption = Annotated[int, typer.Option(help="Bootstrap samples of the videos.")]
-SeedOption = Annotated[int, typer.Option(help="Of the bootstrap.")]
+SeedOption = Annotated[int, typer.Option(help="The random seed of the bootstrap.")]
 
 
 def evaluate(

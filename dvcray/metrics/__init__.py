@@ -1,1 +1,1 @@
-"""Caption metrics, the three scoring protocols, and significance."""
+"""Caption metrics, the three scoring protocols, and significance. `registry` lists the metrics."""

@@ -1,4 +1,4 @@
-"""The blind baseline: what can be said of a video, from training labels, without seeing it."""
+"""The blind baseline: the same spans and sentence for every video, fitted to training labels."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -29,7 +29,9 @@ class BlindBaseline:
     @classmethod
     def fit(cls, videos: Sequence[AnnotatedVideo]) -> Self:
         """Fits the baseline to mended labels, of which there is at least one."""
-        videos = _thinned(sorted((v for v in videos if v.events), key=lambda v: v.id), _MAX_VIDEOS)
+        videos = _subsample(
+            sorted((v for v in videos if v.events), key=lambda v: v.id), _MAX_VIDEOS
+        )
         spans = [spans_of(video.events) / duration_of(video) for video in videos]
         sentences = [e.sentence[:MAX_SENTENCE_CHARACTERS] for v in videos for e in v.events]
         return cls(_best_spans(spans), _best_sentence(sentences))
@@ -75,7 +77,7 @@ def _best_sentence(sentences: Sequence[str]) -> str:
     def commonness(sentence: str) -> float:
         return sum(counts[word] for word in words[sentence]) / (len(words[sentence]) + 5)
 
-    references = _thinned(sentences, _NUM_REFERENCES)
+    references = _subsample(sentences, _NUM_REFERENCES)
 
     def utility(sentence: str) -> float:
         copies = [sentence] * len(references)
@@ -84,5 +86,5 @@ def _best_sentence(sentences: Sequence[str]) -> str:
     return max(sorted(words, key=commonness, reverse=True)[:_NUM_CANDIDATES], key=utility)
 
 
-def _thinned(items: Sequence[T], most: int) -> Sequence[T]:
+def _subsample(items: Sequence[T], most: int) -> Sequence[T]:
     return items[:: -(-len(items) // most)]

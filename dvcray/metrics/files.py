@@ -5,6 +5,7 @@ import os
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from dvcray.annotations.files import read_annotations, read_predictions
 from dvcray.annotations.mending import describe_mending, mend_events
@@ -14,18 +15,17 @@ from dvcray.events import AnnotatedVideo, Event, match_ids
 from dvcray.metrics.blind import BlindBaseline, duration_of
 from dvcray.metrics.challenge import NUM_COUNTED_EVENTS
 from dvcray.metrics.language import ANY_LANGUAGE, is_english
-from dvcray.metrics.limits import check_events, check_paragraphs
+from dvcray.metrics.limits import check_events
 from dvcray.metrics.paragraphs import read_paragraphs
-from dvcray.metrics.repetition import distinct_share
+from dvcray.metrics.repetition import Videos, distinct_share
 from dvcray.metrics.results import BlindScores, Evaluation
-from dvcray.metrics.scorer import Scorer
-from dvcray.metrics.statistics import VideoStatistics
+from dvcray.metrics.scorer import Scorer, Statistics
 from dvcray.storage.location import Location, PathLike
 
 log = logging.getLogger(__name__)
 
 Files = PathLike | Sequence[PathLike]
-_Videos = Mapping[str, Sequence[Event]]
+_Annotated = Mapping[str, AnnotatedVideo]
 
 MODEL_LABELLED = (
     "the references are model-labelled, so scores measure agreement with that model, not the truth"
@@ -38,7 +38,7 @@ def is_model_labelled(videos: Iterable[AnnotatedVideo]) -> bool:
 
 def read_for_scoring(
     predictions: Sequence[Location], references: Files
-) -> tuple[list[_Videos], list[dict[str, AnnotatedVideo]]]:
+) -> tuple[list[Videos], list[dict[str, AnnotatedVideo]]]:
     """Reads and checks every file. There may be no references."""
     predicted = [(file, read_predictions(file)) for file in predictions]
     annotated = {file: read_annotations(file, "val") for file in as_locations(references)}
@@ -68,8 +68,7 @@ def warn_of_unshared_videos(ids: Collection[str]) -> None:
 
 
 def _warn_of_units(
-    predicted: Mapping[Location, _Videos],
-    annotated: Mapping[Location, Mapping[str, AnnotatedVideo]],
+    predicted: Mapping[Location, Videos], annotated: Mapping[Location, _Annotated]
 ) -> None:
     """Warns of times that are not seconds. A poor system's are as far off, and are scored."""
     for other, videos in annotated.items():
@@ -85,41 +84,45 @@ def _warn_of_units(
                 log.warning(f"{file}: {misfit}")
 
 
-def _events_of(videos: Mapping[str, AnnotatedVideo]) -> _Videos:
+def _events_of(videos: _Annotated) -> Videos:
     return {key: video.events for key, video in videos.items()}
+
+
+class ScoredFile(NamedTuple):
+    statistics: Statistics
+    evaluation: Evaluation
 
 
 def score_files(
     predictions: Sequence[PathLike], references: Files, toolkit: int, paragraphs: Files
-) -> tuple[Scorer, list[dict[str, AnnotatedVideo]], list[dict[str, VideoStatistics]], list[float]]:
-    """Reads and checks every file before it scores any. Last come the distinct shares."""
+) -> tuple[Scorer, Sequence[_Annotated], list[ScoredFile]]:
+    """Reads and checks every file before it scores any."""
     files = list(map(Location.of, predictions))
     predicted, annotated = read_for_scoring(files, references)
     texts = {file: read_paragraphs(file) for file in as_locations(paragraphs)}
-    for file, by_video in texts.items():
-        check_paragraphs(by_video, str(file))
     scorer = Scorer(annotated, toolkit, list(texts.values()))
     for file, by_video in texts.items():
         _require_common_videos(file, by_video, scorer.video_ids)
-    if extra := scorer.paragraph_ids - scorer.video_ids:
+    if extra := scorer.all_ids - scorer.video_ids:
         log.warning(f"only the paragraph files have {_some(extra)}; paragraph scores count them")
     for file, events in zip(files, predicted, strict=True):
         _check_coverage(file, events, scorer)
-    statistics = [_statistics(scorer, *pair) for pair in zip(files, predicted, strict=True)]
-    scored = ({key: each[key] for key in match_ids(each, scorer.video_ids)} for each in predicted)
-    return scorer, annotated, statistics, [*map(distinct_share, scored)]
-
-
-def with_caveats(
-    evaluation: Evaluation, distinct: float, references: Sequence[Mapping[str, AnnotatedVideo]]
-) -> Evaluation:
-    """Adds what the scores hide: how much the captions repeat, and who wrote the references."""
-    by_a_model = any(is_model_labelled(videos.values()) for videos in references)
-    return replace(evaluation, distinct_sentences=distinct, model_labelled=by_a_model)
+    by_a_model = any(is_model_labelled(videos.values()) for videos in annotated)
+    scored = []
+    for file, events in zip(files, predicted, strict=True):
+        try:
+            statistics = scorer.statistics(events)
+        except InputError as error:
+            raise InputError(f"{file}: {error}") from None
+        distinct = distinct_share({key: events[key] for key in match_ids(events, scorer.video_ids)})
+        evaluation = scorer.aggregate(statistics)
+        evaluation = replace(evaluation, distinct_sentences=distinct, model_labelled=by_a_model)
+        scored.append(ScoredFile(statistics, evaluation))
+    return scorer, annotated, scored
 
 
 def score_blind(
-    files: Sequence[Location], references: Sequence[Mapping[str, AnnotatedVideo]], scorer: Scorer
+    files: Sequence[Location], references: Sequence[_Annotated], scorer: Scorer
 ) -> BlindScores:
     training: list[AnnotatedVideo] = []
     tally: Counter[str] = Counter()
@@ -156,13 +159,6 @@ def _warn_of_missing_durations(source: str, videos: Collection[AnnotatedVideo]) 
         )
 
 
-def _statistics(scorer: Scorer, file: Location, events: _Videos) -> dict[str, VideoStatistics]:
-    try:
-        return scorer.statistics(events)
-    except InputError as error:
-        raise InputError(f"{file}: {error}") from None
-
-
 def as_locations(files: Files) -> list[Location]:
     listed = [files] if isinstance(files, str | os.PathLike) else files
     locations = [Location.of(file) for file in listed]
@@ -172,7 +168,7 @@ def as_locations(files: Files) -> list[Location]:
     return locations
 
 
-def _check_events(file: Location, videos: _Videos) -> None:
+def _check_events(file: Location, videos: Videos) -> None:
     check_events(videos, str(file))
     reversed_places = [
         f"video {video_id!r}, event {number}: [{event.start_seconds:g}, {event.end_seconds:g}]"
@@ -201,8 +197,8 @@ def _is_unreadable(event: Event) -> bool:
     return 2 * sum(map(str.isascii, letters)) < len(letters)
 
 
-def _check_coverage(file: Location, videos: _Videos, scorer: Scorer) -> None:
-    matched = match_ids(sorted(videos), scorer.video_ids | scorer.paragraph_ids)
+def _check_coverage(file: Location, videos: Videos, scorer: Scorer) -> None:
+    matched = match_ids(sorted(videos), scorer.all_ids)
     if missing := scorer.video_ids - set(matched.values()):
         log.warning(
             f"{file}: lacks {_some(missing)} of the references' {len(scorer.video_ids):,}; SODA_c "
@@ -226,7 +222,7 @@ def _require_common_videos(file: Location, ids: Collection[str], known: Collecti
 
 
 def _some(video_ids: Collection[str]) -> str:
-    """A count and the first few, as in "5 videos ('a', 'b', 'c', ...)"."""
+    """Gives a count and the first few, as in "5 videos ('a', 'b', 'c', ...)"."""
     if not video_ids:
         return "no videos"
     first = [f"{video_id!r:.60}" for video_id in sorted(video_ids)[:3]]

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 from dvcray.annotations.words import split_words
 from dvcray.metrics.meteor.word_lists import function_words, synonym_sets
+from dvcray.metrics.registry import METRICS
 
-ANY_LANGUAGE = ("precision", "recall", "f1")
-"""The scores that look only at times."""
+ANY_LANGUAGE = tuple(name for each in METRICS if not each.needs_english for name in each.names)
+"""The scores that hold for captions in any language."""
 _SAMPLE_SIZE = 1_000
 _MIN_ENGLISH_SHARE = 0.7
 

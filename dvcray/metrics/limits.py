@@ -1,4 +1,4 @@
-"""Refuses at once what is far past any real caption, and what no protocol can score."""
+"""Size limits on the scorer's input, far above any real caption, and a check of its times."""
 
 import math
 from collections.abc import Mapping, Sequence

@@ -12,7 +12,7 @@ _Number = TypeVar("_Number", bound=np.integer)
 
 
 def offsets_of(lengths: Ints) -> Ints:
-    """Where each row starts, and where the last one ends."""
+    """Gives where each row starts, and where the last one ends."""
     offsets = np.zeros(len(lengths) + 1, np.int64)
     lengths.cumsum(out=offsets[1:])
     return offsets
@@ -32,7 +32,7 @@ def gather_rows(offsets: Ints, rows: Ints) -> tuple[Ints, Ints]:
 
 
 def look_up(sorted_keys: npt.NDArray[np.integer], wanted: npt.NDArray[np.integer]) -> Ints:
-    """The place of each wanted key, or -1."""
+    """Finds the index of each wanted key, or -1 if it is absent."""
     if not len(sorted_keys):
         return np.full(len(wanted), -1)
     places = np.minimum(sorted_keys.searchsorted(wanted), len(sorted_keys) - 1)

@@ -1,19 +1,62 @@
 """Puts reference files in a form that does not depend on how they were ordered or spelled."""
 
 import json
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
 from hashlib import sha256
 from typing import Any, TypeVar
 
 from dvcray.events import Event, bare_id, match_ids
+from dvcray.metrics.cider import Frequencies
+from dvcray.metrics.ngrams import Items
+from dvcray.metrics.ragged import batches
 
 _Entry = TypeVar("_Entry")
+_CHARACTERS_PER_PART = 500_000
+_WORD = re.compile(r"[a-zA-Z]+")
 
 
-def in_fixed_order(
+class References:
+    """The true events and paragraphs. Without `paragraphs`, they are the sentences, joined."""
+
+    def __init__(
+        self,
+        files: Sequence[Mapping[str, Sequence[Event]]],
+        paragraphs: Sequence[Mapping[str, str]],
+    ) -> None:
+        ordered_files, self.fingerprint = _in_fixed_order(files, _scored_content)
+        self.files = with_shared_ids(ordered_files)
+        self.video_ids = frozenset(key for file in self.files for key in file)
+        joined = ({key: join_sentences(file[key]) for key in file} for file in self.files)
+        ordered_texts, fingerprint = _in_fixed_order(paragraphs or joined, str)
+        self.paragraphs_fingerprint = fingerprint if paragraphs else None
+        self.paragraphs: dict[str, list[str]] = {}
+        for file in with_shared_ids(ordered_texts, self.video_ids):
+            for video_id, text in file.items():
+                self.paragraphs.setdefault(video_id, []).append(letters_only(text))
+
+    @cached_property
+    def paragraph_frequencies(self) -> Frequencies:
+        """CIDEr's document frequencies, which come from every video's paragraphs."""
+        references = list(self.paragraphs.values())
+        sizes = [sum(map(len, texts)) for texts in references]
+        parts = (references[part] for part in batches(sizes, _CHARACTERS_PER_PART))
+        return Frequencies.of(Items([""] * len(part), part) for part in parts)
+
+
+def join_sentences(events: Iterable[Event]) -> str:
+    return " ".join(event.sentence for event in events)
+
+
+def letters_only(text: str) -> str:
+    return " ".join(_WORD.findall(text)).lower()
+
+
+def _in_fixed_order(
     files: Iterable[Mapping[str, _Entry]], content: Callable[[_Entry], Any]
 ) -> tuple[list[Mapping[str, _Entry]], str]:
-    """The files with the most videos first, then the longest; and a fingerprint of them all.
+    """Sorts files by number of videos and then by length, largest first, and fingerprints them.
 
     Order shows in one place: when no paragraph of a video matches at all, METEOR counts the first
     one's length. This order is the one in which ActivityNet's files are given in published work.
@@ -29,14 +72,14 @@ def in_fixed_order(
     return [file for _, file in ranked], sha256(digests.encode()).hexdigest()[:12]
 
 
-def scored_content(events: Sequence[Event]) -> list[tuple[float, float, str]]:
+def _scored_content(events: Sequence[Event]) -> list[tuple[float, float, str]]:
     return [(float(e.start_seconds), float(e.end_seconds), e.sentence) for e in events]
 
 
 def with_shared_ids(
     files: Iterable[Mapping[str, _Entry]], known_ids: Iterable[str] = ()
 ) -> list[dict[str, _Entry]]:
-    """The files with each video under one id, though some give it a `v_` prefix and some not."""
+    """Gives each video one id in all the files, though only some may give it a `v_` prefix."""
     known, renamed = set(known_ids), []
     for file in files:
         spellings = match_ids(sorted(file), known)

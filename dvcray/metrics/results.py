@@ -1,4 +1,4 @@
-"""What the scorer hands back. Every score is on the 0-100 scale."""
+"""The scorer's result types. Every score is on the 0-100 scale."""
 
 from dataclasses import asdict, dataclass
 from typing import Any

@@ -7,7 +7,7 @@ import numpy as np
 from dvcray.errors import InputError
 from dvcray.metrics.ragged import Floats
 from dvcray.metrics.results import Difference, Interval
-from dvcray.metrics.statistics import Totals, require_scores
+from dvcray.metrics.statistics import Table, Totals, require_scores
 
 MIN_RESAMPLES, MAX_RESAMPLES = 100, 100_000
 _PERCENTILES = (2.5, 97.5)
@@ -22,59 +22,38 @@ def check_resampling(num_resamples: int, seed: int) -> None:
         raise InputError(f"the seed must be 0 or more, not {seed}")
 
 
-def bootstrap(table: Floats, num_resamples: int, seed: int) -> dict[str, Interval]:
-    """Gives each score's bootstrap interval, from a (videos, values) table of statistics."""
-    names = _names_in(table)
-    samples = _resampled_scores(table, names, num_resamples, seed)
-    bounds = np.percentile(samples, _PERCENTILES, axis=0)
-    return {name: Interval(*pair) for name, pair in zip(names, bounds.T.tolist(), strict=True)}
+def bootstrap(table: Table, num_resamples: int, seed: int) -> dict[str, Interval]:
+    return {
+        name: Interval(*np.percentile(samples, _PERCENTILES).tolist())
+        for name, samples in _resampled_scores(table, num_resamples, seed).items()
+    }
 
 
-def paired_bootstrap(a: Floats, b: Floats, num_resamples: int, seed: int) -> dict[str, Difference]:
+class PairedBootstrap:
     """B minus A, from two tables with the same videos in the same order."""
-    names = _names_in(a + b)
-    differences = _differences(a, b, names, np.eye(len(names)), num_resamples, seed)
-    return dict(zip(names, differences, strict=True))
+
+    def __init__(self, a: Table, b: Table, num_resamples: int, seed: int) -> None:
+        scores_a, scores_b = Totals.of(a).scores(), Totals.of(b).scores()
+        self.names = [name for name in scores_a if name in scores_b]
+        self._observed = {name: scores_b[name] - scores_a[name] for name in self.names}
+        # One seed draws the same videos for both, which cancels how hard each video is.
+        samples_a, samples_b = (_resampled_scores(table, num_resamples, seed) for table in (a, b))
+        self._samples = {name: samples_b[name] - samples_a[name] for name in self.names}
+
+    def difference(self, names: Sequence[str]) -> Difference:
+        """Gives the difference in the sum of these scores."""
+        require_scores(self.names, names)
+        samples = np.sum([self._samples[name] for name in names], axis=0)
+        low, high = np.percentile(samples, _PERCENTILES).tolist()
+        rarer_side = int(min((samples <= 0).sum(), (samples >= 0).sum()))
+        p_value = min(1.0, 2 * (rarer_side + 1) / (len(samples) + 1))
+        return Difference(sum(self._observed[name] for name in names), low, high, p_value)
 
 
-def paired_bootstrap_of_sum(
-    a: Floats, b: Floats, names: Sequence[str], num_resamples: int, seed: int
-) -> Difference:
-    known = _names_in(a + b)
-    require_scores(known, names)
-    weights = np.array([[names.count(name)] for name in known], dtype=np.float64)
-    return _differences(a, b, known, weights, num_resamples, seed)[0]
-
-
-def _names_in(table: Floats) -> list[str]:
-    """The scores that the whole table has, and so every sample of it."""
-    return list(Totals(table.sum(axis=0)).scores())
-
-
-def _differences(
-    a: Floats, b: Floats, names: Sequence[str], weights: Floats, num_resamples: int, seed: int
-) -> list[Difference]:
-    """Gives a paired bootstrap difference for each column of the (scores, sums) weights."""
-    # One seed draws the same videos for both, which cancels how hard each video is.
-    of_a, of_b = (_resampled_scores(table, names, num_resamples, seed) for table in (a, b))
-    samples = (of_b - of_a) @ weights
-    observed = np.subtract(_scores(b.sum(axis=0), names), _scores(a.sum(axis=0), names)) @ weights
-    low, high = np.percentile(samples, _PERCENTILES, axis=0)
-    rarer_side = np.minimum((samples <= 0).sum(axis=0), (samples >= 0).sum(axis=0))
-    p_values = np.minimum(1.0, 2 * (rarer_side + 1) / (num_resamples + 1))
-    rows = np.column_stack((observed, low, high, p_values)).tolist()
-    return [Difference(*row) for row in rows]
-
-
-def _resampled_scores(table: Floats, names: Sequence[str], num_resamples: int, seed: int) -> Floats:
-    """(resamples, names)"""
+def _resampled_scores(table: Table, num_resamples: int, seed: int) -> dict[str, Floats]:
+    """Gives each score's (resamples,) values."""
     check_resampling(num_resamples, seed)
     random, num_videos = np.random.default_rng(seed), len(table)
     draws = (random.integers(num_videos, size=num_videos) for _ in range(num_resamples))
-    totals = (np.bincount(draw, minlength=num_videos) @ table for draw in draws)
-    return np.array([_scores(each, names) for each in totals])
-
-
-def _scores(totals: Floats, names: Sequence[str]) -> list[float]:
-    scores = Totals(totals).scores()
-    return [scores[name] for name in names]
+    samples = [Totals.of(table, np.bincount(draw, minlength=num_videos)).scores() for draw in draws]
+    return {name: np.array([scores[name] for scores in samples]) for name in samples[0]}

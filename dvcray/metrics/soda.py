@@ -1,15 +1,44 @@
 """SODA_c (Fujita et al., 2020): how well a video's captions tell its story, in order."""
 
-from collections.abc import Sequence
+import math
 
 import numpy as np
 
-from dvcray.metrics.captions import Pairing, harmonic_mean
 from dvcray.metrics.meteor.scoring import meteor_scores, meteor_statistics
+from dvcray.metrics.metric import Batch, Metric, Pairing, harmonic_mean
 from dvcray.metrics.ragged import Floats
 
 
-def soda_scores(pairings: Sequence[Pairing]) -> list[tuple[float, float, float]]:
+class Soda(Metric):
+    names = ("soda_c",)
+
+    def statistics(self, batch: Batch) -> Floats:
+        """(videos, files, 4): precision, recall, F1 and a 1, or zeros for a video it skips."""
+        pairings = {
+            (row, file): pairing
+            for row, video in enumerate(batch.videos)
+            if not video.is_missing
+            for file, pairing in video.pairings.items()
+        }
+        statistics = np.zeros((len(batch.videos), len(batch.references.files), 4))
+        for cell, scores in zip(pairings, _soda_scores(list(pairings.values())), strict=True):
+            statistics[cell] = (*scores, 1)
+        return statistics
+
+    def scores(self, totals: Floats, num_videos: float) -> dict[str, float]:
+        return {"soda_c": soda_parts(totals)["f1"]}
+
+
+def soda_parts(totals: Floats) -> dict[str, float]:
+    """Averages over each file's predicted videos, then over the files that have any."""
+    files = [row for row in totals.tolist() if row[-1]]
+    return {
+        name: 100 * math.fsum(row[column] / row[-1] for row in files) / (len(files) or 1)
+        for column, name in enumerate(("precision", "recall", "f1"))
+    }
+
+
+def _soda_scores(pairings: list[Pairing]) -> list[tuple[float, float, float]]:
     """Gives each pairing's SODA precision, recall and their harmonic mean, from 0 to 1."""
     overlapping = [pairing.ious.nonzero() for pairing in pairings]
     # Published scores give METEOR the true sentence as its hypothesis.

@@ -1,87 +1,61 @@
-"""What is kept of each video, and the scores that any sum of videos gives."""
+"""Every metric's statistics for a video, and the scores that any sum of videos gives."""
 
-import math
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
-from typing import Self
+from collections.abc import Collection, Iterable
+from typing import NamedTuple, Self
 
 import numpy as np
+import numpy.typing as npt
 
 from dvcray.errors import InputError
-from dvcray.metrics.captions import harmonic_mean
-from dvcray.metrics.challenge import CHALLENGE_NAMES, THRESHOLDS
-from dvcray.metrics.paragraphs import (
-    NUM_PARAGRAPH_STATISTICS,
-    PARAGRAPH_NAMES,
-    num_unaligned,
-    paragraph_scores,
-)
-from dvcray.metrics.ragged import Floats
+from dvcray.metrics.metric import Batch
+from dvcray.metrics.ragged import Ints
+from dvcray.metrics.registry import METRICS
 
-SCORE_NAMES: tuple[str, ...] = (*CHALLENGE_NAMES, "f1", "soda_c", *PARAGRAPH_NAMES)
-_NUM_CHALLENGE = len(THRESHOLDS) * len(CHALLENGE_NAMES)
+Table = npt.NDArray[np.void]
+"""A record for each video, with `num_videos` and a field for each metric, under its first name."""
 
 
-@dataclass(frozen=True, slots=True)
-class VideoStatistics:
-    """One video's part in every score, as numbers that add up over videos."""
+class VideoStatistics(NamedTuple):
+    values: np.void  # one record of a `Table`
 
-    values: tuple[float, ...]
 
-    @classmethod
-    def of(
-        cls,
-        challenge: Floats,
-        is_annotated: bool,
-        paragraph: Floats,
-        soda_by_file: Sequence[tuple[float, float, float] | None],
-    ) -> Self:
-        """A file's SODA scores are None if it or the predictions lack the video."""
-        soda = [(*scores, 1.0) if scores else (0.0,) * 4 for scores in soda_by_file]
-        parts = ([is_annotated], challenge.ravel(), paragraph, np.ravel(soda))
-        return cls(tuple(np.concatenate(parts).tolist()))
+def compute_statistics(batch: Batch) -> Table:
+    fields = {metric.names[0]: metric.statistics(batch) for metric in METRICS}
+    fields["num_videos"] = np.array([bool(video.pairings) for video in batch.videos])
+    layout = [(name, np.float64, rows.shape[1:]) for name, rows in fields.items()]
+    return np.array(list(zip(*fields.values(), strict=True)), layout)
 
 
 class Totals:
-    """A sum of `VideoStatistics.values`, read as scores on the 0-100 scale."""
+    """A sum of videos' statistics, read as scores on the 0-100 scale."""
 
-    def __init__(self, values: Floats) -> None:
-        num_videos, challenge, paragraph, soda = np.split(
-            values, np.cumsum([1, _NUM_CHALLENGE, NUM_PARAGRAPH_STATISTICS])
-        )
-        self._challenge = 100 * challenge.reshape(len(THRESHOLDS), -1) / (num_videos[0] or 1)
-        self._paragraph = paragraph
-        self._soda_by_file = [row for row in soda.reshape(-1, 4).tolist() if row[-1]]
+    def __init__(self, record: Table) -> None:
+        self.record = record
+        self._num_videos = float(record["num_videos"]) or 1
+
+    @classmethod
+    def of(cls, table: Table, counts: Ints | None = None) -> Self:
+        """Sums a table, taking each video once, or as many times as `counts` says."""
+        rows = table.view(np.float64).reshape(len(table), -1)
+        sums = rows.sum(axis=0) if counts is None else counts @ rows
+        return cls(sums.view(table.dtype)[0])
 
     def scores(self) -> dict[str, float]:
-        return {
-            **_with_f1(self._challenge.mean(axis=0)),
-            "soda_c": self.soda()["f1"],
-            **{name: 100 * score for name, score in paragraph_scores(self._paragraph).items()},
-        }
-
-    @property
-    def num_unaligned_paragraphs(self) -> int:
-        return num_unaligned(self._paragraph)
+        scores: dict[str, float] = {}
+        for metric in METRICS:
+            scores |= metric.scores(self.record[metric.names[0]], self._num_videos)
+        return scores
 
     def per_threshold(self) -> dict[float, dict[str, float]]:
-        return dict(zip(THRESHOLDS, map(_with_f1, self._challenge), strict=True))
-
-    def soda(self) -> dict[str, float]:
-        """Averaged over each file's predicted videos, then over the files that have any."""
-        files = self._soda_by_file
-        return {
-            name: 100 * math.fsum(row[column] / row[-1] for row in files) / (len(files) or 1)
-            for column, name in enumerate(("precision", "recall", "f1"))
-        }
+        rows: dict[float, dict[str, float]] = {}
+        for metric in METRICS:
+            own = metric.per_threshold(self.record[metric.names[0]], self._num_videos)
+            for threshold, scores in own.items():
+                rows.setdefault(threshold, {}).update(scores)
+        return rows
 
 
 def require_scores(available: Collection[str], names: Iterable[str]) -> None:
     """Refuses to choose by paragraph METEOR where a long paragraph has ruled it out."""
     if "paragraph_meteor" in names and "paragraph_meteor" not in available:
         raise InputError("a paragraph is too long for paragraph_meteor; choose by another score")
-
-
-def _with_f1(challenge: Floats) -> dict[str, float]:
-    scores = dict(zip(CHALLENGE_NAMES, challenge.tolist(), strict=True))
-    return scores | {"f1": harmonic_mean(scores["precision"], scores["recall"])}

@@ -4,6 +4,7 @@ At each place the longest match wins, and the earlier rule wins a tie. A group n
 the part to take, when the rest is only context; the context counts towards the length.
 """
 
+import html
 import re
 from collections.abc import Callable
 from typing import NamedTuple
@@ -29,10 +30,6 @@ def _capitalised(words: str) -> str:
 
 def _name_brackets(token: str) -> str:
     return token.replace("(", "-lrb-").replace(")", "-rrb-")
-
-
-def _plain_apostrophe(token: str) -> str:
-    return token.replace("&apos;", "'")
 
 
 def _plain_ampersand(token: str) -> str:
@@ -62,7 +59,6 @@ _FILE_TYPES = """bat bmp c cgi class cpp dll doc docx exe gif gz h htm html jar 
 _RUN_TOGETHER = {"cannot": 3, "gonna": 3, "wanna": 3, "gotta": 3, "lemme": 3, "gimme": 3}
 SPLIT_WORDS = {word: f"{word[:cut]} {word[cut:]}" for word, cut in _RUN_TOGETHER.items()}
 _SYMBOLS = {"[": "-lsb-", "]": "-rsb-", "{": "-lcb-", "}": "-rcb-", "(": "-lrb-", ")": "-rrb-"}
-_ENTITIES = {"&amp;": "&", "&lt;": "<", "&gt;": ">"}
 
 _LETTER = r"(?:[A-Za-z]|&[aeiouAEIOU](?i:acute|grave|uml);)"
 _WORD = rf"{_LETTER}(?:{_LETTER}|\d)*(?:[.!?]{_LETTER}(?:{_LETTER}|\d)*)*"
@@ -96,7 +92,7 @@ RULES = (
     _rule(r"(?i:(?P<token>'t)(?:is|was))"),
     _rule(_TAG),
     _rule(r"&(?i:mdash|ndash|md|nbsp);|&quot;", _dropped),
-    _rule(r"&(?i:amp|lt|gt);", lambda token: _ENTITIES[token.lower()]),
+    _rule(r"&(?i:amp|lt|gt);", lambda token: html.unescape(token.lower())),
     _rule(r"&(?:(?i:ht|tl|ur|lr|qc|ql|qr|odq|cdq)|#\d+);"),
     # Words, and what is cut off them.
     _rule(rf"(?P<token>{_WORD}){_CLITIC}"),
@@ -117,8 +113,8 @@ RULES = (
     _rule(rf"(?:[a-z#%&*+~]+\.)+(?i:com|net|org|edu){_URL_PATH}"),
     _rule(r"""(?:<|&lt;)?[A-Za-z0-9][^\s"<>|(){}]*@(?:[^\s"<>|(){}.]+\.)*[^\s"<>|(){}.]+>?"""),
     _rule(rf"@[A-Za-z_]\w*|#{_LETTER}+"),
-    _rule(rf"(?P<token>{_CLITIC})[^A-Za-z]", _plain_apostrophe),
-    _rule(rf"{_NOT}|(?=&){_CLITIC}", _plain_apostrophe),
+    _rule(rf"(?P<token>{_CLITIC})[^A-Za-z]", html.unescape),
+    _rule(rf"{_NOT}|(?=&){_CLITIC}", html.unescape),
     # Dates, numbers and fractions.
     _rule(r"\d{1,2}[-/]\d{1,2}[-/]\d{2,4}"),
     _rule(r"[-+]?(?:\d*(?:[.:,]\d+)+|\d+)"),

@@ -81,7 +81,12 @@ def test_predictions_that_cannot_be_scored_are_refused(write, references, result
 
 @pytest.mark.parametrize(
     ("paragraphs", "message"),
-    [([], "no videos found"), ({"a": VIDEO}, "video 'a': a paragraph"), ({"z": ""}, "no video in")],
+    [
+        ([], "no videos found"),
+        ({"a": VIDEO}, "video 'a': a paragraph"),
+        ({"z": ""}, "no video in"),
+        ({"a": "a" * 250_001}, "video 'a': 250,001 characters"),
+    ],
 )
 def test_bad_paragraph_files_are_refused(write, references, paragraphs, message):
     predictions = write("predictions.json", {"results": {"a": [EVENT]}})

@@ -53,7 +53,7 @@ def backwards(mapping):
 def test_the_order_of_videos_and_of_files_changes_nothing(predictions, files, with_paragraphs):
     def score(predictions, files):
         texts = [{key: f"the man {'runs ' * len(file[key])}" for key in file} for file in files]
-        return evaluate(predictions, *files, paragraphs=texts if with_paragraphs else None)
+        return evaluate(predictions, *files, paragraphs=texts if with_paragraphs else ())
 
     result = score(predictions, files)
     assert result == score(backwards(predictions), [backwards(file) for file in reversed(files)])

@@ -32,8 +32,8 @@ def test_the_seed_fixes_the_intervals(scorer):
 
 def test_pairing_finds_a_steady_gain_that_is_smaller_than_either_interval(scorer):
     a = right_on(scorer, range(50))
-    steady = scorer.compare(a, right_on(scorer, range(58)), 300).differences["recall"]
-    erratic = scorer.compare(a, right_on(scorer, range(42, 100)), 300).differences["recall"]
+    steady = scorer.compare(a, right_on(scorer, range(58)), 300)["recall"]
+    erratic = scorer.compare(a, right_on(scorer, range(42, 100)), 300)["recall"]
     assert steady.difference == erratic.difference == pytest.approx(8)
     assert (steady.is_significant, erratic.is_significant) == (True, False)
     assert steady.p_value < 0.05 < erratic.p_value
@@ -41,7 +41,7 @@ def test_pairing_finds_a_steady_gain_that_is_smaller_than_either_interval(scorer
 
 def test_a_system_does_not_differ_from_itself(scorer):
     a = right_on(scorer, range(50))
-    for change in scorer.compare(a, a, 100).differences.values():
+    for change in scorer.compare(a, a, 100).values():
         assert (change.difference, change.low, change.high, change.p_value) == (0, 0, 0, 1)
 
 

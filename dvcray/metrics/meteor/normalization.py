@@ -37,11 +37,11 @@ def normalize(text: str) -> list[str]:
     return [
         part
         for word, following in zip(words, [*words[1:], ""], strict=False)
-        for part in _settle_final_dot(word, following)
+        for part in _split_final_dot(word, following)
     ]
 
 
-def _settle_final_dot(word: str, following: str) -> tuple[str, ...]:
+def _split_final_dot(word: str, following: str) -> tuple[str, ...]:
     base = word.removesuffix(".")
     if base == word or not base.strip("."):
         return (word,)

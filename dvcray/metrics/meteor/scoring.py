@@ -46,21 +46,24 @@ def sentence_meteor(hypotheses: Sequence[str], references: Sequence[str]) -> Flo
     return meteor_scores(meteor_statistics(list(pairs)))
 
 
-def meteor_statistics(pairs: Sequence[tuple[str, str]]) -> Ints:
-    """(pairs, NUM_METEOR_STATISTICS) of tokenised hypotheses and references. Rows add up."""
+def meteor_statistics(pairs: Sequence[tuple[str, str]], *, strict: bool = True) -> Floats:
+    """(pairs, NUM_METEOR_STATISTICS) of tokenised hypotheses and references. Rows add up.
+
+    A pair that matches in too many ways to align is an error or, without `strict`, a row of NaN.
+    """
     distinct, which = numbered(pairs)
     words = {text: tuple(normalize(text)) for text in {text for pair in distinct for text in pair}}
     split = [(words[hypothesis], words[reference]) for hypothesis, reference in distinct]
     sizes = np.array([len(ours) + len(theirs) + _WORDS_PER_PAIR for ours, theirs in split])
     # A batch takes as many steps as its longest reference has words, so like goes with like.
     order = sizes.argsort(kind="stable")
-    statistics = np.zeros((len(split), NUM_METEOR_STATISTICS), np.int64)
+    statistics = np.zeros((len(split), NUM_METEOR_STATISTICS))
     for batch in batches(sizes[order].tolist(), _WORDS_PER_BATCH):
-        statistics[order[batch]] = _in_parts([split[place] for place in order[batch].tolist()])
+        statistics[order[batch]] = _in_parts([split[place] for place in order[batch]], strict)
     return statistics[which]
 
 
-def meteor_scores(statistics: npt.NDArray[np.int64 | np.float64]) -> Floats:
+def meteor_scores(statistics: Floats) -> Floats:
     """Gives METEOR from 0 to 1, for (..., NUM_METEOR_STATISTICS) statistics of pairs or sets."""
     our_weight, their_weight, ours, theirs, num_words, num_chunks = np.moveaxis(statistics, -1, 0)
     # The weighted harmonic mean of precision and recall, in a form that is 0 with no match.
@@ -71,12 +74,14 @@ def meteor_scores(statistics: npt.NDArray[np.int64 | np.float64]) -> Floats:
     return scores
 
 
-def _in_parts(pairs: Sequence[tuple[_Words, _Words]]) -> Ints:
+def _in_parts(pairs: Sequence[tuple[_Words, _Words]], strict: bool) -> Floats:
     try:
-        return _batch_statistics(pairs)
+        return _batch_statistics(pairs).astype(np.float64)
     except TooManyMatchesError:
         if half := len(pairs) // 2:
-            return np.vstack((_in_parts(pairs[:half]), _in_parts(pairs[half:])))
+            return np.vstack((_in_parts(pairs[:half], strict), _in_parts(pairs[half:], strict)))
+        if not strict:
+            return np.full((1, NUM_METEOR_STATISTICS), np.nan)
         ours, theirs = (f"{' '.join(words)!r:.30}... ({len(words):,} words)" for words in pairs[0])
         raise InputError(f"{ours} and {theirs} match in too many ways to align") from None
 
