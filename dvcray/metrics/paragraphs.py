@@ -53,7 +53,7 @@ class Paragraphs(Metric):
 
 
 def warn_of_unaligned(video_ids: Sequence[str], statistics: Floats) -> None:
-    is_unaligned = np.isnan(statistics).any(axis=1)
+    is_unaligned = np.isnan(statistics.sum(axis=1))
     if unaligned := list(compress(video_ids, is_unaligned)):
         others = f", as do {len(unaligned) - 1:,} more" if unaligned[1:] else ""
         log.warning(
