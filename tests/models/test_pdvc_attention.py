@@ -2,10 +2,9 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from dvcray.models.pdvc.attention import DeformableAttention
+from dvcray.models.pdvc.attention import DeformableAttention, MemoryAttention, SoftAttention
 from dvcray.models.pdvc.config import PDVCConfig
 from dvcray.models.pdvc.grid import Grid
-from dvcray.models.pdvc.soft_attention import MemoryAttention, SoftAttention
 from tests.models import plain_pdvc
 from tests.models.tiny_pdvc import tiny_config
 

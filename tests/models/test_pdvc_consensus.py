@@ -13,9 +13,8 @@ from dvcray.events import Event
 from dvcray.features.record import Stream, VideoFeatures
 from dvcray.models.interface import Example
 from dvcray.models.pdvc.config import CaptionConfig, ConsensusConfig
-from dvcray.models.pdvc.consensus import mean_frames
+from dvcray.models.pdvc.consensus import MBRReranker, mean_frames
 from dvcray.models.pdvc.limits import limits_reached
-from dvcray.models.pdvc.mbr import MBRReranker
 from dvcray.models.pdvc.ranking import choose_events
 from dvcray.models.pdvc.sentences import Sentences
 from tests.models.tiny_pdvc import (

@@ -9,7 +9,7 @@ import torch
 from dvcray.models.pdvc.batch import Segments
 from dvcray.models.pdvc.config import MatchingCosts
 from dvcray.models.pdvc.criterion import counter_loss, focal_loss
-from dvcray.models.pdvc.event_heads import Detections
+from dvcray.models.pdvc.decoder import Detections
 from dvcray.models.pdvc.matcher import match, matching_costs
 from dvcray.models.pdvc.spans import generalized_iou, refine
 from tests.models.tiny_pdvc import VOCABULARY, fresh_model, losses_of, make_examples

@@ -8,8 +8,12 @@ from dvcray.models.input_config import InputConfig
 from dvcray.models.sgr.decoder import VIDEO
 from dvcray.models.sgr.grounding import ground_apart, ground_in_order
 from dvcray.models.sgr.paragraphs import Paragraphs, Texts
-from dvcray.models.sgr.placed import refiner_sources
-from dvcray.models.sgr.refining import beam_search, log_probabilities, sample_and_greedy
+from dvcray.models.sgr.refining import (
+    beam_search,
+    log_probabilities,
+    refiner_sources,
+    sample_and_greedy,
+)
 from dvcray.text.vocabulary import BOUNDARY, UNKNOWN
 from tests.models.tiny_sgr import EXAMPLES, VIDEOS, make_model
 

@@ -8,8 +8,8 @@ import torch
 from dvcray.events import Event
 from dvcray.features.record import Stream
 from dvcray.models.sgr.config import LocaliserConfig, SGRConfig
+from dvcray.models.sgr.localiser import balanced_loss, best_spans, region_labels
 from dvcray.models.sgr.pairs import pair_up
-from dvcray.models.sgr.regions import balanced_loss, best_spans, region_labels
 from dvcray.models.sgr.snippets import Grid
 from tests.models.tiny_sgr import make_video
 

@@ -11,8 +11,7 @@ from dvcray.models.interface import Example
 from dvcray.models.optimizer import OptimizerConfig
 from dvcray.models.tuner.batch import TunerBatch, text_width
 from dvcray.models.tuner.config import TransformerConfig, TunerConfig
-from dvcray.models.tuner.head import Pooling
-from dvcray.models.tuner.losses import contrastive_loss
+from dvcray.models.tuner.head import Pooling, contrastive_loss
 from dvcray.models.tuner.network import TunerNetwork
 from dvcray.models.tuner.phase import AlignedTuner, TunerPhase
 from dvcray.runtime import ranks

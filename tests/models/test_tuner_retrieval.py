@@ -1,6 +1,6 @@
 import numpy as np
 
-from dvcray.models.tuner.retrieval import retrieval_recall
+from dvcray.models.tuner.evaluator import retrieval_recall
 
 
 def test_recall_counts_the_texts_that_are_nearer_than_the_right_one():

@@ -39,7 +39,7 @@ def shared_rows(*tensors: Tensor) -> tuple[int, list[Tensor]]:
 
 
 class SharedBatchNorm(nn.BatchNorm1d):
-    """Over the last axis, with the statistics of all workers. `nn.SyncBatchNorm` needs GPUs."""
+    """Synchronised batch norm over the last axis. `nn.SyncBatchNorm` needs GPUs."""
 
     def forward(self, input: Tensor) -> Tensor:
         rows = input.flatten(0, -2).float()
@@ -50,11 +50,9 @@ class SharedBatchNorm(nn.BatchNorm1d):
         mean = sums[:-1] / count
         centred = rows - mean
         variance = shared_sum(centred.square().sum(0)) / count
-        self._track(mean.detach(), variance.detach() * count / (count - 1))
+        self.get_buffer("num_batches_tracked").add_(1)
+        momentum, unbiased = self.momentum or 0.0, variance.detach() * count / (count - 1)
+        self.get_buffer("running_mean").lerp_(mean.detach(), momentum)
+        self.get_buffer("running_var").lerp_(unbiased, momentum)
         scale = self.weight * (variance + self.eps).rsqrt()
         return torch.addcmul(self.bias, centred, scale).view(input.shape)
-
-    def _track(self, mean: Tensor, unbiased_variance: Tensor) -> None:
-        self.get_buffer("num_batches_tracked").add_(1)
-        for name, value in {"running_mean": mean, "running_var": unbiased_variance}.items():
-            self.get_buffer(name).lerp_(value, self.momentum or 0.0)

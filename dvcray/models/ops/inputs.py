@@ -1,4 +1,4 @@
-"""What an encoder reads: the features, standardised and thinned, and how fast they change."""
+"""What an encoder reads: standardised features with dropout, and how fast they change."""
 
 from typing import cast
 
@@ -12,14 +12,14 @@ from dvcray.models.ops.layers import Dropout
 
 _LAGS = (-4, -2, -1, 1, 2, 4)
 _CHANGE_WIDTH = 64
-# The features are scaled down beside their change, which is far harder to learn by heart.
+# The features are scaled down beside their change, which is far harder to overfit.
 _FEATURE_WEIGHT = 0.25
 # Keeps the noise of a still picture from being blown up into motion.
 _LEAST_SPREAD = 0.02
 
 
 class Standardizer(nn.Module):
-    """A backbone's vectors mostly point one way. This leaves only how they differ."""
+    """Centres and scales features, since a backbone's vectors share a large common component."""
 
     def __init__(self, feature_width: int) -> None:
         super().__init__()
@@ -60,8 +60,8 @@ class StreamStandardizer(nn.Module):
 def frame_changes(frames: Tensor, mask: Tensor | None = None) -> Tensor:
     """(videos, frames, 2 x (lags + 1)) distances, as they are and against the video's usual ones.
 
-    They run from a frame's direction to those of its neighbours and to the video's mean. They say
-    nothing of what is shown, so what is learnt from them carries over to scenes never seen.
+    Each is from an L2-normalised frame to one of its neighbours, or to the video's mean. They do
+    not depend on what is shown, so what is learnt from them generalises to unseen scenes.
     `mask` is (videos, frames), false on padding, whose result is zero.
     """
     directions = functional.normalize(frames.float(), dim=-1)
@@ -121,9 +121,9 @@ class Inputs(nn.Module):
         """(videos, frames, feature_width) to (videos, frames, self.width)."""
         frames = self.standardizer(frames) if self.standardizer else frames
         frames, signals = frames.tensor_split([frames.shape[-1] - self._num_signals], dim=-1)
-        thinned: Tensor = self.dropout(frames)
+        dropped: Tensor = self.dropout(frames)
         if self.change is None:
-            return torch.cat([thinned, signals], dim=-1) if self._num_signals else thinned
+            return torch.cat([dropped, signals], dim=-1) if self._num_signals else dropped
         changes = torch.cat([frame_changes(frames, mask), signals], dim=-1)
         change = self.change(changes.mT).mT.relu()
-        return torch.cat([self._feature_weight * thinned.to(change.dtype), change], dim=-1)
+        return torch.cat([self._feature_weight * dropped.to(change.dtype), change], dim=-1)

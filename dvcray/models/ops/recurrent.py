@@ -7,15 +7,15 @@ step cannot keep notes, and takes the plain form, which the compiler fuses.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
+from torch.nn import functional
 
-from dvcray.models.ops.precision import matmul_dtype
-from dvcray.models.ops.products import multiply, packed
-from dvcray.models.ops.weighted_rows import share_gradient, sum_rows, table_gradient
+from dvcray.models.ops.products import matmul_dtype, multiply, packed
 
 _Notes = list[tuple[Tensor, ...]]
 
@@ -26,7 +26,7 @@ class StepWeight:
     def __init__(self, weight: Tensor) -> None:
         self._notes: _Notes = []
         self._plain = weight = weight.to(matmul_dtype(weight))
-        self._weight = _settle(weight, self._notes, lambda inputs, slopes: slopes.T @ inputs)
+        self._weight = _defer_gradient(weight, self._notes, lambda inputs, grads: grads.T @ inputs)
         self._packed = None if torch.is_grad_enabled() else packed(weight)
 
     def __call__(self, inputs: Tensor) -> Tensor:
@@ -44,10 +44,8 @@ class StepTable:
 
     def __init__(self, table: Tensor) -> None:
         self._notes: _Notes = []
-        self._plain, num_rows = table, len(table)
-        self._table = _settle(
-            table, self._notes, lambda *factors: table_gradient(num_rows, *factors)
-        )
+        self._plain = table
+        self._table = _defer_gradient(table, self._notes, partial(_table_gradient, len(table)))
 
     def __call__(self, rows: Tensor, shares: Tensor) -> Tensor:
         """(..., taps) row numbers and shares to (..., width). `taps` is the same in all calls."""
@@ -56,7 +54,7 @@ class StepTable:
         return _sum_rows(rows, shares, self._table, self._notes)
 
 
-class _Settle(torch.autograd.Function):
+class _DeferGradient(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, matrix: Tensor, notes: _Notes, gradient: Callable[..., Tensor]) -> Tensor:
         ctx.notes, ctx.gradient = notes, gradient
@@ -80,11 +78,11 @@ class _Product(torch.autograd.Function):
 
     @staticmethod
     @once_differentiable
-    def backward(ctx: Any, slopes: Tensor) -> tuple[Tensor | None, None, None]:
+    def backward(ctx: Any, grads: Tensor) -> tuple[Tensor | None, None, None]:
         inputs, weight = ctx.saved_tensors
         if ctx.needs_input_grad[1]:
-            ctx.notes.append((inputs.detach(), slopes))
-        return multiply(slopes, weight.T) if ctx.needs_input_grad[0] else None, None, None
+            ctx.notes.append((inputs.detach(), grads))
+        return multiply(grads, weight.T) if ctx.needs_input_grad[0] else None, None, None
 
 
 class _RowSums(torch.autograd.Function):
@@ -93,19 +91,35 @@ class _RowSums(torch.autograd.Function):
         ctx.notes, ctx.shape = notes, rows.shape
         rows, shares = rows.flatten(0, -2), shares.flatten(0, -2)
         ctx.save_for_backward(rows, shares, table)
-        # Detached, it no longer counts as a view, so the caller may change it in place.
-        return sum_rows(table, rows, shares).view(*ctx.shape[:-1], -1).detach()
+        sums = functional.embedding_bag(
+            rows, table.detach(), mode="sum", per_sample_weights=shares.detach()
+        )
+        # Detached, the result does not count as a view, so the caller may change it in place.
+        return sums.view(*ctx.shape[:-1], -1).detach()
 
     @staticmethod
     @once_differentiable
-    def backward(ctx: Any, slopes: Tensor) -> tuple[None, Tensor, None, None]:
+    def backward(ctx: Any, grads: Tensor) -> tuple[None, Tensor, None, None]:
         rows, shares, table = ctx.saved_tensors
-        slopes = slopes.flatten(0, -2)
+        grads = grads.flatten(0, -2)
         if ctx.needs_input_grad[2]:
-            ctx.notes.append((rows, shares.detach(), slopes))
-        return None, share_gradient(table, rows, slopes).view(ctx.shape), None, None
+            ctx.notes.append((rows, shares.detach(), grads))
+        share_gradient = functional.embedding(rows, table).mul_(grads[:, None]).sum(-1)
+        return None, share_gradient.view(ctx.shape), None, None
 
 
-_settle: Callable[..., Tensor] = _Settle.apply
+def _table_gradient(num_rows: int, rows: Tensor, shares: Tensor, grads: Tensor) -> Tensor:
+    """(num_rows, width), from (sums, taps) rows and shares, and the sums' (sums, width) gradient.
+
+    Sorted by row, the taps are themselves weighted sums, of the rows of `grads`.
+    """
+    sorted_rows, order = rows.flatten().int().sort(stable=True)
+    every_row = torch.arange(num_rows, dtype=torch.int32, device=rows.device)
+    first_taps = torch.searchsorted(sorted_rows, every_row)
+    sums, weights = order // rows.shape[1], shares.flatten()[order]
+    return functional.embedding_bag(sums, grads, first_taps, mode="sum", per_sample_weights=weights)
+
+
+_defer_gradient: Callable[..., Tensor] = _DeferGradient.apply
 _multiply: Callable[..., Tensor] = _Product.apply
 _sum_rows: Callable[..., Tensor] = _RowSums.apply

@@ -55,10 +55,9 @@ class Segments(Batch):
             slots[: len(starts)] = np.stack([(starts + ends) / 2, ends - starts], axis=1)
         return cls(torch.from_numpy(spans), torch.tensor(counts), counts)
 
-    def in_use(self) -> tuple[Indices, Indices]:
-        """The video and the slot of every segment, video by video."""
-        videos, slots = np.nonzero(np.arange(self.spans.shape[1]) < self.host_counts[:, None])
-        return videos, slots
+    def in_use(self) -> Indices:
+        """(2, segments): the video and the slot of every segment, video by video."""
+        return np.argwhere(np.arange(self.spans.shape[1]) < self.host_counts[:, None]).T
 
 
 @dataclass(frozen=True)

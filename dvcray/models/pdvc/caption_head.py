@@ -8,10 +8,10 @@ from torch import Tensor, nn
 from dvcray.models.ops.layers import Dropout
 from dvcray.models.ops.products import Linear
 from dvcray.models.ops.recurrent import StepWeight
+from dvcray.models.pdvc.attention import MemoryAttention, SoftAttention
 from dvcray.models.pdvc.config import PDVCConfig
 from dvcray.models.pdvc.decoder import Queries
 from dvcray.models.pdvc.grid import Anchors, Grid
-from dvcray.models.pdvc.soft_attention import MemoryAttention, SoftAttention
 
 
 class CaptionQueries(NamedTuple):

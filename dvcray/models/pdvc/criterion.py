@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from dvcray.models.pdvc.batch import Segments
-from dvcray.models.pdvc.event_heads import Detections
+from dvcray.models.pdvc.decoder import Detections
 from dvcray.models.pdvc.proposals import Proposals, span_fits
 from dvcray.models.pdvc.spans import generalized_iou
 
@@ -23,13 +23,11 @@ _COUNT_TOLERANCE = 2.0
 
 
 class Criterion(nn.Module):
-    count_prior: Tensor
-    """(max_count + 1,) the share of videos that have each number of events."""
-
     def __init__(self, max_count: int) -> None:
         super().__init__()
         shares = (_ACTIVITYNET_PRIOR + (0.0,) * max_count)[: max_count + 1]
-        self.register_buffer("count_prior", torch.tensor(shares))
+        self.count_prior = nn.Buffer(torch.tensor(shares))
+        """(max_count + 1,) the share of videos that have each number of events."""
 
     def fit_count_prior(self, counts: Iterable[int]) -> None:
         num_classes = len(self.count_prior)

@@ -1,16 +1,23 @@
-"""Queries, and the layers in which they consult one another and the memory."""
+"""The event decoder: its queries, its layers, and the heads that detect events from them."""
 
+import copy
+import math
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
+from dvcray.errors import InputError
 from dvcray.models.ops.layers import AddAndNorm, FeedForward, sine_embedding
-from dvcray.models.ops.precision import Float32Linear
+from dvcray.models.ops.products import Float32Linear, Linear
 from dvcray.models.pdvc.attention import DeformableAttention, SelfAttention
+from dvcray.models.pdvc.batch import Segments
 from dvcray.models.pdvc.config import PDVCConfig
-from dvcray.models.pdvc.event_heads import Detections, event_heads
 from dvcray.models.pdvc.proposals import Proposals, Proposer
+from dvcray.models.pdvc.spans import refine
+
+_INITIAL_EVENT_PROBABILITY = 0.01
+_INITIAL_LENGTH_LOGIT = -2.0
 
 
 class Queries(NamedTuple):
@@ -63,7 +70,7 @@ class SegmentQueries(nn.Module):
 
 
 class ProposedQueries(nn.Module):
-    """Each video's own candidates: the spans that its memory speaks for."""
+    """One query for each of a video's best proposals."""
 
     def __init__(self, config: PDVCConfig) -> None:
         super().__init__()
@@ -97,55 +104,95 @@ class DecoderLayer(nn.Module):
         return queries._replace(states=states)
 
 
+class Detections(NamedTuple):
+    """Always float32. Stacked, each gains a first dimension of layers."""
+
+    logits: Tensor
+    """(videos, queries) whether each query is an event."""
+    spans: Tensor
+    """(videos, queries, 2) centres and lengths."""
+    count_logits: Tensor
+    """(videos, max_count + 1)"""
+
+
+class EventHeads(nn.Module):
+    """A layer's classifier, span regressor and event counter."""
+
+    def __init__(self, config: PDVCConfig) -> None:
+        super().__init__()
+        width = config.width
+        self.classifier = None if config.proposals.enabled else Float32Linear(width, 1)
+        self.span_features = nn.Sequential(
+            Linear(width, width), nn.ReLU(), Linear(width, width), nn.ReLU()
+        )
+        self.span_changes = Float32Linear(width, 2)
+        self.counter = Float32Linear(width, config.max_count + 1)
+        if self.classifier is not None:
+            nn.init.constant_(self.classifier.bias, -math.log(1 / _INITIAL_EVENT_PROBABILITY - 1))
+        nn.init.zeros_(self.span_changes.weight)
+        nn.init.zeros_(self.span_changes.bias)
+
+    def forward(self, states: Tensor, references: Tensor, logits: Tensor | None) -> Detections:
+        """Detects events from (videos, queries, width) states and their layer's references.
+
+        Proposed queries come with their `logits`, and keep them.
+        """
+        if logits is None:
+            assert self.classifier is not None
+            logits = self.classifier(states).squeeze(-1)
+        return Detections(
+            logits=logits,
+            spans=refine(references, self.span_changes(self.span_features(states))),
+            count_logits=self.counter(states.max(dim=1).values),
+        )
+
+
+def _event_heads(config: PDVCConfig) -> nn.ModuleList:
+    """A set for each decoder layer. All start equal, except for the first's length bias."""
+    first = EventHeads(config)
+    later = [copy.deepcopy(first) for _ in range(config.num_decoder_layers - 1)]
+    if not config.proposals.enabled:
+        nn.init.constant_(first.span_changes.bias[1:], _INITIAL_LENGTH_LOGIT)
+    return nn.ModuleList([first, *later])
+
+
 class Decoded(NamedTuple):
     layers: list[Queries]
     """What left each layer, with the references that entered it."""
     detections: list[Detections]
     """One for each layer, or none if the segments were given."""
-    proposals: Proposals | None = None
+    proposals: Proposals | None
 
 
 class Decoder(nn.Module):
-    """Finds events: each layer refines the spans of the one before."""
+    """Each layer refines the spans of the one before. Given segments stay as they are."""
 
     def __init__(self, config: PDVCConfig) -> None:
         super().__init__()
-        self.queries = (ProposedQueries if config.proposals.enabled else LearnedQueries)(config)
-        self.layers = _layers(config)
-        self.heads = event_heads(config)
+        candidates = ProposedQueries if config.proposals.enabled else LearnedQueries
+        self.queries = SegmentQueries(config) if config.given_segments else candidates(config)
+        self.layers = nn.ModuleList(DecoderLayer(config) for _ in range(config.num_decoder_layers))
+        self.heads = None if config.given_segments else _event_heads(config)
 
-    def forward(self, memory: Tensor, durations_seconds: Tensor) -> Decoded:
+    def forward(
+        self, memory: Tensor, durations_seconds: Tensor, segments: Segments | None
+    ) -> Decoded:
         """Decodes event queries against the (videos, cells, width) memory."""
-        if isinstance(self.queries, ProposedQueries):
+        proposals = None
+        if isinstance(self.queries, LearnedQueries):
+            queries = self.queries(len(memory))
+        elif isinstance(self.queries, ProposedQueries):
             queries, proposals = self.queries(memory, durations_seconds)
+        elif segments is None:
+            raise InputError("this model only describes given segments; it cannot find events")
         else:
-            queries, proposals = self.queries(len(memory)), None
-        decoded = Decoded([], [], proposals)
-        for layer, heads in zip(self.layers, self.heads, strict=True):
-            queries = layer(queries, memory)
-            detections = heads(queries.states, queries.references, proposals and proposals.logits)
-            decoded.layers.append(queries)
-            decoded.detections.append(detections)
-            queries = queries._replace(references=detections.spans.detach())
-        return decoded
-
-
-class SegmentDecoder(nn.Module):
-    """Reads given segments, each of which is its query's reference in every layer."""
-
-    def __init__(self, config: PDVCConfig) -> None:
-        super().__init__()
-        self.queries = SegmentQueries(config)
-        self.layers = _layers(config)
-
-    def forward(self, memory: Tensor, spans: Tensor, counts: Tensor) -> Decoded:
-        queries = self.queries(spans, counts)
-        decoded = Decoded([], [])
-        for layer in self.layers:
+            queries = self.queries(segments.spans, segments.counts)
+        decoded, logits = Decoded([], [], proposals), proposals and proposals.logits
+        for index, layer in enumerate(self.layers):
             queries = layer(queries, memory)
             decoded.layers.append(queries)
+            if self.heads is not None:
+                detections = self.heads[index](queries.states, queries.references, logits)
+                decoded.detections.append(detections)
+                queries = queries._replace(references=detections.spans.detach())
         return decoded
-
-
-def _layers(config: PDVCConfig) -> nn.ModuleList:
-    return nn.ModuleList(DecoderLayer(config) for _ in range(config.num_decoder_layers))

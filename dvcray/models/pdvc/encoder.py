@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from dvcray.models.ops.layers import AddAndNorm, FeedForward, sine_embedding, xavier_linear
-from dvcray.models.ops.precision import matmul_dtype
+from dvcray.models.ops.products import matmul_dtype
 from dvcray.models.pdvc.attention import DeformableAttention
 from dvcray.models.pdvc.config import PDVCConfig
 
@@ -55,20 +55,15 @@ class Pyramid(nn.Module):
 
 
 class Positions(nn.Module):
-    """Tells a cell its time, the video's duration and its level."""
-
-    sines: Tensor
-    cell_levels: Tensor
+    """Position embeddings of each cell's time and level, and of the video's duration."""
 
     def __init__(self, config: PDVCConfig) -> None:
         super().__init__()
         lengths = config.level_lengths
         times = torch.cat([(torch.arange(length) + 0.5) / (length + 1e-6) for length in lengths])
-        cell_levels = torch.arange(len(lengths)).repeat_interleave(
-            torch.tensor(lengths), output_size=sum(lengths)
-        )
-        self.register_buffer("sines", sine_embedding(times, config.width // 2), persistent=False)
-        self.register_buffer("cell_levels", cell_levels, persistent=False)
+        cell_levels = [level for level, length in enumerate(lengths) for _ in range(length)]
+        self.sines = nn.Buffer(sine_embedding(times, config.width // 2), persistent=False)
+        self.cell_levels = nn.Buffer(torch.tensor(cell_levels), persistent=False)
         self.duration = nn.Linear(_MAX_DURATION_SECONDS, config.width // 2)
         self.levels = nn.Parameter(torch.randn(len(lengths), config.width))
 

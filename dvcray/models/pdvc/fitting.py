@@ -1,11 +1,10 @@
-"""What PDVC takes from one pass over the training videos, before any gradient."""
+"""The statistics that PDVC fits in one pass over the training videos, before the first epoch."""
 
 import heapq
 import zlib
 from collections.abc import Iterable
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -27,10 +26,8 @@ class _Reference(NamedTuple):
     words: Tensor
 
 
-def fit_to_training_set(
-    model: PDVC, examples: Iterable[Example], is_continued: bool = False
-) -> None:
-    """The two priors, the features' moments and the consensus, as far as they are wanted.
+def fit_to_training_set(model: PDVC, examples: Iterable[Example], is_continued: bool) -> None:
+    """Fits whichever are enabled of the count prior, span prior, standardiser and MBR reranker.
 
     A continued model keeps the moments and the spans' prior, since its weights rely on them.
     """
@@ -76,11 +73,11 @@ def fit_to_training_set(
 def _references(
     examples: list[Example], batch: TrainingBatch, frames: Tensor
 ) -> Iterable[_Reference]:
-    videos, slots = batch.segments.in_use()
-    on_device = to_device(np.stack([videos, slots]), frames.device)
-    spans = batch.segments.spans[on_device[0], on_device[1]]
-    pooled, centres = mean_frames(frames, on_device[0], spans).cpu(), spans[:, 0].cpu()
-    for video, slot, features, centre in zip(videos, slots, pooled, centres, strict=True):
+    in_use = batch.segments.in_use()
+    videos, slots = to_device(in_use, frames.device)
+    spans = batch.segments.spans[videos, slots]
+    pooled, centres = mean_frames(frames, videos, spans).cpu(), spans[:, 0].cpu()
+    for video, slot, features, centre in zip(*in_use, pooled, centres, strict=True):
         video_id = examples[video].video.id
         priority = (zlib.crc32(f"{slot} {video_id}".encode()), video_id, slot)
         yield _Reference(

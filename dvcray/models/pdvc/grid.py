@@ -25,24 +25,18 @@ class Taps(NamedTuple):
 
 
 class Grid(nn.Module):
-    lengths: Tensor
-    """(samples,) the length of each sample's level."""
-    first_cells: Tensor
-    """(samples,) the cell at which that level starts."""
-    cell_centres: Tensor
-    """(cells, 1) fractions of the duration."""
-
     def __init__(self, level_lengths: tuple[int, ...], num_points: int) -> None:
         super().__init__()
         self.num_points = num_points
         lengths = torch.tensor(level_lengths)
         centres = torch.cat([(torch.arange(length) + 0.5) / length for length in level_lengths])
-        for name, value in {
-            "lengths": lengths.repeat_interleave(num_points).float(),
-            "first_cells": (lengths.cumsum(0) - lengths).repeat_interleave(num_points),
-            "cell_centres": centres[:, None],
-        }.items():
-            self.register_buffer(name, value, persistent=False)
+        first_cells = (lengths.cumsum(0) - lengths).repeat_interleave(num_points)
+        self.lengths = nn.Buffer(lengths.repeat_interleave(num_points).float(), persistent=False)
+        """(samples,) the length of each sample's level."""
+        self.first_cells = nn.Buffer(first_cells, persistent=False)
+        """(samples,) the cell at which that level starts."""
+        self.cell_centres = nn.Buffer(centres[:, None], persistent=False)
+        """(cells, 1) fractions of the duration."""
 
     def anchors(self, references: Tensor) -> Anchors:
         """Around (..., 1) centres, offsets count cells. In (..., 2) centres and lengths, an offset

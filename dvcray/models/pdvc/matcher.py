@@ -1,4 +1,4 @@
-"""Decides which query answers for which true event."""
+"""Hungarian matching of queries with true events."""
 
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ from torch import Tensor
 from dvcray.models.pdvc.batch import Indices, Segments
 from dvcray.models.pdvc.config import MatchingCosts
 from dvcray.models.pdvc.criterion import FOCAL_ALPHA, FOCAL_GAMMA
-from dvcray.models.pdvc.event_heads import Detections
+from dvcray.models.pdvc.decoder import Detections
 from dvcray.models.pdvc.spans import generalized_iou
 
 

@@ -1,13 +1,11 @@
 """PDVC: dense video captioning with parallel decoding (Wang et al., 2021)."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, cast
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
-from dvcray.errors import InputError
 from dvcray.events import Event
 from dvcray.features.record import VideoFeatures, nearest_rows
 from dvcray.features.spec import FeatureSpec
@@ -19,7 +17,7 @@ from dvcray.models.pdvc.caption_head import CaptionHead, WordDecoder
 from dvcray.models.pdvc.config import PDVCConfig
 from dvcray.models.pdvc.consensus import Consensus, mean_frames
 from dvcray.models.pdvc.criterion import Criterion
-from dvcray.models.pdvc.decoder import Decoded, Decoder, ProposedQueries, SegmentDecoder
+from dvcray.models.pdvc.decoder import Decoded, Decoder, ProposedQueries
 from dvcray.models.pdvc.encoder import Encoder
 from dvcray.models.pdvc.matcher import matching_costs
 from dvcray.models.pdvc.proposals import Proposer
@@ -30,7 +28,7 @@ from dvcray.models.tuner.network import TunerNetwork
 from dvcray.text.vocabulary import Vocabulary
 
 # Below any score that a sentence can give, but finite: it may be multiplied by 0.
-_OUT_OF_THE_RUNNING = -1e9
+_DUPLICATE_SCORE = -1e9
 
 
 class Encoded(NamedTuple):
@@ -60,7 +58,7 @@ class PDVC(Captioner):
         self.tuned_rows = nn.Buffer(rows, persistent=False)
         self.inputs = Inputs(config.inputs, feature_width, masked)
         self.encoder = Encoder(config, self.inputs.width)
-        self.decoder = SegmentDecoder(config) if config.given_segments else Decoder(config)
+        self.decoder = Decoder(config)
         self.caption_head = CaptionHead(config, len(vocabulary))
         self.criterion = Criterion(config.max_count)
         reranks = config.consensus.enabled
@@ -88,11 +86,7 @@ class PDVC(Captioner):
 
     def decode(self, encoded: Encoded, segments: Segments | None = None) -> Decoded:
         """Runs the decoder. Only a given-segments model looks at the segments."""
-        if not self.needs_segments:
-            return cast(Decoded, self.decoder(encoded.memory, encoded.durations_seconds))
-        if segments is None:
-            raise InputError("this model only describes given segments; it cannot find events")
-        return cast(Decoded, self.decoder(encoded.memory, segments.spans, segments.counts))
+        return cast(Decoded, self.decoder(encoded.memory, encoded.durations_seconds, segments))
 
     def find_events(self, videos: Sequence[VideoFeatures]) -> list[list[Event]]:
         """Finds events with their sentences, since those take part in ranking the queries."""
@@ -122,18 +116,16 @@ class PDVC(Captioner):
     def choose(self, encoded: Encoded, decoded: Decoded, prune: bool = True) -> Chosen:
         """The last layer's best queries, as many as `count_by` says, with their sentences."""
         logits, spans, count_logits = decoded.detections[-1]
-        caption_queries = self.caption_head.queries(decoded.layers[-1:])
-        greedy = self._greedy_decoder(encoded.memory)
+        decode_sentences = self._sentence_decoder(encoded, decoded)
 
         def write(videos: Tensor, queries: Tensor) -> Sentences:
-            written = greedy(caption_queries.take(videos * logits.shape[1] + queries))
-            return self._reranked(written, encoded, videos, spans[videos, queries])
+            return decode_sentences(videos, queries, spans[videos, queries])
 
         probabilities = logits.sigmoid()
         counts = count_events(count_logits, probabilities, self.config)
         if decoded.proposals:
             counts = counts.minimum(decoded.proposals.is_distinct.sum(1))
-            probabilities = probabilities.where(decoded.proposals.is_distinct, _OUT_OF_THE_RUNNING)
+            probabilities = probabilities.where(decoded.proposals.is_distinct, _DUPLICATE_SCORE)
         chosen = choose_events(probabilities, counts, write, self.config.caption, prune)
         return self._without_repeats(chosen, encoded, spans[chosen.videos, chosen.queries])
 
@@ -149,17 +141,14 @@ class PDVC(Captioner):
         segments = Segments.collate(examples).to(self.device)
         encoded = self._read([example.video for example in examples])
         decoded = self.decode(encoded, segments)
-        videos, slots = to_device(np.stack(segments.in_use()), self.device)
+        videos, slots = to_device(segments.in_use(), self.device)
         queries = slots
         if not self.needs_segments:
             last = decoded.detections[-1]
             costs = matching_costs(last, segments.spans, self.config.matching_costs)
             queries = costs.argmin(dim=1)[videos, slots]
-        num_queries = decoded.layers[-1].states.shape[1]
-        caption_queries = self.caption_head.queries(decoded.layers[-1:])
-        caption_queries = caption_queries.take(videos * num_queries + queries)
-        written = self._greedy_decoder(encoded.memory)(caption_queries)
-        sentences = self._reranked(written, encoded, videos, segments.spans[videos, slots])
+        decode_sentences = self._sentence_decoder(encoded, decoded)
+        sentences = decode_sentences(videos, queries, segments.spans[videos, slots])
         texts = map(self.vocabulary.decode, sentences.words.tolist())
         confidences = iter(sentences.confidences.tolist())
         return [
@@ -170,16 +159,20 @@ class PDVC(Captioner):
             for example in examples
         ]
 
-    def _greedy_decoder(self, memory: Tensor) -> GreedyDecoder:
-        return GreedyDecoder(WordDecoder(self.caption_head, memory), self.config.caption.max_words)
+    def _sentence_decoder(self, encoded: Encoded, decoded: Decoded) -> Callable[..., Sentences]:
+        """Gives a function from (n,) videos, (n,) queries and (n, 2) spans to their sentences."""
+        head, last = self.caption_head, decoded.layers[-1]
+        caption_queries = head.queries([last])
+        greedy = GreedyDecoder(WordDecoder(head, encoded.memory), self.config.caption.max_words)
 
-    def _reranked(
-        self, written: Sentences, encoded: Encoded, videos: Tensor, spans: Tensor
-    ) -> Sentences:
-        if self.consensus is None:
-            return written
-        pooled = mean_frames(encoded.frames, videos, spans)
-        return cast(Sentences, self.consensus(pooled, spans[:, 0], written))
+        def decode(videos: Tensor, queries: Tensor, spans: Tensor) -> Sentences:
+            written = greedy(caption_queries.take(videos * last.states.shape[1] + queries))
+            if self.consensus is None:
+                return written
+            pooled = mean_frames(encoded.frames, videos, spans)
+            return cast(Sentences, self.consensus(pooled, spans[:, 0], written))
+
+        return decode
 
     def _without_repeats(self, chosen: Chosen, encoded: Encoded, spans: Tensor) -> Chosen:
         """Reranks again, best event first, so that events that overlap avoid saying the same."""

@@ -16,8 +16,7 @@ from dvcray.models.optimizer import OptimizerConfig
 from dvcray.models.pdvc.batch import Segments, TrainingBatch, Videos, to_device
 from dvcray.models.pdvc.caption_head import CaptionQueries, WordDecoder
 from dvcray.models.pdvc.criterion import proposal_loss
-from dvcray.models.pdvc.decoder import Decoded
-from dvcray.models.pdvc.event_heads import stack_layers
+from dvcray.models.pdvc.decoder import Decoded, Detections
 from dvcray.models.pdvc.fitting import fit_to_training_set
 from dvcray.models.pdvc.matched import MatchedLoss, MatchedQueries
 from dvcray.models.pdvc.matcher import match, match_in_order, matching_costs
@@ -97,7 +96,7 @@ class PDVCPhase(Phase[TrainingBatch]):
         if model.needs_segments:
             matches = match_in_order(len(decoded.layers), segments)
         else:
-            detections = stack_layers(decoded.detections)
+            detections = Detections(*map(torch.stack, zip(*decoded.detections, strict=True)))
             costs = self._costs(detections, segments.spans, model.config.matching_costs)
             matches = match(costs, segments)
             pairs = to_device(np.stack(matches), memory.device)

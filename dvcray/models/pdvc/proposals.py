@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from dvcray.models.ops.precision import Float32Linear
+from dvcray.models.ops.products import Float32Linear
 from dvcray.models.pdvc.config import PDVCConfig
 from dvcray.models.pdvc.spans import iou
 
@@ -67,7 +67,7 @@ class Proposer(nn.Module):
         """Scores all spans from the finest level of the (videos, cells, width) memory."""
         states = self._describe(memory[:, : self.num_frames], durations_seconds)
         all_logits = self.output(states).squeeze(-1) + self.prior
-        fits, chosen = self._best_apart(all_logits.detach().sigmoid())
+        fits, chosen = self._soft_nms(all_logits.detach().sigmoid())
         logits = fits.logit(1e-6)
         states = states.gather(1, chosen[..., None].expand(-1, -1, states.shape[-1]))
         return Proposals(self.spans, all_logits, logits, self.spans[chosen], states, fits > 0)
@@ -90,11 +90,11 @@ class Proposer(nn.Module):
         parts = (2 * centres - 1, 2 * lengths - 1, lengths.log() + 1, seconds, seconds.abs())
         return torch.stack([part.expand_as(seconds) for part in parts], dim=-1)
 
-    def _best_apart(self, fits: Tensor) -> tuple[Tensor, Tensor]:
+    def _soft_nms(self, fits: Tensor) -> tuple[Tensor, Tensor]:
         """(videos, queries) fits and indices, best first: soft non-maximum suppression.
 
-        A span is worth only what the better ones may have missed. So a sure pick silences its
-        neighbours, and a doubtful one leaves room for a second guess.
+        Each pick lowers the others' scores by its own score times their IoU with it. So a confident
+        pick suppresses its neighbours, and an uncertain one leaves room for a second guess.
         """
         picks = []
         for _ in range(self.num_queries):

@@ -1,4 +1,4 @@
-"""Chooses each video's events, writing no sentence that could not be among them."""
+"""Ranks each video's queries, and decodes sentences only for those that could be chosen."""
 
 from collections.abc import Callable
 from typing import NamedTuple

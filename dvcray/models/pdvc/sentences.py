@@ -1,4 +1,4 @@
-"""Whole sentences from the caption head: the loss of true ones, and greedy decoding."""
+"""Runs the caption head over whole sentences: teacher forcing, and greedy decoding."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -48,7 +48,7 @@ def caption_loss(
 ) -> Tensor:
     """The mean negative log-likelihood of each sentence's words and end, summed over sentences.
 
-    (n,) `chosen` says which subject each row of (n, steps) `words` is about. Sentences go longest
+    (n,) `chosen` says which query each row of (n, steps) `words` is about. Sentences go longest
     first and tokens step by step, so those still running are always a prefix: no padding is
     computed, except for a compiled step, whose shape it keeps. The host lays this out, and so never
     asks the device for a size.

@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from dvcray.events import Event, spans_of
+import numpy as np
+
+from dvcray.events import Event, spans_of, temporal_iou
 from dvcray.models.evaluator import Evaluator, SplitScores
-from dvcray.models.sgr.recall import grounding_recall
 
 if TYPE_CHECKING:
     from dvcray.storage.location import Location
@@ -51,14 +52,22 @@ class StagesEvaluator:
             for stop in next(iter(statistics.values()))[0]
         }
         final = by_stop.pop(None)
-        scores = dict(final.scores)
-        found = spans_of(event for _, grounded in statistics.values() for event in grounded)
-        true = spans_of(event for video_id in statistics for event in self.events[video_id])
-        recalls = grounding_recall(found, true, [*GROUNDING_SCORES.values()]) if len(true) else {}
-        scores |= {name: recalls.get(iou, 0.0) for name, iou in GROUNDING_SCORES.items()}
+        found = [event for _, grounded in statistics.values() for event in grounded]
+        true = [event for video_id in statistics for event in self.events[video_id]]
+        scores = final.scores | grounding_recall(found, true)
         for stop, earlier in by_stop.items():
             scores |= {f"{name}_after_{stop}": score for name, score in earlier.scores.items()}
         return SplitScores(scores, final.signature)
 
     def save(self, results: Mapping[str, StagedEvents], file: "Location") -> None:
         self._captions.save({key: staged.events for key, staged in results.items()}, file)
+
+
+def grounding_recall(found: Sequence[Event], true: Sequence[Event]) -> dict[str, float]:
+    """Recall at 1 (0-100): the share of sentences whose span reaches each IoU with the true one."""
+    pairs = zip(spans_of(found), spans_of(true), strict=True)
+    ious = np.array([temporal_iou(ours[None], truth[None]).item() for ours, truth in pairs])
+    return {
+        name: 100 * float(np.mean(ious >= threshold)) if true else 0.0
+        for name, threshold in GROUNDING_SCORES.items()
+    }

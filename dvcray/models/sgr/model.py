@@ -1,6 +1,7 @@
 """SGR's four modules, and its algorithm 1."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from itertools import islice
 from typing import cast
 
@@ -19,18 +20,48 @@ from dvcray.models.sgr.config import SGRConfig, Stop
 from dvcray.models.sgr.decoder import SENTENCE, VIDEO, Decoder
 from dvcray.models.sgr.encoder import Encoder
 from dvcray.models.sgr.evaluator import StagedEvents
-from dvcray.models.sgr.localiser import Localiser
+from dvcray.models.sgr.localiser import Localiser, best_spans
 from dvcray.models.sgr.pairs import closeness
 from dvcray.models.sgr.paragraphs import Paragraph, Paragraphs, Sentence
-from dvcray.models.sgr.placed import Placed, refiner_sources
-from dvcray.models.sgr.refining import beam_search
-from dvcray.models.sgr.regions import best_spans
+from dvcray.models.sgr.refining import beam_search, refiner_sources
 from dvcray.models.sgr.sketching import sketch
-from dvcray.models.sgr.snippets import Grid, Snippets
+from dvcray.models.sgr.snippets import Grid, Indices, Snippets
 from dvcray.models.tuner.network import TunerNetwork
 from dvcray.text.vocabulary import Vocabulary
 
 _PATHS = {"both": (VIDEO, SENTENCE), "segment": (VIDEO,), "sentence": (SENTENCE,)}
+
+
+@dataclass(frozen=True)
+class Placed:
+    """Grounded paragraphs. The tensors have a row for each sentence, video by video."""
+
+    encoded: Padded
+    grids: Sequence[Grid]
+    paragraphs: Sequence[Paragraph]
+    states: Padded
+    """The sentences' states, from the paragraph decoder."""
+    videos: Tensor
+    spans: Tensor
+    """First and last snippets."""
+    confidences: Tensor
+
+    def by_video(self) -> Iterator[tuple[Paragraph, Indices, Grid]]:
+        spans = self.spans.cpu().split([len(paragraph) for paragraph in self.paragraphs])
+        return zip(self.paragraphs, (own.numpy() for own in spans), self.grids, strict=True)
+
+    def events(self, texts: Sequence[str]) -> list[list[Event]]:
+        """Makes each video's events, given a text for each sentence in the paragraphs' order."""
+        labels = zip(texts, self.confidences.tolist(), strict=True)
+        return [
+            [
+                Event(start, end, text, confidence)
+                for (start, end), (text, confidence) in zip(
+                    grid.seconds(spans).tolist(), islice(labels, len(spans)), strict=True
+                )
+            ]
+            for _, spans, grid in self.by_video()
+        ]
 
 
 class SGR(Captioner):

@@ -18,8 +18,7 @@ from dvcray.models.sgr.evaluator import StagedEvents
 from dvcray.models.sgr.model import SGR
 from dvcray.models.sgr.pairs import RefinerPairs, pair_up
 from dvcray.models.sgr.paragraphs import Paragraphs, Texts
-from dvcray.models.sgr.placed import refiner_sources
-from dvcray.models.sgr.refining import log_probabilities, sample_and_greedy
+from dvcray.models.sgr.refining import log_probabilities, refiner_sources, sample_and_greedy
 from dvcray.models.sgr.snippets import Snippets
 from dvcray.models.spec import Reward, SetReward
 from dvcray.runtime import ranks

@@ -1,18 +1,30 @@
-"""Writes single sentences: by beam search, or by drawing from the policy."""
+"""Runs the refining decoder on single sentences: by beam search, or by sampling the policy."""
 
 from collections.abc import Callable
 
 import torch
 from torch import Tensor
 
-from dvcray.models.sgr.decoder import Cache, Decoder
-from dvcray.models.sgr.paragraphs import Sentence, Texts
+from dvcray.models.sgr.attention import Padded
+from dvcray.models.sgr.decoder import SENTENCE, VIDEO, Cache, Decoder
+from dvcray.models.sgr.paragraphs import Sentence, Texts, slices
 from dvcray.models.sgr.sketching import split_sentences
 from dvcray.text.vocabulary import BOUNDARY, UNKNOWN
 
 Choose = Callable[[Tensor, Tensor, Tensor, int], tuple[Tensor, Tensor]]
 """From (sources, width, tokens) log-probabilities, the (sources, width) sums so far, the sources'
 numbers and the step, to the (sources, width) rows to go on from and their next tokens."""
+
+
+def refiner_sources(
+    encoded: Padded, sentences: Padded, videos: Tensor, spans: Tensor
+) -> dict[str, Padded]:
+    """Gives each sentence its own states, and its video cropped to its span."""
+    firsts, lasts = spans[:, :1], spans[:, 1:]
+    longest = int((lasts - firsts).max()) + 1 if len(spans) else 1
+    places = firsts + torch.arange(longest, device=spans.device)
+    mask = places <= lasts
+    return {SENTENCE: sentences, VIDEO: slices(encoded.states, videos, places * mask, mask)}
 
 
 def beam_search(decoder: Decoder, cache: Cache, max_words: int, width: int) -> list[Sentence]:

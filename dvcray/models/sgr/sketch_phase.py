@@ -13,9 +13,9 @@ from dvcray.models.interface import Batch, Example, Phase
 from dvcray.models.optimizer import OptimizerConfig
 from dvcray.models.sgr.decoder import VIDEO, Cache
 from dvcray.models.sgr.evaluator import StagedEvents
+from dvcray.models.sgr.localiser import balanced_loss, region_labels
 from dvcray.models.sgr.model import SGR
 from dvcray.models.sgr.paragraphs import Paragraphs
-from dvcray.models.sgr.regions import balanced_loss, region_labels
 from dvcray.models.sgr.snippets import Snippets, padded
 from dvcray.text.vocabulary import BOUNDARY, UNKNOWN
 

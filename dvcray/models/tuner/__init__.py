@@ -1,1 +1,1 @@
-"""The semantic-alignment tuner: a small network that bends video features towards text."""
+"""The semantic-alignment tuner: a small network that aligns video features with text."""

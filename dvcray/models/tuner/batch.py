@@ -1,26 +1,20 @@
-"""Examples as tensors: features, and the stretches of them that should match a text."""
+"""Examples as tensors: features, and the targets that pair some of their frames with a text."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 import numpy.typing as npt
 import torch
 from torch import Tensor
 
-from dvcray.events import Event
 from dvcray.models.interface import Batch, Example
 from dvcray.models.tuner.config import Level
 
 Embeddings = Mapping[str, npt.NDArray[np.float16]]
 """Each sentence's vector, by its text."""
-
-
-class _Stretch(NamedTuple):
-    frames: npt.NDArray[np.int64]
-    sentences: list[str]
 
 
 @dataclass(frozen=True)
@@ -38,18 +32,17 @@ class Targets(Batch):
     def collate(
         cls, examples: Sequence[Example], level: Level, num_frames: int, embeddings: Embeddings
     ) -> Self:
-        stretches = [
-            _Stretch(frames + number * num_frames, sentences)
-            for number, example in enumerate(examples)
-            for frames, sentences in _stretches(example, level, num_frames)
-        ]
-        texts = np.empty((len(stretches), text_width(embeddings)), np.float32)
-        for text, stretch in zip(texts, stretches, strict=True):
-            np.mean([embeddings[each] for each in stretch.sentences], 0, np.float32, out=text)
-        frames = [stretch.frames for stretch in stretches]
+        frames, sentences = [], []
+        for number, example in enumerate(examples):
+            for own_frames, own_sentences in _targets(example, level, num_frames):
+                frames.append(own_frames + number * num_frames)
+                sentences.append(own_sentences)
+        texts = np.empty((len(sentences), text_width(embeddings)), np.float32)
+        for text, own in zip(texts, sentences, strict=True):
+            np.mean([embeddings[sentence] for sentence in own], 0, np.float32, out=text)
         return cls(
             torch.from_numpy(texts),
-            torch.tensor([_key(stretch.sentences) for stretch in stretches], dtype=torch.int64),
+            torch.tensor([_key(own) for own in sentences], dtype=torch.int64),
             torch.from_numpy(np.concatenate([np.empty(0, np.int64), *frames])),
             torch.from_numpy(np.arange(len(frames)).repeat([len(each) for each in frames])),
         )
@@ -78,19 +71,18 @@ def text_width(embeddings: Embeddings) -> int:
     return len(next(iter(embeddings.values())))
 
 
-def _stretches(example: Example, level: Level, num_frames: int) -> list[_Stretch]:
-    if level == "video":
-        sentences = [event.sentence for event in example.events]
-        return [_Stretch(np.arange(num_frames), sentences)] if sentences else []
-    centres = (np.arange(num_frames) + 0.5) * example.video.duration_seconds / num_frames
-    return [_Stretch(_frames_in(event, centres), [event.sentence]) for event in example.events]
-
-
-def _frames_in(event: Event, centres_seconds: npt.NDArray[np.float64]) -> npt.NDArray[np.int64]:
-    """An event that lies between two frames gets the nearer."""
-    distances = np.abs(centres_seconds - (event.start_seconds + event.end_seconds) / 2)
-    reach = max((event.end_seconds - event.start_seconds) / 2, distances.min())
-    return np.flatnonzero(distances <= reach)
+def _targets(
+    example: Example, level: Level, num_frames: int
+) -> Iterator[tuple[npt.NDArray[np.int64], list[str]]]:
+    """Gives each target's frames and sentences. An event between two frames gets the nearer."""
+    if level == "event":
+        centres = (np.arange(num_frames) + 0.5) * example.video.duration_seconds / num_frames
+        for event in example.events:
+            distances = np.abs(centres - (event.start_seconds + event.end_seconds) / 2)
+            reach = max((event.end_seconds - event.start_seconds) / 2, distances.min())
+            yield np.flatnonzero(distances <= reach), [event.sentence]
+    elif example.events:
+        yield np.arange(num_frames), [event.sentence for event in example.events]
 
 
 def _key(sentences: Sequence[str]) -> int:

@@ -2,8 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
@@ -11,23 +10,25 @@ import numpy.typing as npt
 from dvcray.events import Event
 from dvcray.models.evaluator import SplitScores
 from dvcray.models.tuner.config import Level, TunerConfig
-from dvcray.models.tuner.retrieval import RECALL_RANKS, retrieval_recall
 
 if TYPE_CHECKING:
     from dvcray.storage.location import Location
 
+RECALL_RANKS = (1, 5, 10)
 RETRIEVAL_SCORES = (
     "loss",
     *(f"{level}_recall_at_{rank}" for level in ("video", "event") for rank in RECALL_RANKS),
 )
+_QUERIES_AT_ONCE = 1024
+
+Vectors = npt.NDArray[np.float32]
 
 
-@dataclass(frozen=True)
-class Aligned:
+class Aligned(NamedTuple):
     """One video's targets at one level."""
 
-    videos: npt.NDArray[np.float32]
-    texts: npt.NDArray[np.float32]
+    videos: Vectors
+    texts: Vectors
     """(targets, width) unit vectors, each."""
     keys: npt.NDArray[np.int64]
     losses: npt.NDArray[np.float32]
@@ -47,8 +48,8 @@ class RetrievalEvaluator:
     def aggregate(self, statistics: Mapping[str, Mapping[Level, Aligned]]) -> SplitScores:
         scores = {"loss": 0.0}
         for level in ("video", "event"):
-            fields = (vars(statistics[video_id][level]).values() for video_id in sorted(statistics))
-            videos, texts, keys, losses = map(np.concatenate, zip(*fields, strict=True))
+            aligned = (statistics[video_id][level] for video_id in sorted(statistics))
+            videos, texts, keys, losses = map(np.concatenate, zip(*aligned, strict=True))
             if level in self._config.levels:
                 scores["loss"] += float(losses.sum()) / max(1, len(losses))
             for rank, recall in retrieval_recall(videos, texts, keys).items():
@@ -62,3 +63,23 @@ class RetrievalEvaluator:
             for video_id, levels in sorted(results.items())
         }
         file.write_bytes(json.dumps({"losses": losses}, ensure_ascii=False).encode() + b"\n")
+
+
+def retrieval_recall(
+    videos: Vectors, texts: Vectors, keys: npt.NDArray[np.int64]
+) -> dict[int, float]:
+    """Recall (0-100) at each rank, for (n, width) unit vectors that pair by row.
+
+    Texts of one key are one candidate. A tie counts against the video, so that a model whose
+    vectors have all collapsed into one scores nothing.
+    """
+    if not len(keys):
+        return dict.fromkeys(RECALL_RANKS, 0.0)
+    _, first, own = np.unique(keys, return_index=True, return_inverse=True)
+    candidates, places = texts[first].T, np.empty(len(keys), np.int64)
+    for start in range(0, len(keys), _QUERIES_AT_ONCE):
+        some = slice(start, start + _QUERIES_AT_ONCE)
+        similarities = videos[some] @ candidates
+        right = np.take_along_axis(similarities, own[some, None], axis=1)
+        places[some] = (~(similarities < right)).sum(axis=1)
+    return {rank: 100 * float(np.mean(places <= rank)) for rank in RECALL_RANKS}

@@ -1,9 +1,10 @@
-"""The part of a tuner that only training needs. It brings frames and texts into one space."""
+"""The training head of a tuner, which embeds frames and texts in one space, and its losses."""
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from dvcray.models.ops.collectives import shared_rows
 from dvcray.models.ops.layers import Dropout
 from dvcray.models.tuner.batch import Targets
 from dvcray.models.tuner.config import TunerConfig
@@ -50,6 +51,27 @@ class AlignmentHead(nn.Module):
             functional.normalize(self.video(pooled).float()),
             functional.normalize(self.text(targets.texts).float()),
         )
+
+
+def contrastive_loss(
+    videos: Tensor, texts: Tensor, keys: Tensor, temperature: float, across_workers: bool
+) -> Tensor:
+    """(targets,) symmetric InfoNCE between unit vectors. Targets of one key are not negatives."""
+    # One tensor, so that the backward pass has one exchange and no order to disagree on.
+    pairs = torch.stack([videos, texts], dim=1)
+    first, (all_pairs, all_keys) = (
+        shared_rows(pairs, keys) if across_workers else (0, (pairs, keys))
+    )
+    own = first + torch.arange(len(keys), device=keys.device)
+    others = torch.arange(len(all_keys), device=keys.device) != own[:, None]
+    twins = others & (keys[:, None] == all_keys)
+
+    def one_way(anchors: Tensor, candidates: Tensor) -> Tensor:
+        logits = (anchors @ candidates.T / temperature).masked_fill(twins, -torch.inf)
+        return functional.cross_entropy(logits, own, reduction="none")
+
+    with torch.autocast(keys.device.type, enabled=False):
+        return (one_way(videos, all_pairs[:, 1]) + one_way(texts, all_pairs[:, 0])) / 2
 
 
 def _sum(members: Tensor, owners: Tensor, num_targets: int) -> Tensor:

@@ -11,8 +11,7 @@ from dvcray.models.optimizer import OptimizerConfig
 from dvcray.models.tuner.batch import Embeddings, TunerBatch
 from dvcray.models.tuner.config import Level
 from dvcray.models.tuner.evaluator import Aligned
-from dvcray.models.tuner.head import AlignmentHead
-from dvcray.models.tuner.losses import contrastive_loss, cosine_loss
+from dvcray.models.tuner.head import AlignmentHead, contrastive_loss
 from dvcray.models.tuner.network import TunerNetwork
 
 
@@ -78,7 +77,7 @@ class TunerPhase(Phase[TunerBatch]):
         config, targets = self._config, batch.targets(level)
         videos, texts = self.model.head(tuned, targets)
         if config.loss == "cosine":
-            losses = cosine_loss(videos, texts)
+            losses = 1 - (videos * texts).sum(1)
         else:
             losses = contrastive_loss(
                 videos, texts, targets.keys, config.temperature, self.training
