@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from dvcray.annotations.subsets import Gatherer
+from dvcray.annotations.subsets import Entry, gather
 from dvcray.events import match_ids, temporal_iou
 
 
@@ -34,10 +34,7 @@ def test_two_prefixes_are_another_video():
 
 
 def labels(*paths):
-    gatherer = Gatherer()
-    for path in paths:
-        gatherer.add("labels", path, [])
-    return list(gatherer.subsets()[""])
+    return list(gather(Entry("labels", path, []) for path in paths)[""])
 
 
 TOGETHER = {"2023/a": "/v/2023/a.mp4", "2024/a": "/v/2024/a.mp4"}

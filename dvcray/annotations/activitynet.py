@@ -1,31 +1,42 @@
-"""The ActivityNet Captions format: `{id: {duration, timestamps, sentences}}`.
+"""JSON with an entry for each video, and the checks of values that all JSON formats share.
 
-We add `"model_labelled": true` to a video that no person has gone through.
+ActivityNet Captions has `{id: {duration, timestamps, sentences}}`, to which dvcray adds
+`"model_labelled": true` for a video that no person has reviewed. YouCook2's original form is
+`{"database": {id: {duration, subset, annotations}}}`.
 """
 
-import math
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, TypeGuard
 
-from dvcray.annotations.subsets import Gatherer
-from dvcray.annotations.times import parse_time
+from dvcray.annotations.subsets import Entries, Entry
+from dvcray.annotations.times import parse_seconds, parse_span
 from dvcray.errors import InputError
 from dvcray.events import AnnotatedVideo, Event
 
 _SHAPE = '{"ID": {"duration": ..., "timestamps": [[START, END], ...], "sentences": [...]}}'
 
 
-def parse_activitynet(document: Any, source: str) -> dict[str, AnnotatedVideo]:
+def parse_activitynet(document: Any, source: str) -> Entries:
     if not isinstance(document, dict) or not document:
         raise InputError(f"{source}: no videos found; annotations look like {_SHAPE}")
-    gatherer = Gatherer()
     for video_id, entry in document.items():
         place = f"{source}: video {video_id!r}"
         events, duration = parse_video(entry, place)
         if not isinstance(mark := entry.get("model_labelled", False), bool):
             raise InputError(f"{place}: 'model_labelled' is true or false, not {mark!r:.40}")
-        gatherer.add(place, video_id, events, duration, is_model_labelled=mark)
-    return gatherer.subsets()[""]
+        yield Entry(place, video_id, events, duration, is_model_labelled=mark)
+
+
+def parse_youcook2(database: dict[str, Any], source: str) -> Entries:
+    """COIN's key is `annotation`. COIN and ActivityNet's actions have `label` for `sentence`."""
+    for video_id, entry in database.items():
+        place = f"{source}: video {video_id!r}"
+        entry = entry if isinstance(entry, dict) else {}
+        if not is_list_of(dict, items := entry.get("annotations", entry.get("annotation"))):
+            raise InputError(f"{place} has no list of 'annotations', each a segment and a sentence")
+        pairs = ((item.get("segment"), item.get("sentence", item.get("label"))) for item in items)
+        duration, subset = parse_duration(entry, place), str(entry.get("subset") or "")
+        yield Entry(place, video_id, parse_events(pairs, place), duration, subset)
 
 
 def as_activitynet(videos: Iterable[AnnotatedVideo]) -> dict[str, Any]:
@@ -40,42 +51,41 @@ def as_activitynet(videos: Iterable[AnnotatedVideo]) -> dict[str, Any]:
     }
 
 
-def parse_seconds(value: Any, place: str) -> float:
-    """A finite time, written as a number or as a string that holds one."""
-    if isinstance(value, str) and ":" in value:
-        return parse_time(value, place)
-    try:
-        seconds = math.nan if isinstance(value, bool) else float(value)
-    except (TypeError, ValueError, OverflowError):
-        seconds = math.nan
-    if not math.isfinite(seconds):
-        raise InputError(f"{place}: {value!r:.40} is not a finite number of seconds")
-    return seconds
-
-
-def parse_span(value: Any, place: str) -> tuple[float, float]:
-    """A start and an end, in the order written."""
-    if not isinstance(value, list) or len(value) != 2:
-        raise InputError(f"{place}: a timestamp is [start, end], not {value!r:.40}")
-    return parse_seconds(value[0], place), parse_seconds(value[1], place)
-
-
 def parse_video(entry: Any, place: str) -> tuple[list[Event], float | None]:
     """Reads one video's events, and its duration in seconds if it has one."""
     for key in ("timestamps", "sentences"):
         if not isinstance(entry, dict) or key not in entry:
             raise InputError(f"{place} has no '{key}'; annotations look like {_SHAPE}")
-    duration = entry.get("duration")
-    duration = None if duration is None else parse_seconds(duration, f"{place}, duration")
     spans, sentences = entry["timestamps"], entry["sentences"]
     if not isinstance(spans, list) or not isinstance(sentences, list):
         raise InputError(f"{place}: 'timestamps' and 'sentences' must be lists")
     if len(spans) != len(sentences):
         raise InputError(f"{place} has {len(spans)} timestamps but {len(sentences)} sentences")
-    events = []
-    for number, (span, sentence) in enumerate(zip(spans, sentences, strict=True), 1):
-        event_place = f"{place}, event {number}"
-        if not isinstance(sentence, str):
-            raise InputError(f"{event_place}: a sentence is text, not {sentence!r:.40}")
-        events.append(Event(*parse_span(span, event_place), sentence))
-    return events, duration
+    return parse_events(zip(spans, sentences, strict=True), place), parse_duration(entry, place)
+
+
+def parse_duration(entry: dict[str, Any], place: str) -> float | None:
+    duration = entry.get("duration")
+    return None if duration is None else parse_seconds(duration, f"{place}, duration")
+
+
+def parse_events(pairs: Iterable[tuple[Any, Any]], place: str) -> list[Event]:
+    """Reads each pair of a timestamp and a sentence."""
+    return [parse_event(*pair, f"{place}, event {n}") for n, pair in enumerate(pairs, 1)]
+
+
+def parse_event(timestamp: Any, sentence: Any, place: str) -> Event:
+    if not isinstance(sentence, str):
+        raise InputError(f"{place}: a sentence is text, not {sentence!r:.40}")
+    return Event(*parse_span(timestamp, place), sentence)
+
+
+def parse_objects(holder: dict[str, Any], key: str, place: str) -> list[dict[str, Any]]:
+    """The list of objects under a key, which may be missing."""
+    if not is_list_of(dict, items := holder.get(key) or []):
+        raise InputError(f"{place}: {key!r} must be a list of objects, not {items!r:.40}")
+    return items
+
+
+def is_list_of(kind: type, value: Any) -> TypeGuard[list[Any]]:
+    return isinstance(value, list) and all(isinstance(item, kind) for item in value)

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from dvcray.annotations.activitynet import parse_video
-from dvcray.annotations.subsets import Gatherer, Subsets
+from dvcray.annotations.activitynet import parse_duration, parse_events, parse_objects
+from dvcray.annotations.subsets import Entry
 from dvcray.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -24,28 +24,23 @@ def is_info(document: Any) -> bool:
     )
 
 
-def parse_chapters(infos: Iterable[tuple[str, str | None, Any]], source: str) -> Subsets:
-    """Each has its place, and its video's name if its own file gives that.
+def parse_chapters(infos: Iterable[tuple[str, str | None, Any]], source: str) -> list[Entry]:
+    """Each item is a place, the video's name if the file name gives it, and the parsed JSON.
 
     A video without chapters is unlabelled, and not one in which nothing happens.
     """
-    gatherer, bare, num_untitled = Gatherer(), [], 0
+    entries, bare, num_untitled = [], [], 0
     for place, name, info in (video for each in infos for video in _videos(*each)):
-        chapters = info.get("chapters") or []
-        if not isinstance(chapters, list) or not all(isinstance(c, dict) for c in chapters):
-            raise InputError(f"{place}: 'chapters' is a list of objects, not {chapters!r:.40}")
+        chapters = parse_objects(info, "chapters", place)
         titled = [c for c in chapters if not _UNTITLED.fullmatch(str(c.get("title") or ""))]
         num_untitled += len(chapters) - len(titled)
-        entry = {
-            "duration": info.get("duration") or None,
-            "timestamps": [[c.get("start_time"), c.get("end_time")] for c in titled],
-            "sentences": [c["title"] for c in titled],
-        }
         if titled:
-            gatherer.add(place, name, *parse_video(entry, place))
+            pairs = (([c.get("start_time"), c.get("end_time")], c["title"]) for c in titled)
+            duration = parse_duration(info, place) if info.get("duration") else None
+            entries.append(Entry(place, name, parse_events(pairs, place), duration))
         else:
             bare.append(name)
-    if not (subsets := gatherer.subsets()):
+    if not entries:
         raise InputError(f"{source}: yt-dlp found no chapters here, so there are no events to read")
     if bare:
         log.warning(
@@ -54,7 +49,7 @@ def parse_chapters(infos: Iterable[tuple[str, str | None, Any]], source: str) ->
         )
     if num_untitled:
         log.warning(f"{source}: chapters left out, since they have no title: {num_untitled:,}")
-    return subsets
+    return entries
 
 
 def _videos(place: str, name: str | None, info: Any) -> Iterator[tuple[str, str, dict[str, Any]]]:

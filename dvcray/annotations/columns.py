@@ -53,7 +53,7 @@ class Column:
     rank: int
     in_ms: bool
     twins: tuple["Column", ...] = ()
-    """Columns with as good a claim to the role, which must say the same in every row."""
+    """Columns of the same role and rank, which must agree with this one in every row."""
 
 
 def find_columns(titles: Iterable[str], place: str) -> dict[str, Column]:
@@ -90,7 +90,7 @@ def role_of(title: str) -> tuple[str, int, bool] | None:
 
 
 def is_description(title: str) -> bool:
-    """Such a column may describe each event, or the whole video."""
+    """Whether the column is a `description`, which may be an event's or the whole video's."""
     return title.strip().lower() in ("description", "descriptions")
 
 
@@ -112,7 +112,7 @@ def has_lengths(columns: dict[str, Column]) -> bool:
 
 
 def refuse_frames(titles: Iterable[str], columns: dict[str, Column], place: str) -> None:
-    """Names the cause where the only times are frame numbers, whose rate is not known."""
+    """Raises if the only times are frame numbers, since their frame rate is unknown."""
     frames = [title for title in titles if _FRAMES.search(title[:100])]
     if frames and columns and "start" not in columns:
         raise InputError(

@@ -5,9 +5,9 @@ import re
 from pathlib import PurePosixPath
 
 from dvcray.annotations.columns import Column, find_columns
-from dvcray.annotations.rows import gather_rows
-from dvcray.annotations.subsets import Subsets
-from dvcray.annotations.tables import possible_headers, read_titled_rows
+from dvcray.annotations.rows import parse_rows
+from dvcray.annotations.subsets import Entries
+from dvcray.annotations.tables import Table
 from dvcray.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -15,14 +15,28 @@ log = logging.getLogger(__name__)
 _TIME = re.compile(r"(Begin Time|End Time|Duration) - [\w:. -]+", re.I)
 
 
-def parse_elan(text: str, source: str) -> Subsets | None:
-    """The videos, or None if the text has no header of ELAN's."""
-    for delimiter, number, titles in possible_headers(text):
-        if len([title for title in titles if _TIME.fullmatch(title)]) > 1:
-            columns = _columns(titles, f"{source}: line {number}")
-            lines = read_titled_rows(text, delimiter, number, titles, source)
-            return _gather(lines, columns, source)
-    return None
+def is_elan(table: Table) -> bool:
+    return len([title for title in table.titles if _TIME.fullmatch(title)]) > 1
+
+
+def parse_elan(table: Table) -> Entries:
+    columns, source = _columns(table.titles, table.header_place), table.source
+    lines, rows = table.titled_rows(), []
+    for place, cells in lines:
+        if cells.get(""):
+            raise InputError(f"{place} has more cells than the header")
+        row = {role: cells[column.title] for role, column in columns.items()}
+        # An ELAN document, and the export of a single one, are named after their video.
+        name = row.get("video", PurePosixPath(source).stem)
+        row["video"] = re.sub(r"^(?:.*[/\\])?(.*)\.eaf$", r"\1", name, flags=re.I)
+        if row["sentence"]:
+            rows.append((place, row))
+    if num_empty := len(lines) - len(rows):
+        log.warning(
+            f"{source}: {num_empty:,} of {len(lines):,} rows have nothing in the tier "
+            f"{columns['sentence'].title!r}, and are left out"
+        )
+    return parse_rows(rows, columns, usual_mark=".")
 
 
 def _columns(titles: list[str], place: str) -> dict[str, Column]:
@@ -44,24 +58,3 @@ def _columns(titles: list[str], place: str) -> dict[str, Column]:
         if "video" in columns and columns["video"].title == tiers[0]:
             del columns["video"]
     return columns
-
-
-def _gather(
-    lines: list[tuple[str, dict[str, str]]], columns: dict[str, Column], source: str
-) -> Subsets:
-    rows = []
-    for place, cells in lines:
-        if cells.get(""):
-            raise InputError(f"{place} has more cells than the header")
-        row = {role: cells[column.title] for role, column in columns.items()}
-        # An ELAN document, and the export of a single one, are named after their video.
-        name = row.get("video", PurePosixPath(source).stem)
-        row["video"] = re.sub(r"^(?:.*[/\\])?(.*)\.eaf$", r"\1", name, flags=re.I)
-        if row["sentence"]:
-            rows.append((place, row))
-    if num_empty := len(lines) - len(rows):
-        log.warning(
-            f"{source}: {num_empty:,} of {len(lines):,} rows have nothing in the tier "
-            f"{columns['sentence'].title!r}, and are left out"
-        )
-    return gather_rows(rows, columns, usual_mark=".")

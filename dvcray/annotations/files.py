@@ -1,36 +1,31 @@
-"""The one way in for annotations and predictions."""
+"""Reads annotations and predictions in any format, and picks a subset of them."""
 
 import logging
 import re
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from dvcray.annotations.activitynet import parse_activitynet
-from dvcray.annotations.boris import parse_boris
+from dvcray.annotations.activitynet import parse_activitynet, parse_youcook2
+from dvcray.annotations.boris import is_boris, parse_boris
 from dvcray.annotations.chapters import is_info, parse_chapters, video_beside
-from dvcray.annotations.charades import parse_charades
-from dvcray.annotations.elan import parse_elan
+from dvcray.annotations.elan import is_elan, parse_elan
 from dvcray.annotations.folders import read_folder, video_named_by
 from dvcray.annotations.label_studio import is_export, parse_export, refuse_flat_export
-from dvcray.annotations.marks import MARK, has_confidences
-from dvcray.annotations.prediction_tables import parse_parquet, parse_unedited_csv
-from dvcray.annotations.records import parse_json_lines, parse_records
-from dvcray.annotations.submissions import (
+from dvcray.annotations.marks import MARK, REVIEWED, has_confidences
+from dvcray.annotations.plain_text import is_timeline, parse_charades, parse_timelines
+from dvcray.annotations.predictions import (
     FORMAT,
-    REVIEWED,
-    Predictions,
     is_submission,
+    parse_prediction_table,
     parse_submission,
 )
-from dvcray.annotations.subsets import Gatherer, Subsets, canonical_subset
+from dvcray.annotations.records import parse_json_lines, parse_records
+from dvcray.annotations.subsets import Entries, Subsets, all_videos, canonical_subset, gather
 from dvcray.annotations.subtitles import SUFFIXES, parse_subtitles
-from dvcray.annotations.tables import parse_table
+from dvcray.annotations.tables import parse_table, possible_tables
 from dvcray.annotations.text import MAX_TEXT_BYTES, decode
-from dvcray.annotations.timelines import parse_timelines
-from dvcray.annotations.via import parse_via
+from dvcray.annotations.via import is_via, parse_via
 from dvcray.annotations.workbooks import WORKBOOK_SUFFIXES, parse_workbook
-from dvcray.annotations.youcook2 import parse_youcook2
 from dvcray.errors import InputError
 from dvcray.events import AnnotatedVideo, Event
 from dvcray.storage.json_files import parse_json
@@ -47,17 +42,12 @@ _JSON_START = re.compile(rb'[\xef\xbb\xbf\xfe\xff\0\s]*(\[[\0\s]*)?\{[\0\s]*"')
 
 
 def read_annotations(source: PathLike, subset: str | None = None) -> dict[str, AnnotatedVideo]:
-    """The videos by id, as published. `annotations.mending` makes them fit to train on.
+    """The videos by id, as they are written. `annotations.mending` repairs them for training.
 
     Of a file with several subsets, `FILE#NAME` picks one. Otherwise `subset` does, if it is given.
     `FILE#reviewed` leaves out the videos that are model-labelled.
     """
-    return {
-        key: replace(video, events=tuple(map(_without_confidences, video.events)))
-        if has_confidences(video.events)
-        else video
-        for key, video in _pick(*_open(source), subset).items()
-    }
+    return _without_confidences(_pick(*_open(source), subset))
 
 
 def read_labels_or_predictions(
@@ -74,7 +64,7 @@ def read_labels_or_predictions(
 
 
 def _open(source: PathLike, fps: float | None = None) -> tuple[Location, Subsets, str | None]:
-    """Reads `FILE` or `FILE#NAME`. Last comes the name of a subset that is still to be picked."""
+    """Reads `FILE` or `FILE#NAME`. Also returns NAME, if that subset is still to be picked."""
     location, named = Location.of(source), None
     if "#" in location.name and not location.is_file() and not location.is_folder():
         uri, _, named = location.uri.rpartition("#")
@@ -118,7 +108,7 @@ def _pick(
             log.warning(
                 f"{location}: it is used for {subset!r}, but its subset is {min(subsets)!r}"
             )
-        every = {key: video for videos in subsets.values() for key, video in videos.items()}
+        every = all_videos(subsets)
         if subset and 0 < (count := sum(v.is_model_labelled for v in every.values())) < len(every):
             log.info(
                 f"{location}: {count:,} of its {len(every):,} videos are model-labelled; "
@@ -142,24 +132,28 @@ def _pick(
     return videos
 
 
-def _without_confidences(event: Event) -> Event:
-    return Event(event.start_seconds, event.end_seconds, event.sentence)
+def _without_confidences(videos: dict[str, AnnotatedVideo]) -> dict[str, AnnotatedVideo]:
+    for key, video in videos.items():
+        if has_confidences(video.events):
+            events = tuple(Event(e.start_seconds, e.end_seconds, e.sentence) for e in video.events)
+            videos[key] = replace(video, events=events)
+    return videos
 
 
 def read_predictions(source: PathLike) -> dict[str, list[Event]]:
-    """Reads each video's events in file order, from our own files or anyone's."""
+    """Reads each video's events in file order, from dvcray's files or another tool's."""
     location = Location.of(source)
     if location.is_folder():
-        subsets = _read(location)
+        videos = _without_confidences(read_folder(location, _read))
     else:
         content = location.read_bytes(MAX_TEXT_BYTES)
         if _is_json(content, location):
-            return parse_submission(parse_json(content, str(location)), location).events
-        if (predictions := _parse_prediction_table(content, location)) is not None:
-            return predictions.events
-        subsets = _parse_text(content, location)
-    videos = {key: video for each in subsets.values() for key, video in each.items()}
-    return {key: [*map(_without_confidences, video.events)] for key, video in videos.items()}
+            document = parse_json(content, str(location))
+            return {entry.name: entry.events for entry in parse_submission(document, location)}
+        if (entries := parse_prediction_table(content, location)) is not None:
+            return {entry.name: entry.events for entry in entries}
+        videos = all_videos(_parse_text(content, location))
+    return {key: list(video.events) for key, video in videos.items()}
 
 
 def _read(location: Location, fps: float | None = None, sheet: str | None = None) -> Subsets:
@@ -167,24 +161,18 @@ def _read(location: Location, fps: float | None = None, sheet: str | None = None
         return {"": read_folder(location, _read)}
     content = location.read_bytes(MAX_TEXT_BYTES)
     if _is_json(content, location):
-        return _parse_json(parse_json(content, str(location)), location, fps)
-    if (predictions := _parse_prediction_table(content, location)) is not None:
-        return _as_labels(predictions, location)
+        return gather(_parse_json(parse_json(content, str(location)), location, fps))
+    if (entries := parse_prediction_table(content, location)) is not None:
+        return gather(entries)
     return _parse_text(content, location, sheet)
 
 
 def _is_json(content: bytes, file: Location) -> bool:
-    """`predict` writes JSON under any other name, and once did under .csv and .parquet too."""
+    """Goes by the content too, since JSON predictions may be stored under any name."""
     name = file.name.lower()
     if name.endswith(_JSON_LINES):
         return content.startswith(f'{{"format": "{FORMAT.name}"'.encode())
     return name.endswith(".json") or bool(_JSON_START.match(content))
-
-
-def _parse_prediction_table(content: bytes, file: Location) -> Predictions | None:
-    if file.name.lower().endswith(".parquet"):
-        return parse_parquet(content, file)
-    return parse_unedited_csv(content, file)
 
 
 def _parse_text(content: bytes, file: Location, sheet: str | None = None) -> Subsets:
@@ -204,25 +192,24 @@ def _parse_text(content: bytes, file: Location, sheet: str | None = None) -> Sub
         video_id = video_named_by(file)
         return {"": {video_id: AnnotatedVideo(video_id, None, parse_subtitles(text, source))}}
     if name.endswith(_JSON_LINES):
-        return parse_json_lines(text, source)
-    if not name.endswith(".txt"):
-        return _parse_any_table(text, source)
-    if (subsets := parse_timelines(text, source)) is not None:
-        return subsets
-    return _parse_any_table(text, source, parse_charades if "##" in text else parse_table)
+        return gather(parse_json_lines(text, source))
+    if name.endswith(".txt") and is_timeline(text, source):
+        return gather(parse_timelines(text, source))
+    return gather(_parse_any_table(text, source, may_be_charades=name.endswith(".txt")))
 
 
-def _parse_any_table(
-    text: str, source: str, parse_other: Callable[[str, str], Subsets] = parse_table
-) -> Subsets:
+def _parse_any_table(text: str, source: str, may_be_charades: bool = False) -> Entries:
     refuse_flat_export(re.findall(r"\w+", text[:10_000].partition("\n")[0]), source)
-    for parse in (parse_elan, parse_via, parse_boris):
-        if (subsets := parse(text, source)) is not None:
-            return subsets
-    return parse_other(text, source)
+    tables = possible_tables(text, source)
+    for is_export_of, parse in (is_elan, parse_elan), (is_via, parse_via), (is_boris, parse_boris):
+        if table := next(filter(is_export_of, tables), None):
+            return parse(table)
+    if may_be_charades and "##" in text:
+        return parse_charades(text, source)
+    return parse_table(tables, source)
 
 
-def _parse_json(document: Any, file: Location, fps: float | None) -> Subsets:
+def _parse_json(document: Any, file: Location, fps: float | None) -> Entries:
     source = str(file)
     if is_export(document):
         return parse_export(document, source, fps)
@@ -239,13 +226,5 @@ def _parse_json(document: Any, file: Location, fps: float | None) -> Subsets:
     if is_info(document):
         return parse_chapters([(source, video_beside(file.name), document)], source)
     if is_submission(document):
-        return _as_labels(parse_submission(document, file), file)
-    return {"": parse_activitynet(document, source)}
-
-
-def _as_labels(predictions: Predictions, file: Location) -> Subsets:
-    gatherer = Gatherer()
-    for video_id, events in predictions.events.items():
-        is_marked = video_id in predictions.model_labelled
-        gatherer.add(f"{file}: video {video_id!r}", video_id, events, is_model_labelled=is_marked)
-    return gatherer.subsets()
+        return parse_submission(document, file)
+    return parse_activitynet(document, source)

@@ -3,15 +3,14 @@
 import logging
 import re
 from collections.abc import Callable, Collection, Iterable
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import PurePosixPath
 
 from dvcray.annotations.chapters import parse_chapters, video_beside
-from dvcray.annotations.languages import without_language
-from dvcray.annotations.subsets import Subsets
+from dvcray.annotations.languages import LANGUAGE_TAG
+from dvcray.annotations.subsets import Subsets, all_videos, gather
 from dvcray.annotations.subtitles import SUFFIXES, EmptySubtitles, parse_subtitles
-from dvcray.annotations.text import read_text
+from dvcray.annotations.text import MAX_TEXT_BYTES, decode
 from dvcray.errors import InputError
 from dvcray.events import (
     VIDEO_SUFFIXES,
@@ -43,7 +42,7 @@ def holds_captions(folder: Location) -> bool:
 def read_folder(
     folder: Location, read_file: Callable[[Location], Subsets]
 ) -> dict[str, AnnotatedVideo]:
-    """Reads the first kind that it has: subtitles; JSON, CSV and text captions; or chapters."""
+    """Reads the first kind of file that it has: subtitles, other captions, or chapters."""
     files = _visible_files(folder)
     beside = _video_ids(files)
     others = _ending(files, _OTHER_SUFFIXES)
@@ -54,7 +53,7 @@ def read_folder(
     elif infos and not beside & {*map(_stem, others)}:
         named = _one_each(infos, folder, files)
         documents = ((str(file), key, read_json(file)) for key, file in named.items())
-        return parse_chapters(documents, str(folder))[""]
+        return all_videos(gather(parse_chapters(documents, str(folder))))
     else:
         # Among videos, a file that is named after none of them is about something else.
         captions = ((_stem(f), f) for f in others if not beside or _stem(f) in beside)
@@ -74,7 +73,7 @@ def read_folder(
 
 
 def video_named_by(subtitles: Location) -> str:
-    """The id of a single subtitle file's video. A video file beside it settles any doubt."""
+    """The id of a subtitle file's video. A video file beside it resolves an ambiguous name."""
     has_doubt = subtitles.is_local and "." in _stem(subtitles)
     folder = Location(str(PurePosixPath(subtitles.uri).parent))
     beside = _video_ids(file for file, _ in folder.children()) if has_doubt else set()
@@ -83,16 +82,19 @@ def video_named_by(subtitles: Location) -> str:
 
 def _subtitled_video(file: Location, beside: Collection[str]) -> str:
     stem = _stem(file)
-    plain = id_of(without_language(stem))
+    plain = id_of(LANGUAGE_TAG.sub("", stem))
     return next((name for name in (stem, plain, _ANY_TAG.sub("", stem)) if name in beside), plain)
 
 
 def _subtitled_videos(files: dict[str, Location]) -> dict[str, AnnotatedVideo]:
-    videos = {}
+    videos, empty = {}, []
     for key, file in files.items():
-        with suppress(EmptySubtitles):
-            videos[key] = AnnotatedVideo(key, None, parse_subtitles(read_text(file), str(file)))
-    if empty := [file for key, file in files.items() if key not in videos]:
+        text = decode(file.read_bytes(MAX_TEXT_BYTES), file)
+        try:
+            videos[key] = AnnotatedVideo(key, None, parse_subtitles(text, str(file)))
+        except EmptySubtitles:
+            empty.append(file)
+    if empty:
         message = f"{len(empty):,} files, such as {empty[0]}, hold no subtitles"
         if not videos:
             raise EmptySubtitles(message)
@@ -103,7 +105,7 @@ def _subtitled_videos(files: dict[str, Location]) -> dict[str, AnnotatedVideo]:
 def _one_each(
     named: Iterable[tuple[str, Location]], root: Location, every_file: Iterable[Location]
 ) -> dict[str, Location]:
-    """Gives the files by id. Folders tell namesakes apart, as they do the videos themselves."""
+    """The files by video id. Files with the same name are told apart by their folders."""
     videos = set(map(path_of, _ending(every_file, VIDEO_SUFFIXES)))
     files: dict[VideoPath, Location] = {}
     for name, file in named:
@@ -118,7 +120,7 @@ def _one_each(
 
 def _only_video(video_id: str, file: Location, subsets: Subsets) -> AnnotatedVideo:
     """Keeps a folder of train.json and val.json from being read as one set."""
-    videos = [video for each in subsets.values() for video in each.values()]
+    videos = list(all_videos(subsets).values())
     if not videos:
         return AnnotatedVideo(video_id, None, ())
     if videos[1:] or not match_ids(path_of(videos[0].id)[-1:], path_of(video_id)[-1:]):

@@ -5,24 +5,25 @@ labelling config, whatever the video's own rate, and an export does not hold tha
 """
 
 import logging
-import math
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from statistics import fmean
 from typing import Any
 from urllib.parse import parse_qs, unquote
 
-from dvcray.annotations.activitynet import parse_seconds
-from dvcray.annotations.subsets import Gatherer, Subsets
+from dvcray.annotations.activitynet import is_list_of, parse_duration, parse_objects
+from dvcray.annotations.subsets import Entries, Entry
+from dvcray.annotations.times import as_finite, parse_span
 from dvcray.errors import InputError
-from dvcray.events import VIDEO_SUFFIXES, Event
+from dvcray.events import VIDEO_SUFFIXES, AnnotatedVideo, Event
 
 log = logging.getLogger(__name__)
 
 DEFAULT_FPS = 24
-"""Label Studio's own."""
-EVENT_LABEL = "event"
-"""A region must have a label, and ours all have this one."""
+"""Label Studio's default frame rate."""
+_EVENT_LABEL = "event"
+"""Label Studio requires a label on each region. Those that `convert` writes all have this one."""
 _RATE_KEYS = ("fps", "framerate", "frame_rate")
 _UPLOAD_PREFIX = re.compile(r"(/upload/\d+/)[0-9a-f]{8}-")
 
@@ -45,9 +46,9 @@ def refuse_flat_export(titles: Collection[str], source: str) -> None:
         )
 
 
-def parse_export(tasks: list[Any], source: str, fps: float | None) -> Subsets:
+def parse_export(tasks: list[Any], source: str, fps: float | None) -> Entries:
     """A task with predictions is model-labelled until it is submitted. `fps` overrules its own."""
-    gatherer, notes, numbers = Gatherer(), Counter[str](), dict[str, int]()
+    notes, numbers = Counter[str](), dict[str, int]()
     for number, task in enumerate(tasks, 1):
         place = f"{source}: task {number}"
         if not isinstance(task, dict) or not isinstance(data := task.get("data"), dict):
@@ -58,20 +59,18 @@ def parse_export(tasks: list[Any], source: str, fps: float | None) -> Subsets:
         name = _video_name(data, place)
         if numbers.setdefault(name, number) != number:
             raise InputError(f"{place} and task {numbers[name]} are both for {name!r}; keep one")
-        duration = data.get("duration")
-        duration = None if duration is None else parse_seconds(duration, f"{place}, duration")
-        events = _events(_objects(chosen, "result", place), data, fps, duration, place, notes)
-        gatherer.add(place, name, events, duration, is_model_labelled=is_model_labelled)
+        duration, results = parse_duration(data, place), parse_objects(chosen, "result", place)
+        events = _events(results, data, fps, duration, place, notes)
+        yield Entry(place, name, events, duration, is_model_labelled=is_model_labelled)
     for note, count in notes.items():
         log.warning(f"{source}: {note}: {count:,}")
-    return gatherer.subsets()
 
 
 def _choose(
     task: dict[str, Any], place: str, notes: Counter[str]
 ) -> tuple[dict[str, Any] | None, bool]:
     """The annotation, draft or prediction to read, and whether it is model-labelled."""
-    annotations, drafts = _objects(task, "annotations", place), _in_full(task, "drafts")
+    annotations, drafts = parse_objects(task, "annotations", place), _in_full(task, "drafts")
     drafts = [draft for draft in drafts if draft.get("result")]
     if drafts and not annotations:
         notes["tasks read from a draft, which may be unfinished until it is submitted"] += 1
@@ -129,8 +128,8 @@ def _events(
         own_place = f"{place}, region {key!r:.40}"
         if "ranges" in region:
             rate = fps or _rate(data, place)
-            frames = (_span(each, own_place) for each in _objects(region, "ranges", own_place))
-            spans = [_seconds(first, last, rate, duration_seconds) for first, last in frames]
+            ranges = parse_objects(region, "ranges", own_place)
+            spans = [_seconds(*_span(each, own_place), rate, duration_seconds) for each in ranges]
         elif "start" in region:
             # The template that labels the sound track counts seconds.
             spans = [_span(region, own_place)]
@@ -141,12 +140,6 @@ def _events(
             notes["regions with no sentence"] += 1
         events += [Event(start, end, sentence) for start, end in spans]
     return sorted(events, key=lambda event: event.start_seconds)
-
-
-def frames_of(event: Event, fps: float) -> tuple[int, int]:
-    """The first and last frame, as Label Studio counts them."""
-    first = round(event.start_seconds * fps) + 1
-    return first, max(first, round(event.end_seconds * fps))
 
 
 def _seconds(
@@ -167,31 +160,61 @@ def _rate(data: dict[str, Any], place: str) -> float:
             f"frameRate, which is {DEFAULT_FPS} unless it is set, and not the video's own: "
             f"dvcray convert EXPORT --fps {DEFAULT_FPS} --out labels.json"
         )
-    try:
-        rate = float(given)
-    except (TypeError, ValueError, OverflowError):
-        rate = math.nan
-    if not 0 < rate < math.inf:
+    if (rate := as_finite(given)) is None or rate <= 0:
         raise InputError(f"{place}: the frame rate {given!r:.40} is not a number above 0")
     # Label Studio takes a rate below 1 for the length of a frame.
     return max(rate, 1 / rate)
 
 
 def _span(value: dict[str, Any], place: str) -> tuple[float, float]:
-    return parse_seconds(value.get("start"), place), parse_seconds(value.get("end"), place)
+    return parse_span([value.get("start"), value.get("end")], place)
 
 
 def _sentence(region: dict[str, Any], place: str) -> str:
     """The region's text, or else its labels."""
     texts = region.get("text") or region.get("timelinelabels") or region.get("labels") or []
     texts = [texts] if isinstance(texts, str) else texts
-    if not isinstance(texts, list) or not all(isinstance(text, str) for text in texts):
+    if not is_list_of(str, texts):
         raise InputError(f"{place}: a sentence is text, not {texts!r:.40}")
-    return "" if texts == [EVENT_LABEL] and not region.get("text") else " ".join(texts)
+    return "" if texts == [_EVENT_LABEL] and not region.get("text") else " ".join(texts)
 
 
-def _objects(holder: dict[str, Any], key: str, place: str) -> list[dict[str, Any]]:
-    items = holder.get(key) or []
-    if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
-        raise InputError(f"{place}: {key!r} must be a list of objects, not {items!r:.40}")
-    return items
+def labelling_config(fps: float) -> str:
+    return f"""<View>
+  <TimelineLabels name="events" toName="video">
+    <Label value="{_EVENT_LABEL}" background="#1559c0"/>
+  </TimelineLabels>
+  <Video name="video" value="$video" frameRate="{fps:.10g}" height="400" timelineHeight="160"/>
+  <TextArea name="sentence" toName="video" perRegion="true" required="true" editable="true"
+            maxSubmissions="1" placeholder="What happens in the selected region?"/>
+</View>
+"""
+
+
+def task_of(video: AnnotatedVideo, url: str, fps: float) -> dict[str, Any]:
+    """A model's events are a prediction to correct, and a person's a finished annotation."""
+    # The data comes back in the export, which is how a reader knows the rate.
+    data: dict[str, Any] = {"video": url, "video_id": video.id, "fps": fps}
+    if video.duration_seconds:
+        data["duration"] = video.duration_seconds
+    labels: dict[str, Any] = {"result": _results(video.events, fps)}
+    if not video.is_model_labelled:
+        return {"data": data, "annotations": [labels]}
+    if known := [event.confidence for event in video.events if event.confidence is not None]:
+        labels["score"] = min(max(fmean(known), 0.0), 1.0)
+    return {"data": data, "predictions": [labels | {"model_version": "dvcray"}]}
+
+
+def _results(events: Sequence[Event], fps: float) -> list[dict[str, Any]]:
+    """A region's label and its text are two results with one id."""
+    results = []
+    for number, event in enumerate(events, 1):
+        first = round(event.start_seconds * fps) + 1
+        last = max(first, round(event.end_seconds * fps))
+        for name, kind, value in (
+            ("events", "timelinelabels", {"timelinelabels": [_EVENT_LABEL]}),
+            ("sentence", "textarea", {"text": [event.sentence]}),
+        ):
+            tags = {"id": f"event{number}", "from_name": name, "to_name": "video", "type": kind}
+            results.append(tags | {"value": {"ranges": [{"start": first, "end": last}], **value}})
+    return results

@@ -26,12 +26,8 @@ _NAMES = (
 _CODES = f"{_TWO_LETTERS} {_THREE_LETTERS}".replace(" ", "|")
 # A script, a region, YouTube's `orig`, a translation's source, or the id of one of its tracks.
 _SUBTAG = r"[A-Z][a-z]{3}|han[st]|[A-Za-z]{2}|\d{3}|orig|auto|x-autogen|[\w-]{11}"
-_TAG = re.compile(
+LANGUAGE_TAG = re.compile(
     rf"(?<=.)\.(?:(?i:{_CODES})(?:[-_](?:{_SUBTAG})){{0,4}}|(?i:{_NAMES.replace(' ', '|')}))"
     r"(?i:\.(?:forced|sdh|cc|hi|default|auto))*$"
 )
-
-
-def without_language(stem: str) -> str:
-    """Takes a tag such as `.en`, `.es-419` or `.eng.forced` off the end of a file's stem."""
-    return _TAG.sub("", stem)
+"""A tag such as `.en`, `.es-419` or `.eng.forced` at the end of a file's stem."""

@@ -1,4 +1,4 @@
-"""The mark on a video whose events are a model's, and which no person has gone through."""
+"""The `model_labelled` mark, on a video whose events no person has reviewed."""
 
 import logging
 from collections.abc import Iterable
@@ -10,6 +10,7 @@ log = logging.getLogger(__name__)
 
 MARK = "model_labelled"
 """The name of its column, and its key in JSON."""
+REVIEWED = "reviewed"
 _MARKED = ("true", "yes", "y", "1")
 _CLEARED = ("false", "no", "n", "0", "")
 
@@ -23,7 +24,7 @@ def parse_mark(cell: object, place: str) -> bool:
 
 
 def marked_videos(rows: Iterable[tuple[str, str, object]]) -> set[str]:
-    """From each row's place, video and mark. A video is marked while any of its rows is."""
+    """Takes each row's place, video and mark. A video is marked if any of its rows is."""
     marks = [(place, video, parse_mark(cell, place)) for place, video, cell in rows]
     marked = {video for _, video, is_marked in marks if is_marked}
     if cleared := [place for place, video, is_marked in marks if video in marked and not is_marked]:
@@ -35,5 +36,5 @@ def marked_videos(rows: Iterable[tuple[str, str, object]]) -> set[str]:
 
 
 def has_confidences(events: Iterable[Event]) -> bool:
-    """Only a model gives them, so they stand in for the mark in a file that has none."""
+    """Only a model gives confidences, so they imply the mark in a file that has none."""
     return any((e.confidence, e.sentence_confidence) != (None, None) for e in events)

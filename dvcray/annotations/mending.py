@@ -1,7 +1,8 @@
-"""Makes real labels fit to train on. Scoring never uses the mended form."""
+"""Repairs labels for training. Scoring always uses the labels as they are written."""
 
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import replace
 from itertools import pairwise
 
 from dvcray.annotations.words import split_words
@@ -11,7 +12,7 @@ from dvcray.events import Event
 def mend_events(
     events: Iterable[Event], duration_seconds: float, tally: Counter[str]
 ) -> tuple[Event, ...]:
-    """The events in order of start and within the video. Each change is counted in `tally`."""
+    """Sorts the events, clips them to the video and drops unusable ones, counting in `tally`."""
     kept = []
     for event in events:
         start, end = sorted((event.start_seconds, event.end_seconds))
@@ -27,7 +28,7 @@ def mend_events(
                 tally["with start and end swapped"] += 1
             if inside != (start, end):
                 tally["clipped to the video"] += 1
-            kept.append(Event(*inside, event.sentence))
+            kept.append(replace(event, start_seconds=inside[0], end_seconds=inside[1]))
     return tuple(sorted(kept, key=lambda event: event.start_seconds))
 
 

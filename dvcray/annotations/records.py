@@ -3,25 +3,27 @@
 from collections.abc import Iterable
 from typing import Any
 
-from dvcray.annotations.activitynet import parse_span, parse_video
+from dvcray.annotations.activitynet import parse_video
 from dvcray.annotations.chapters import is_info, parse_chapters
 from dvcray.annotations.columns import Column, find_columns, lacking, refuse_frames
 from dvcray.annotations.marks import parse_mark
-from dvcray.annotations.rows import Row, gather_rows, row_of
-from dvcray.annotations.subsets import Gatherer, Subsets
+from dvcray.annotations.rows import Row, parse_rows, row_of
+from dvcray.annotations.subsets import Entries, Entry
+from dvcray.annotations.text import numbered_lines
+from dvcray.annotations.times import parse_span
 from dvcray.errors import InputError
 from dvcray.storage.json_files import parse_json
 
 
-def parse_json_lines(text: str, source: str) -> Subsets:
-    lines = ((f"{source}: line {n}", line) for n, line in enumerate(text.split("\n"), 1))
+def parse_json_lines(text: str, source: str) -> Entries:
+    lines = numbered_lines(text, source)
     return parse_records((place, parse_json(line, place)) for place, line in lines if line.strip())
 
 
-def parse_records(placed: Iterable[tuple[str, Any]]) -> Subsets:
+def parse_records(placed: Iterable[tuple[str, Any]]) -> Entries:
     records = [(place, flat) for place, record in placed for flat in _flattened(record, place)]
     if not records:
-        return {}
+        return []
     first_place, first = records[0]
     keys = dict.fromkeys(key for _, each in records for key in each)
     columns = find_columns(keys, first_place)
@@ -39,12 +41,12 @@ def parse_records(placed: Iterable[tuple[str, Any]]) -> Subsets:
     columns = {role: column for role, column in columns.items() if role in roles}
     rows = [_row(place, record, columns) for place, record in records]
     if not are_videos:
-        return gather_rows(rows, columns, usual_mark=".")
-    gatherer = Gatherer()
+        return parse_rows(rows, columns, usual_mark=".")
+    entries = []
     for (place, record), (_, row) in zip(records, rows, strict=True):
         subset, is_marked = row.get("subset", ""), parse_mark(row.get("mark"), place)
-        gatherer.add(place, row["video"], *parse_video(record, place), subset, is_marked)
-    return gatherer.subsets()
+        entries.append(Entry(place, row["video"], *parse_video(record, place), subset, is_marked))
+    return entries
 
 
 def _flattened(record: Any, place: str) -> list[dict[str, Any]]:

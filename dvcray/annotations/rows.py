@@ -1,15 +1,15 @@
-"""Turns rows, from a table or from JSON records, into videos."""
+"""Turns rows, from a table or from JSON records, into entries."""
 
 import logging
 import math
 import re
 from collections.abc import Callable, Sequence
 
-from dvcray.annotations import spreadsheets
 from dvcray.annotations.columns import TIMES, Column, ambiguity, has_lengths, is_description
 from dvcray.annotations.marks import MARK, marked_videos
-from dvcray.annotations.subsets import Gatherer, Subsets
-from dvcray.annotations.times import decimal_mark, is_clock, parse_time
+from dvcray.annotations.spreadsheets import DATE, ERROR_VALUE, ROUNDED_NUMBER, unescape
+from dvcray.annotations.subsets import Entries, Entry
+from dvcray.annotations.times import CLOCK, decimal_mark, parse_time
 from dvcray.errors import InputError
 from dvcray.events import Event, match_ids
 
@@ -51,12 +51,12 @@ def _are_one_time(place: str, mark: str | None, *cells: tuple[str, Column]) -> b
     return math.isclose(first, second, abs_tol=0.011)
 
 
-def gather_rows(rows: Sequence[Row], columns: dict[str, Column], usual_mark: str | None) -> Subsets:
+def parse_rows(rows: Sequence[Row], columns: dict[str, Column], usual_mark: str | None) -> Entries:
     """Each row is an event, or else names a video in which nothing happens."""
     _check_ids(rows)
     rows, title = _with_event_sentences(rows, columns)
     _check_sentences(rows, title)
-    gatherer, are_predictions = Gatherer(), bool(columns.keys() & {"confidence", "mark"})
+    are_predictions = bool(columns.keys() & {"confidence", "mark"})
     marked = marked_videos((place, row["video"], row.get("mark")) for place, row in rows)
     for (place, row), times in zip(rows, _times(rows, columns, usual_mark), strict=True):
         events = []
@@ -71,11 +71,9 @@ def gather_rows(rows: Sequence[Row], columns: dict[str, Column], usual_mark: str
             for role in ("start", "end"):
                 if role not in times:
                     raise InputError(f"{place} has no {role}; fill it in, or delete the row")
-            sentence = spreadsheets.unescape(row["sentence"])
-            events.append(Event(times["start"], times["end"], sentence))
-        name, subset = spreadsheets.unescape(row["video"]), row.get("subset", "")
-        gatherer.add(place, name, events, times.get("duration"), subset, row["video"] in marked)
-    return gatherer.subsets()
+            events.append(Event(times["start"], times["end"], unescape(row["sentence"])))
+        name, subset = unescape(row["video"]), row.get("subset", "")
+        yield Entry(place, name, events, times.get("duration"), subset, row["video"] in marked)
 
 
 def _with_event_sentences(
@@ -144,12 +142,12 @@ def _check_ids(rows: Sequence[Row]) -> None:
     advice = "import the original again with that column as text"
     places = {row["video"]: place for place, row in reversed(rows)}
     for name in dict.fromkeys(row["video"] for _, row in rows):
-        if spreadsheets.is_error_value(name) or spreadsheets.is_rounded_number(name):
+        if ERROR_VALUE.fullmatch(name) or ROUNDED_NUMBER.fullmatch(name):
             raise InputError(
                 f"{places[name]}: a spreadsheet has mangled the id into {name!r}, so different "
                 f"videos would be merged; {advice}"
             )
-    if date := next(filter(spreadsheets.is_date, places), None):
+    if date := next(filter(DATE.fullmatch, places), None):
         log.warning(f"{places[date]}: if a spreadsheet has made a date of {date!r}, {advice}")
 
 
@@ -158,12 +156,12 @@ def _check_sentences(rows: Sequence[Row], title: str) -> None:
     written = [(place, sentence) for place, sentence in events if sentence]
     if events and not written:
         raise InputError(f"{events[0][0]}: {title} is empty, here and in every row")
-    if written and all(is_clock(sentence) for _, sentence in written):
+    if written and all(CLOCK.fullmatch(sentence) for _, sentence in written):
         raise InputError(
             f"{written[0][0]}: {title} holds times, such as {written[0][1]}, and not sentences; "
             "rename it, and name the column of sentences 'sentence'"
         )
-    if lost := [(place, text) for place, text in written if spreadsheets.is_error_value(text)]:
+    if lost := [(place, text) for place, text in written if ERROR_VALUE.fullmatch(text)]:
         log.warning(
             f"{lost[0][0]}: a spreadsheet has put an error such as {lost[0][1]} in place of "
             f"{len(lost):,} of the sentences"

@@ -9,10 +9,13 @@ _MONTH = (
 _FORMULA_OR_BOOLEAN = re.compile(r"[\s=+\-@#\uff1d\uff0b\uff0d\uff20]|(true|false)\s*$", re.I)
 _NUMBER_START = re.compile(rf"[\W\d]|{_MONTH}", re.I)
 _WORD_IN_NUMBER = re.compile(rf"[etap]|[ap]m|{_MONTH}", re.I)
-_ERROR_VALUE = re.compile(r"#(NAME\?|VALUE!|REF!|NUM!|DIV/0!|N/A|ERROR!|SPILL!|##+)|Err:5\d\d")
-_ROUNDED_NUMBER = re.compile(r"-?\d([.,]\d+)?E\+\d{2,3}", re.I)
-_DATE = re.compile(rf"\d\d?-({_MONTH})(-\d\d)?|({_MONTH})-\d\d|\d\d?/\d\d?/\d{{2,4}}", re.I)
-_TOTAL = re.compile(r"((.* )?(sub-?)?totals?|sum|summe|gesamt|average|mean|count) ?:?", re.I)
+
+ERROR_VALUE = re.compile(r"#(NAME\?|VALUE!|REF!|NUM!|DIV/0!|N/A|ERROR!|SPILL!|##+)|Err:5\d\d")
+"""What a spreadsheet saves in place of text that it took for a formula."""
+ROUNDED_NUMBER = re.compile(r"-?\d([.,]\d+)?E\+\d{2,3}", re.I)
+DATE = re.compile(rf"\d\d?-({_MONTH})(-\d\d)?|({_MONTH})-\d\d|\d\d?/\d\d?/\d{{2,4}}", re.I)
+"""What a spreadsheet makes of an id such as `3-1`."""
+TOTAL = re.compile(r"((.* )?(sub-?)?totals?|sum|summe|gesamt|average|mean|count) ?:?", re.I)
 
 
 def escape(text: str) -> str:
@@ -34,21 +37,3 @@ def _needs_apostrophe(text: str) -> bool:
         and re.search(r"\d", text)
         and all(map(_WORD_IN_NUMBER.fullmatch, re.findall(r"[^\W\d]+", text)))
     )
-
-
-def is_error_value(cell: str) -> bool:
-    """Whether a spreadsheet took the text for a formula, and saved the error in its place."""
-    return bool(_ERROR_VALUE.fullmatch(cell))
-
-
-def is_rounded_number(cell: str) -> bool:
-    return bool(_ROUNDED_NUMBER.fullmatch(cell))
-
-
-def is_date(cell: str) -> bool:
-    """Whether this is what a spreadsheet makes of an id such as `3-1`."""
-    return bool(_DATE.fullmatch(cell))
-
-
-def names_a_total(cell: str) -> bool:
-    return bool(_TOTAL.fullmatch(cell))

@@ -1,9 +1,11 @@
-"""Gathers events into videos, and videos into subsets such as `train`."""
+"""Gathers the entries of any format into videos, and videos into subsets such as `train`."""
 
 import logging
 import unicodedata
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import PureWindowsPath
+from typing import NamedTuple
 
 from dvcray.errors import InputError
 from dvcray.events import AnnotatedVideo, Event, VideoPath, distinct_ids, id_of, located, path_of
@@ -27,6 +29,24 @@ def canonical_subset(name: str) -> str:
     return _SUBSETS.get(name, name)
 
 
+def all_videos(subsets: Subsets) -> dict[str, AnnotatedVideo]:
+    return {key: video for videos in subsets.values() for key, video in videos.items()}
+
+
+class Entry(NamedTuple):
+    """What one place in a file, such as a row, says about a video. Every format yields these."""
+
+    place: str
+    name: str
+    events: list[Event]
+    duration_seconds: float | None = None
+    subset: str = ""
+    is_model_labelled: bool = False
+
+
+Entries = Iterable[Entry]
+
+
 @dataclass
 class _Draft:
     spelling: str
@@ -37,35 +57,25 @@ class _Draft:
     is_model_labelled: bool = False
 
 
-class Gatherer:
+def gather(entries: Entries) -> Subsets:
     """Videos come in order of first mention, and their events in order of the file."""
-
-    def __init__(self) -> None:
-        self._drafts: dict[str, _Draft] = {}
-        self._by_loose_id: dict[str, str] = {}
-
-    def add(
-        self,
-        place: str,
-        name: str,
-        events: list[Event],
-        duration_seconds: float | None = None,
-        subset: str = "",
-        is_model_labelled: bool = False,
-    ) -> None:
+    drafts: dict[str, _Draft] = {}
+    by_loose_id: dict[str, str] = {}
+    for place, name, events, duration_seconds, subset, is_model_labelled in entries:
         name = unicodedata.normalize("NFC", name)
         if not (video_id := id_of(name)):
             raise InputError(f"{place}: the video's id is empty; repeat it on every row")
         name, subset = name.strip(), canonical_subset(subset)
         loosely = unicodedata.normalize("NFKC", video_id).casefold().rstrip(".")
-        twin = self._by_loose_id.setdefault(loosely, video_id)
+        twin = by_loose_id.setdefault(loosely, video_id)
         path = (video_id,) if name == video_id else (*path_of(name)[:-1], video_id)
         key = "/".join(path)
-        if twin != video_id and key not in self._drafts:
+        if twin != video_id and key not in drafts:
             log.warning(f"{place}: {video_id!r} and {twin!r} are taken for two videos")
-        draft = self._drafts.setdefault(key, _Draft(name, subset, path))
+        draft = drafts.setdefault(key, _Draft(name, subset, path))
         if name != video_id:
-            if draft.spelling != key and _file_name(draft.spelling) != _file_name(name):
+            file_names = {PureWindowsPath(each).name for each in (name, draft.spelling)}
+            if draft.spelling != key and len(file_names) > 1:
                 raise InputError(f"{place}: {name} and {draft.spelling} have one id; rename one")
             draft.spelling = name
         if draft.subset != subset:
@@ -87,17 +97,11 @@ class Gatherer:
         draft.events += events
         draft.is_model_labelled |= is_model_labelled
 
-    def subsets(self) -> Subsets:
-        subsets: Subsets = {}
-        ids = distinct_ids((draft.path for draft in self._drafts.values()), taken=self._drafts)
-        for draft in self._drafts.values():
-            key = located(ids[draft.path], draft.path)
-            video = AnnotatedVideo(
-                key, draft.duration_seconds, tuple(draft.events), draft.is_model_labelled
-            )
-            subsets.setdefault(draft.subset, {})[key] = video
-        return subsets
-
-
-def _file_name(path: str) -> str:
-    return PureWindowsPath(path).name
+    subsets: Subsets = {}
+    ids = distinct_ids((draft.path for draft in drafts.values()), taken=drafts)
+    for draft in drafts.values():
+        key = located(ids[draft.path], draft.path)
+        subsets.setdefault(draft.subset, {})[key] = AnnotatedVideo(
+            key, draft.duration_seconds, tuple(draft.events), draft.is_model_labelled
+        )
+    return subsets

@@ -4,13 +4,14 @@ import csv
 import io
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from itertools import islice, zip_longest
 
 from dvcray.annotations.columns import Column, find_columns, lacking, refuse_frames
-from dvcray.annotations.rows import Row, gather_rows, row_of
-from dvcray.annotations.spreadsheets import names_a_total
-from dvcray.annotations.subsets import Subsets
+from dvcray.annotations.rows import Row, parse_rows, row_of
+from dvcray.annotations.spreadsheets import TOTAL
+from dvcray.annotations.subsets import Entries
 from dvcray.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -23,18 +24,60 @@ class NoHeaderError(InputError):
     """The text is not a table of events, as a workbook's sheet of notes is not."""
 
 
-def parse_table(text: str, source: str) -> Subsets:
-    delimiter, num_skipped, titles, columns = _find_header(text, source)
+@dataclass(frozen=True)
+class Table:
+    """A text, read with one of its lines as the header."""
+
+    text: str
+    source: str
+    delimiter: str
+    header_line: int
+    titles: list[str]
+
+    @property
+    def header_place(self) -> str:
+        return f"{self.source}: line {self.header_line}"
+
+    def rows(self) -> Iterator[tuple[str, list[str]]]:
+        """Each row's place and trimmed cells, without empty rows and repeats of the header."""
+        lines = islice(io.StringIO(self.text), self.header_line, None)
+        reader = csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True, strict=True)
+        place = f"{self.source}: line {self.header_line + 1}"
+        try:
+            for row in reader:
+                cells = [cell.replace("\xa0", " ").strip() for cell in row]
+                if any(cells) and cells != self.titles:
+                    yield place, cells
+                place = f"{self.source}: line {self.header_line + reader.line_num + 1}"
+        except csv.Error as error:
+            raise InputError(f"{place}: {error}; check its quotation marks") from None
+
+    def titled_rows(self) -> list[tuple[str, dict[str, str]]]:
+        """Each row's place, and its cells by title."""
+        return [(at, dict(zip_longest(self.titles, row, fillvalue=""))) for at, row in self.rows()]
+
+
+def possible_tables(text: str, source: str) -> list[Table]:
+    """One for each of the first lines as the header, with each delimiter."""
+    tables = []
+    for number, line in enumerate(islice(io.StringIO(text), _MAX_LINES_ABOVE_HEADER + 1), 1):
+        for delimiter in _DELIMITERS:
+            reader = csv.reader([line[:50_000]], delimiter=delimiter, skipinitialspace=True)
+            titles = [cell.strip() for cell in next(reader, [])]
+            tables.append(Table(text, source, delimiter, number, titles))
+    return tables
+
+
+def parse_table(candidates: Sequence[Table], source: str) -> Entries:
+    table, columns = _find_header(candidates, source)
+    titles, delimiter = table.titles, table.delimiter
     # Untitled cells just after the sentence may be the rest of it.
     last = columns["sentence"].index + 1
     width = len(titles) if any(titles[last:]) else last
     swallowed_row = re.compile(rf"\n.{{0,300}}(\{delimiter} *\d[\d:.]*){{2}}")
     usual_mark = "," if delimiter == ";" else None
-    rows: list[Row] = []
-    totals = []
-    for place, cells in read_rows(text, delimiter, num_skipped, source):
-        if cells == titles:
-            continue
+    rows, totals = [], []
+    for place, cells in table.rows():
         if any(cells[width:]):
             raise InputError(
                 f"{place} has more cells than the header; quote any cell that holds {delimiter!r}"
@@ -49,7 +92,7 @@ def parse_table(text: str, source: str) -> Subsets:
     if totals:
         others = f", as are {len(totals) - 1:,} more" if totals[1:] else ""
         log.warning(f"{totals[0]} looks like a total, and is left out{others}")
-    return gather_rows(rows, columns, usual_mark)
+    return parse_rows(rows, columns, usual_mark)
 
 
 def _row(place: str, cells: list[str], columns: dict[str, Column], mark: str | None) -> Row:
@@ -61,58 +104,21 @@ def _is_total(cells: list[str], columns: dict[str, Column]) -> bool:
     video, start, sentence = (cells[columns[role].index] for role in ("video", "start", "sentence"))
     if video and start and any(map(str.isalpha, sentence)):
         return False
-    return any(map(names_a_total, [video] if video else cells))
+    return any(map(TOTAL.fullmatch, [video] if video else cells))
 
 
-def _find_header(text: str, source: str) -> tuple[str, int, list[str], dict[str, Column]]:
-    """Finds the header: its delimiter, the lines up to its end, its titles and their roles."""
+def _find_header(candidates: Sequence[Table], source: str) -> tuple[Table, dict[str, Column]]:
+    """The first table whose header has all that an event needs, and its columns by role."""
     nearest: dict[str, Column] = {}
     nearest_titles: list[str] = []
-    for delimiter, number, titles in possible_headers(text):
-        columns = find_columns(titles, f"{source}: line {number}")
+    for table in candidates:
+        columns = find_columns(table.titles, table.header_place)
         if not lacking(columns):
-            return delimiter, number, titles, columns
+            return table, columns
         if len(columns) > len(nearest):
-            nearest, nearest_titles = columns, titles
+            nearest, nearest_titles = columns, table.titles
     refuse_frames(nearest_titles, nearest, source)
     raise NoHeaderError(
         f"{source}: no header names a column for the {' or the '.join(lacking(nearest))}; a table "
         "needs one such as video,start,end,sentence"
     )
-
-
-def possible_headers(text: str) -> Iterator[tuple[str, int, list[str]]]:
-    """Splits each of the first lines at each delimiter: the delimiter, line number and cells."""
-    for number, line in enumerate(islice(io.StringIO(text), _MAX_LINES_ABOVE_HEADER + 1), 1):
-        for delimiter in _DELIMITERS:
-            reader = csv.reader([line[:50_000]], delimiter=delimiter, skipinitialspace=True)
-            yield delimiter, number, [cell.strip() for cell in next(reader, [])]
-
-
-def read_titled_rows(
-    text: str, delimiter: str, num_skipped: int, titles: list[str], source: str
-) -> list[tuple[str, dict[str, str]]]:
-    """Each row's place, and its cells by title. A repeat of the header is passed over."""
-    return [
-        (place, dict(zip_longest(titles, cells, fillvalue="")))
-        for place, cells in read_rows(text, delimiter, num_skipped, source)
-        if cells != titles
-    ]
-
-
-def read_rows(
-    text: str, delimiter: str, num_skipped: int, source: str
-) -> Iterator[tuple[str, list[str]]]:
-    """The place and the trimmed cells of each row that is not empty."""
-    lines = islice(io.StringIO(text), num_skipped, None)
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
-    while True:
-        place = f"{source}: line {num_skipped + reader.line_num + 1}"
-        try:
-            cells = [cell.replace("\xa0", " ").strip() for cell in next(reader)]
-        except StopIteration:
-            return
-        except csv.Error as error:
-            raise InputError(f"{place}: {error}; check its quotation marks") from None
-        if any(cells):
-            yield place, cells

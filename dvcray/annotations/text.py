@@ -20,8 +20,9 @@ _CODE_PAGES = (
 )
 
 
-def read_text(file: Location) -> str:
-    return decode(file.read_bytes(MAX_TEXT_BYTES), file)
+def numbered_lines(text: str, source: str) -> list[tuple[str, str]]:
+    """Each line, after its place for an error message."""
+    return [(f"{source}: line {n}", line) for n, line in enumerate(text.split("\n"), 1)]
 
 
 def decode(content: bytes, file: Location) -> str:

@@ -1,13 +1,15 @@
 """Times as people write them: seconds with either decimal mark, or a clock."""
 
+import math
 import re
 import unicodedata
 from collections.abc import Collection
 from decimal import Decimal
+from typing import Any
 
 from dvcray.errors import InputError
 
-_CLOCK = re.compile(r"(?:(\d{1,4}):)?(\d{1,4}):([0-5]?\d(?:[.,]\d{1,9})?)")
+CLOCK = re.compile(r"(?:(\d{1,4}):)?(\d{1,4}):([0-5]?\d(?:[.,]\d{1,9})?)")
 _NUMBER = re.compile(
     r"([+-]?[\d.,]{1,30}(?:e[+-]?\d{1,2})?) ?(ms|s|secs?|seconds?)?", re.IGNORECASE
 )
@@ -15,7 +17,7 @@ _MAY_BE_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
 
 
 def decimal_mark(cells: Collection[str], usual: str | None) -> str | None:
-    """The one that a file's times show beyond doubt, or else the usual one if none has a point."""
+    """The decimal mark that the cells show unambiguously, or `usual` if none has a point."""
     numbers = (found[1] for cell in cells if (found := _NUMBER.fullmatch(_plain(cell))))
     clear = (number for number in numbers if not _MAY_BE_GROUPED.fullmatch(number))
     marks = {found[1] for number in clear if (found := re.search(r"([.,])\d*$", number))}
@@ -27,7 +29,7 @@ def decimal_mark(cells: Collection[str], usual: str | None) -> str | None:
 def parse_time(text: str, place: str, mark: str | None = None, in_ms: bool = False) -> float:
     """Parses a time into seconds. `mark` is the file's decimal mark, if it is known."""
     text = _plain(text)
-    if clock := _CLOCK.fullmatch(text):
+    if clock := CLOCK.fullmatch(text):
         hours, minutes, seconds = clock.groups("0")
         # In decimal, so that 1:02.3 is the very float that 62.3 is.
         return float(3600 * int(hours) + 60 * int(minutes) + Decimal(seconds.replace(",", ".")))
@@ -49,8 +51,27 @@ def parse_time(text: str, place: str, mark: str | None = None, in_ms: bool = Fal
     raise InputError(f"{place}: {text!r:.40} is not a time; write seconds, M:SS or H:MM:SS.mmm")
 
 
-def is_clock(text: str) -> bool:
-    return bool(_CLOCK.fullmatch(text))
+def parse_seconds(value: Any, place: str) -> float:
+    """Parses a time in JSON, which is a finite number or a string."""
+    if isinstance(value, str) and ":" in value:
+        return parse_time(value, place)
+    if isinstance(value, bool) or (seconds := as_finite(value)) is None:
+        raise InputError(f"{place}: {value!r:.40} is not a finite number of seconds")
+    return seconds
+
+
+def parse_span(value: Any, place: str) -> tuple[float, float]:
+    """Parses a start and an end in JSON, and keeps their order."""
+    if not isinstance(value, list) or len(value) != 2:
+        raise InputError(f"{place}: a timestamp is [start, end], not {value!r:.40}")
+    return parse_seconds(value[0], place), parse_seconds(value[1], place)
+
+
+def as_finite(value: Any) -> float | None:
+    try:
+        return number if math.isfinite(number := float(value)) else None
+    except (TypeError, ValueError, OverflowError):
+        return None
 
 
 def _plain(text: str) -> str:

@@ -11,7 +11,7 @@ _SUSPECT_RATIO = 8
 
 
 def misfit_with_durations(videos: _Videos, durations: Mapping[str, float]) -> str | None:
-    """Says how most events fail to fit their videos, if they do."""
+    """Describes the problem if most events end far outside their videos, or far too early."""
     ends = [
         (event.end_seconds, key, durations[known])
         for key, known in match_ids(videos, durations).items()
@@ -39,7 +39,7 @@ def misfit_with_durations(videos: _Videos, durations: Mapping[str, float]) -> st
 
 
 def misfit_with_references(predictions: _Videos, references: _Videos) -> str | None:
-    """Says how two files differ in scale, if they do on most of the videos that they share."""
+    """Describes the problem if the two differ in time scale on most of their shared videos."""
     ours, theirs = _last_ends(predictions), _last_ends(references)
     ends = [(ours[key], theirs[known], known) for key, known in match_ids(ours, theirs).items()]
     for misfits in (

@@ -6,8 +6,8 @@ from typing import Any
 
 from dvcray.annotations.columns import role_of
 from dvcray.annotations.records import parse_records
-from dvcray.annotations.subsets import Subsets
-from dvcray.annotations.tables import possible_headers, read_titled_rows
+from dvcray.annotations.subsets import Entries
+from dvcray.annotations.tables import Table
 from dvcray.errors import InputError
 from dvcray.storage.json_files import parse_json
 
@@ -16,19 +16,14 @@ log = logging.getLogger(__name__)
 _ATTRIBUTES = re.compile(r"^# ATTRIBUTES? = (\{.*\})", re.M)
 
 
-def parse_via(text: str, source: str) -> Subsets | None:
-    """The videos, or None if the text has no header of VIA's."""
-    for delimiter, number, titles in possible_headers(text):
-        if {"file_list", "metadata"} <= set(titles):
-            lines = read_titled_rows(text, delimiter, number, titles, source)
-            found = _ATTRIBUTES.search(text)
-            return _gather(lines, parse_json(found[1], source) if found else {}, source)
-    return None
+def is_via(table: Table) -> bool:
+    return {"file_list", "metadata"} <= set(table.titles)
 
 
-def _gather(
-    lines: list[tuple[str, dict[str, str]]], attributes: dict[str, Any], source: str
-) -> Subsets:
+def parse_via(table: Table) -> Entries:
+    lines, source = table.titled_rows(), table.source
+    found = _ATTRIBUTES.search(table.text)
+    attributes = parse_json(found[1], source) if found else {}
     segments = [
         (place, _video(cells, place), span, _values(cells, attributes, place))
         for place, cells in lines
@@ -40,7 +35,7 @@ def _gather(
             "left out"
         )
     if not segments:
-        return {}
+        return []
     name = _sentence_attribute({name for *_, values in segments for name in values}, source)
     return parse_records(
         (place, {"video": video, "span": span, "sentence": values.get(name)})

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from datetime import date, time, timedelta
 from typing import Any
 
-from dvcray.annotations.subsets import Subsets, canonical_subset
+from dvcray.annotations.subsets import Entries, Subsets, all_videos, canonical_subset, gather
 from dvcray.annotations.tables import NoHeaderError
 from dvcray.errors import InputError
 from dvcray.storage.location import Location
@@ -22,18 +22,18 @@ _Cell = tuple[Any, str]
 
 
 def parse_workbook(
-    content: bytes, file: Location, picked: str | None, parse_csv: Callable[[str, str], Subsets]
+    content: bytes, file: Location, picked: str | None, parse_csv: Callable[[str, str], Entries]
 ) -> Subsets:
     """Merges the sheets that hold labels, unless one is `picked`. A sheet may name a subset."""
     sheets = _read_sheets(content, file)
     for title, rows in sheets.items():
         if picked and canonical_subset(picked) == canonical_subset(title):
-            own = parse_csv(_as_csv(rows), f"{file}#{title}").values()
-            return {canonical_subset(picked): {k: v for each in own for k, v in each.items()}}
+            subsets = gather(parse_csv(_as_csv(rows), f"{file}#{title}"))
+            return {canonical_subset(picked): all_videos(subsets)}
     tables, refusals = {}, []
     for title, rows in sheets.items():
         try:
-            tables[title] = parse_csv(_as_csv(rows), f"{file}#{title}")
+            tables[title] = gather(parse_csv(_as_csv(rows), f"{file}#{title}"))
         except NoHeaderError as error:
             refusals.append(error)
     if refusals and not tables:

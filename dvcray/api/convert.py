@@ -11,13 +11,12 @@ from urllib.parse import quote
 
 from dvcray.annotations.activitynet import as_activitynet
 from dvcray.annotations.files import read_labels_or_predictions
-from dvcray.annotations.label_studio import DEFAULT_FPS
+from dvcray.annotations.label_studio import DEFAULT_FPS, labelling_config, task_of
 from dvcray.annotations.marks import has_confidences
 from dvcray.annotations.mending import describe_mending, mend_events
 from dvcray.errors import InputError
 from dvcray.events import AnnotatedVideo, match_ids
 from dvcray.outputs.captions import SUBTITLE_FORMATS, captions_file, render
-from dvcray.outputs.label_studio import labelling_config, task_of
 from dvcray.outputs.predictions import write_videos
 from dvcray.storage.json_files import write_json
 from dvcray.storage.location import Location, PathLike
@@ -105,7 +104,7 @@ def convert(
 
 
 def _format_of(target: Location, named: str | None) -> str:
-    """Readers go by the suffix too, so it must agree with the format."""
+    """Files are read by their suffix, so it must agree with the format."""
     suffix = PurePosixPath(target.name).suffix.lower()
     if named is not None and named not in _SUFFIXES:
         raise InputError(f"the format must be one of {', '.join(_SUFFIXES)}, not {named!r}")
@@ -142,16 +141,12 @@ def _refuse_broken_text(labels: _Videos, source: PathLike) -> None:
 
 
 def _playable(labels: _Videos) -> dict[str, AnnotatedVideo]:
-    """Mends the events that a timeline cannot show, such as those that end before they start."""
+    """Repairs the events that a timeline cannot show, such as those that end before they start."""
     tally: Counter[str] = Counter()
-    mended = {}
-    for key, video in labels.items():
-        events = [
-            replace(event, start_seconds=each.start_seconds, end_seconds=each.end_seconds)
-            for event in video.events
-            for each in mend_events([event], math.inf, tally)
-        ]
-        mended[key] = replace(video, events=tuple(sorted(events, key=lambda e: e.start_seconds)))
+    mended = {
+        key: replace(video, events=mend_events(video.events, math.inf, tally))
+        for key, video in labels.items()
+    }
     if tally:
         log.warning(f"events mended: {describe_mending(tally)}")
     return mended
@@ -164,7 +159,7 @@ def _write_file(labels: _Videos, target: Location, format: str) -> None:
         events = {key: video.events for key, video in labels.items()}
         target.write_bytes(render(events, format).encode())
     else:
-        write_videos(target, labels, format)
+        write_videos(target, labels)
 
 
 def _subtitle_files(ids: Collection[str], target: Location, format: str) -> dict[str, Location]:

@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 
 def inspect(source: PathLike, *, features: PathLike | None = None) -> dict[str, Any]:
-    """Facts fit for JSON. `kind` is `table`, `annotations` or `model`.
+    """Return JSON-serialisable facts, whose `kind` is `table`, `annotations` or `model`.
 
     A table's parts are checked, and `damaged_parts` and `damaged_videos` list what is lost.
     With `features`, a table, annotations are checked against its videos and their durations.
@@ -34,8 +34,7 @@ def inspect(source: PathLike, *, features: PathLike | None = None) -> dict[str, 
         with model_folder(source) as folder:
             return _describe_model(ModelCard.read(folder))
     location = Location.of(source)
-    is_there = location.is_folder() or location.is_file() or "#" in location.name
-    if not is_there:
+    if not (location.is_folder() or location.is_file() or "#" in location.name):
         raise InputError(f"{location}: no such table, annotation file or model")
     if location.is_folder() and (FeatureTable.exists(location) or not holds_captions(location)):
         return _describe_table(FeatureTable.open(location))
@@ -81,9 +80,9 @@ def _describe_annotations(file: Location, table: FeatureTable | None) -> dict[st
             "videos_without_features": sorted(by_id.keys() - matches.keys()),
             "unlabelled_videos_in_table": len(table.durations) - len(matches),
         }
-    dirt: Counter[str] = Counter()
+    mended: Counter[str] = Counter()
     for video in videos:
-        mend_events(video.events, durations.get(video.id, math.inf), dirt)
+        mend_events(video.events, durations.get(video.id, math.inf), mended)
     return {
         "kind": "annotations",
         "videos": len(videos),
@@ -96,7 +95,7 @@ def _describe_annotations(file: Location, table: FeatureTable | None) -> dict[st
         "model_labelled": any(video.is_model_labelled for video in videos) or None,
         "videos_model_labelled": sum(video.is_model_labelled for video in videos) or None,
         "vocabulary": len({word for words in sentences for word in words}),
-        "mended_in_training": dict(dirt.most_common()),
+        "mended_in_training": dict(mended.most_common()),
         "videos_out_of_order": sum(not is_in_order(video.events) for video in videos),
         **coverage,
     }

@@ -41,7 +41,7 @@ def report(
     """Write a page that shows one or several predictions files, and return where it is.
 
     With `references` it has scores and errors. With `videos`, files or folders, it plays them from
-    where they are, and holds thumbnails of this many of the first. Events can be corrected in the
+    where they are, and the first `thumbnails` videos get thumbnails. Events can be corrected in the
     page, beginning from `labels` for the videos that it has, and from the first model for the rest.
     With `FILE#reviewed`, the videos that nobody has worked on begin from the first model too.
     """

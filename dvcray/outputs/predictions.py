@@ -4,24 +4,25 @@ import csv
 import io
 import json
 import math
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, BinaryIO
 
 import pyarrow as pa
 
-from dvcray.annotations.marks import MARK
-from dvcray.annotations.prediction_tables import COLUMNS, PARQUET_HEADER_KEY
+from dvcray.annotations.marks import MARK, REVIEWED
+from dvcray.annotations.predictions import COLUMNS, CONFIDENCES, FORMAT, PARQUET_HEADER_KEY
 from dvcray.annotations.spreadsheets import escape
-from dvcray.annotations.submissions import CONFIDENCES, FORMAT, REVIEWED
 from dvcray.errors import InputError
 from dvcray.events import AnnotatedVideo, Event
 from dvcray.runtime.groups import in_groups
 from dvcray.storage.location import Location, PathLike
 
 _Items = Iterable[tuple[str, Sequence[Event]]]
+_Header = Mapping[str, Any]
+"""The keys beside `results` in the JSON. They say which videos are model-labelled."""
 _Row = tuple[str | float | None, ...]
 
-_HEADER = FORMAT.header | {
+_HEADER: dict[str, Any] = FORMAT.header | {
     MARK: True,
     # The challenge's toolkits refuse a file without these two, and never read them.
     "version": "VERSION 1.0",
@@ -34,7 +35,7 @@ def write_predictions(file: PathLike, predictions: Mapping[str, Sequence[Event]]
     write_predictions_stream(file, predictions.items())
 
 
-def write_predictions_stream(file: PathLike, items: _Items) -> int:
+def write_predictions_stream(file: PathLike, items: _Items, header: _Header = _HEADER) -> int:
     """Writes videos as they come, and counts them. The file appears whole or not at all.
 
     A name that ends in `.parquet` or `.csv` picks that format, and any other gets JSON.
@@ -42,23 +43,22 @@ def write_predictions_stream(file: PathLike, items: _Items) -> int:
     location = Location.of(file)
     if location.is_folder():
         raise InputError(f"{location}: this is a folder, and a file is needed")
+    writers = {"csv": _write_csv, "parquet": _write_parquet}
     _, dot, suffix = location.name.lower().rpartition(".")
-    write = _WRITERS.get(suffix if dot else "", _write_json)
+    write = writers.get(suffix if dot else "", _write_json)
     seen: set[str] = set()
     with location.replacing() as draft:
-        write(draft, _checked(items, seen, location), ())
+        write(draft, _checked(items, seen, location), header)
     return len(seen)
 
 
-def write_videos(file: Location, videos: Mapping[str, AnnotatedVideo], format_name: str) -> None:
-    """Writes `submission`, `csv` or `parquet`, and says which videos are model-labelled."""
-    items = ((key, video.events) for key, video in videos.items())
-    reviewed = {key for key, video in videos.items() if not video.is_model_labelled}
-    with file.replacing() as draft:
-        if format_name == "submission" and len(reviewed) == len(videos):
-            _write_json(draft, _checked(items, set(), file), (), is_model_labelled=False)
-        else:
-            _WRITERS[format_name](draft, _checked(items, set(), file), reviewed)
+def write_videos(file: Location, videos: Mapping[str, AnnotatedVideo]) -> None:
+    """Writes labels as predictions, and records which videos are model-labelled."""
+    reviewed = sorted(key for key, video in videos.items() if not video.is_model_labelled)
+    header = _HEADER | {MARK: len(reviewed) < len(videos)}
+    if reviewed and header[MARK]:
+        header[REVIEWED] = reviewed
+    write_predictions_stream(file, ((key, video.events) for key, video in videos.items()), header)
 
 
 def _checked(items: _Items, seen: set[str], file: Location) -> _Items:
@@ -77,12 +77,7 @@ def _checked(items: _Items, seen: set[str], file: Location) -> _Items:
         yield video_id, events
 
 
-def _write_json(
-    draft: BinaryIO, items: _Items, reviewed: Collection[str], is_model_labelled: bool = True
-) -> None:
-    header = _HEADER | {MARK: is_model_labelled}
-    if reviewed:
-        header[REVIEWED] = sorted(reviewed)
+def _write_json(draft: BinaryIO, items: _Items, header: _Header) -> None:
     draft.write(json.dumps(header).removesuffix("}").encode() + b', "results": {')
     for number, (video_id, events) in enumerate(items):
         line = f"{json.dumps(video_id)}: {json.dumps(as_records(events))}"
@@ -90,7 +85,7 @@ def _write_json(
     draft.write(b"\n}}\n")
 
 
-def _write_parquet(draft: BinaryIO, items: _Items, reviewed: Collection[str]) -> None:
+def _write_parquet(draft: BinaryIO, items: _Items, header: _Header) -> None:
     import pyarrow.parquet as pq  # Slow to import, and most files are JSON.
 
     text, number = pa.string(), pa.float64()
@@ -98,13 +93,13 @@ def _write_parquet(draft: BinaryIO, items: _Items, reviewed: Collection[str]) ->
     metadata = {PARQUET_HEADER_KEY: json.dumps(FORMAT.header)}
     schema = pa.schema(list(zip(COLUMNS, types, strict=True)), metadata)
     with pq.ParquetWriter(draft, schema, compression="zstd") as writer:
-        for rows in in_groups(_rows(items, reviewed), _ROWS_PER_GROUP):
+        for rows in in_groups(_rows(items, header), _ROWS_PER_GROUP):
             writer.write_table(pa.table(list(zip(*rows, strict=True)), schema=schema))
 
 
-def _write_csv(draft: BinaryIO, items: _Items, reviewed: Collection[str]) -> None:
+def _write_csv(draft: BinaryIO, items: _Items, header: _Header) -> None:
     draft.write(f"{','.join(COLUMNS)}\n".encode())
-    for rows in in_groups(_rows(items, reviewed), _ROWS_PER_GROUP):
+    for rows in in_groups(_rows(items, header), _ROWS_PER_GROUP):
         text = io.StringIO()
         writer = csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
         for *cells, is_model_labelled in rows:
@@ -113,9 +108,10 @@ def _write_csv(draft: BinaryIO, items: _Items, reviewed: Collection[str]) -> Non
         draft.write(text.getvalue().encode())
 
 
-def _rows(items: _Items, reviewed: Collection[str]) -> Iterator[_Row]:
+def _rows(items: _Items, header: _Header) -> Iterator[_Row]:
+    reviewed = set(header.get(REVIEWED, ()))
     for video_id, events in items:
-        mark = video_id not in reviewed
+        mark = header[MARK] and video_id not in reviewed
         if not events:
             yield video_id, None, None, None, None, None, mark
         for entry in as_records(events):
@@ -123,15 +119,8 @@ def _rows(items: _Items, reviewed: Collection[str]) -> Iterator[_Row]:
             yield video_id, start, end, entry["sentence"], *map(entry.get, CONFIDENCES), mark
 
 
-_WRITERS: dict[str, Callable[[BinaryIO, _Items, Collection[str]], None]] = {
-    "submission": _write_json,
-    "csv": _write_csv,
-    "parquet": _write_parquet,
-}
-
-
 def predictions_csv(predictions: Mapping[str, Sequence[Event]]) -> str:
-    _write_csv(content := io.BytesIO(), predictions.items(), ())
+    _write_csv(content := io.BytesIO(), predictions.items(), _HEADER)
     return content.getvalue().decode()
 
 

@@ -54,7 +54,7 @@ def report_content(
 
     scorer = Scorer(references) if references else None
     english = is_english([event.sentence for events in truths.values() for event in events])
-    found = [Found.of(truths, files[1:], predictions, english) for predictions in by_model]
+    found = [mistakes.found_events(truths, files[1:], own, english) for own in by_model]
     poor_below = mistakes.poor_bound(found, english)
     summaries = []
     for number, (name, predictions) in enumerate(zip(models, by_model, strict=True)):
@@ -108,8 +108,8 @@ def _entry(
         entry["labels"] = _rows(labels[key].events)
         entry["is_reviewed"] = not labels[key].is_model_labelled
     first = by_model[0].get(key, ())
-    if sure := [e.confidence for e in first if e.confidence is not None]:
-        entry["confidence"] = round(100 * fmean(sure), 1)
+    if confidences := [e.confidence for e in first if e.confidence is not None]:
+        entry["confidence"] = round(100 * fmean(confidences), 1)
     return entry
 
 
@@ -134,10 +134,10 @@ def _add_mistakes(
     parts: _Parts, predictions: Videos, truths: Videos, found: Found, poor_below: float
 ) -> dict[str, Any]:
     for key in truths:
-        poor = [index for index, score in found.scores[key].items() if score < poor_below]
-        parts[key].update({"pairs": found.pairs[key], "poor": poor})
+        poor = [index for (_, index), score in found[key].items() if score < poor_below]
+        parts[key].update({"pairs": list(found[key]), "poor": poor})
     return {
-        "timing": mistakes.timing_mistakes(truths, predictions, found.pairs, found.scores),
+        "timing": mistakes.timing_mistakes(truths, predictions, found),
         "poor": sum(len(parts[key]["poor"]) for key in truths),
     }
 

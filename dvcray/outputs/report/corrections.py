@@ -54,7 +54,7 @@ def _review(entry: dict[str, Any], prefers_model: bool) -> Review:
 
 
 def add_review(entry: dict[str, Any], review: Review) -> None:
-    """Settles which events a video's corrections begin from, and gives the video its keys."""
+    """Chooses the events that a video's corrections begin from, and adds its storage keys."""
     labels = entry.get("labels")
     predicted = next((own["events"] for own in entry["models"] if own["events"] is not None), None)
 

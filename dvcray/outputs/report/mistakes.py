@@ -1,9 +1,8 @@
 """Where a model's errors are: in finding events, in their boundaries, or in their sentences."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from statistics import median
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
@@ -18,24 +17,32 @@ FOUND_AT_IOU = 0.5
 _POOR_METEOR, _POOR_WORD_OVERLAP = 0.1, 0.25
 
 Videos = Mapping[str, Sequence[Event]]
-Pairs = Mapping[str, Sequence[tuple[int, int]]]
-"""For each video, the indices of a true event and of the predicted one that found it."""
+Found = Mapping[str, Mapping[tuple[int, int], float]]
+"""For each video, the sentence score of each (true index, predicted index) that is paired."""
 
 
-@dataclass(frozen=True)
-class Found:
-    """The events that one model has found."""
+def found_events(
+    truths: Videos, others: Sequence[Videos], predictions: Videos, is_english: bool
+) -> Found:
+    """Pairs events, and scores each sentence from 0 to 1 against its best-matching reference.
 
-    pairs: Pairs
-    scores: Mapping[str, Mapping[int, float]]
-    """For each video, each such predicted event's sentence score, by its index."""
-
-    @classmethod
-    def of(
-        cls, truths: Videos, others: Sequence[Videos], predictions: Videos, is_english: bool
-    ) -> Self:
-        pairs = {key: pair_events(truths[key], predictions.get(key, ())) for key in truths}
-        return cls(pairs, _sentence_scores(truths, others, predictions, pairs, is_english))
+    The score is METEOR for English, and the word overlap for other languages.
+    """
+    pairs = {key: _pair_events(true, predictions.get(key, ())) for key, true in truths.items()}
+    compared = []
+    for key, own in pairs.items():
+        compared += [(key, j, truths[key][i].sentence) for i, j in own]
+        found = {j for _, j in own}
+        for file in others:
+            if found and file.get(key, truths[key]) is not truths[key]:
+                more = _pair_events(file[key], predictions[key])
+                compared += [(key, j, file[key][i].sentence) for i, j in more if j in found]
+    said, true = [predictions[key][j].sentence for key, j, _ in compared], [c[2] for c in compared]
+    values = sentence_meteor(said, true).tolist() if is_english else map(_word_overlap, said, true)
+    best: dict[tuple[str, int], float] = {}
+    for (key, j, _), value in zip(compared, values, strict=True):
+        best[key, j] = max(value, best.get((key, j), 0.0))
+    return {key: {(i, j): best[key, j] for i, j in own} for key, own in pairs.items()}
 
 
 def poor_bound(models: Sequence[Found], is_english: bool) -> float:
@@ -44,40 +51,17 @@ def poor_bound(models: Sequence[Found], is_english: bool) -> float:
     Where most sentences match to the word, one wrong word is an error, so the bound rises to half
     of the best model's median.
     """
-    scores = ([s for own in model.scores.values() for s in own.values()] for model in models)
+    scores = ([s for own in model.values() for s in own.values()] for model in models)
     least = _POOR_METEOR if is_english else _POOR_WORD_OVERLAP
     return round(max([least, *(median(own) / 2 for own in scores if own)]), 2)
 
 
-def pair_events(true: Sequence[Event], predicted: Sequence[Event]) -> list[tuple[int, int]]:
+def _pair_events(true: Sequence[Event], predicted: Sequence[Event]) -> list[tuple[int, int]]:
     """Makes as many one-to-one pairs as overlap enough, preferring those that overlap most."""
     iou = temporal_iou(spans_of(true), spans_of(predicted))
     enough = iou >= FOUND_AT_IOU - 1e-6
     rows, columns = linear_sum_assignment(enough * (len(true) + iou), maximize=True)
     return [(int(i), int(j)) for i, j in zip(rows, columns, strict=True) if enough[i, j]]
-
-
-def _sentence_scores(
-    truths: Videos, others: Sequence[Videos], predictions: Videos, pairs: Pairs, is_english: bool
-) -> dict[str, dict[int, float]]:
-    """Scores each found event's sentence, from 0 to 1, against the reference that suits it best.
-
-    The score is METEOR or, since that is for English, the overlap of words.
-    """
-    compared = []
-    for key, own in pairs.items():
-        predicted, found = predictions.get(key, ()), {j for _, j in own}
-        compared += [(key, j, truths[key][i].sentence) for i, j in own]
-        for file in others:
-            if found and file.get(key, truths[key]) is not truths[key]:
-                more = pair_events(file[key], predicted)
-                compared += [(key, j, file[key][i].sentence) for i, j in more if j in found]
-    said, true = [predictions[key][j].sentence for key, j, _ in compared], [c[2] for c in compared]
-    values = sentence_meteor(said, true).tolist() if is_english else map(_word_overlap, said, true)
-    scores: dict[str, dict[int, float]] = {key: {} for key in pairs}
-    for (key, j, _), value in zip(compared, values, strict=True):
-        scores[key][j] = max(value, scores[key].get(j, 0.0))
-    return scores
 
 
 def _word_overlap(first: str, second: str) -> float:
@@ -101,13 +85,11 @@ def _lengths(events: Sequence[Event]) -> npt.NDArray[np.float64]:
     return np.array([abs(event.end_seconds - event.start_seconds) for event in events], np.float64)
 
 
-def timing_mistakes(
-    truths: Videos, predictions: Videos, pairs: Pairs, scores: Mapping[str, Mapping[int, float]]
-) -> dict[str, Any]:
+def timing_mistakes(truths: Videos, predictions: Videos, pairs: Found) -> dict[str, Any]:
     """Counts timing errors. A video that the predictions lack has all its events missed."""
     found = [(truths[key][i], predictions[key][j]) for key in pairs for i, j in pairs[key]]
     true, guessed = spans_of(a for a, _ in found), spans_of(b for _, b in found)
-    meteors = np.array([scores[key][j] for key in pairs for _, j in pairs[key]])
+    meteors = np.array([score for own in pairs.values() for score in own.values()])
     edges = length_edges(truths)
     groups = length_groups([event for events in truths.values() for event in events], edges)
     found_groups = length_groups([event for event, _ in found], edges)

@@ -115,7 +115,10 @@ function focusRow() {
   rowsByKey.get(selectedKey)?.focus({ preventScroll: true });
   revealFocus();
 }
-const focusSentence = () => rowsByKey.get(selectedKey)?.querySelector("textarea").select();
+
+function focusSentence() {
+  rowsByKey.get(selectedKey)?.querySelector("textarea").select();
+}
 
 function ownBox(event) {
   const title = `${spanText(event)}: ${event.sentence}`;
