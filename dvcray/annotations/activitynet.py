@@ -32,7 +32,8 @@ def parse_youcook2(database: dict[str, Any], source: str) -> Entries:
     for video_id, entry in database.items():
         place = f"{source}: video {video_id!r}"
         entry = entry if isinstance(entry, dict) else {}
-        if not is_list_of(dict, items := entry.get("annotations", entry.get("annotation"))):
+        items = entry.get("annotations", entry.get("annotation"))
+        if not is_list_of(dict, items):
             raise InputError(f"{place} has no list of 'annotations', each a segment and a sentence")
         pairs = ((item.get("segment"), item.get("sentence", item.get("label"))) for item in items)
         duration, subset = parse_duration(entry, place), str(entry.get("subset") or "")
