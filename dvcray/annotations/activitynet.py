@@ -6,7 +6,7 @@ ActivityNet Captions has `{id: {duration, timestamps, sentences}}`, to which dvc
 """
 
 from collections.abc import Iterable
-from typing import Any, TypeGuard
+from typing import Any
 
 from dvcray.annotations.subsets import Entries, Entry
 from dvcray.annotations.times import parse_seconds, parse_span
@@ -32,7 +32,7 @@ def parse_youcook2(database: dict[str, Any], source: str) -> Entries:
     for video_id, entry in database.items():
         place = f"{source}: video {video_id!r}"
         entry = entry if isinstance(entry, dict) else {}
-        items = entry.get("annotations", entry.get("annotation"))
+        items: Any = entry.get("annotations", entry.get("annotation"))
         if not is_list_of(dict, items):
             raise InputError(f"{place} has no list of 'annotations', each a segment and a sentence")
         pairs = ((item.get("segment"), item.get("sentence", item.get("label"))) for item in items)
@@ -88,5 +88,5 @@ def parse_objects(holder: dict[str, Any], key: str, place: str) -> list[dict[str
     return items
 
 
-def is_list_of(kind: type, value: Any) -> TypeGuard[list[Any]]:
+def is_list_of(kind: type, value: Any) -> bool:
     return isinstance(value, list) and all(isinstance(item, kind) for item in value)
