@@ -21,9 +21,10 @@ import transformers
 from benchmarks.processes import Usage, run_measured
 from dvcray.features.spec import DEFAULT_BACKBONE
 from dvcray.features.table import FeatureTable
+from dvcray.pipeline.streams import EmbedFrames
 from dvcray.runtime.hardware import Hardware
 from dvcray.storage.location import Location
-from dvcray.video.backbone import Backbone, samples_per_batch
+from dvcray.video.backbone import Backbone
 from dvcray.video.decoder import Decoder
 from dvcray.video.discovery import find_videos
 from dvcray.video.sampling import sample_times
@@ -70,7 +71,7 @@ def save_tiny_backbone(folder: Path) -> str:
 def bare_rate(name: str, hardware: Hardware, video: Path) -> float:
     """Frames a second through the backbone alone, on all cores, with nothing to decode."""
     backbone = Backbone(name, hardware)
-    batch_size = samples_per_batch(backbone.framing, hardware.device.type)
+    batch_size = EmbedFrames(backbone.stream_spec(1), None).batch_size(hardware.device.type)
     frames = next(Decoder().frames(Location.of(video), 1, backbone.framing, batch_size))
     pixels = np.resize(frames.pixels, (batch_size, *frames.pixels.shape[1:]))
     backbone.embed(pixels)

@@ -15,8 +15,10 @@ from scipy import stats
 from benchmarks.folds import SCORES
 from dvcray.config.files import read_config
 from dvcray.config.validation import validate
-from dvcray.inference.batches import caption_stream
 from dvcray.models.folder import load_model
+from dvcray.pipeline.events import event_stages
+from dvcray.pipeline.executor import LocalPipeline
+from dvcray.pipeline.stage import Record, results_of
 from dvcray.runtime.hardware import Hardware, claim_cores
 from dvcray.storage.location import Location
 from dvcray.text.vocabulary import Vocabulary
@@ -40,8 +42,9 @@ def train_on(ids, config, splits, videos, pool=()):
         assemble_loop(inputs, lambda ids: map(videos.get, ids), checkpoints, CPU, bool).run()
         scores = checkpoints.state().history[-1].evaluation.scores
         write_model(inputs, checkpoints, checkpoints.state(), saved)
-        captioned = caption_stream(load_model(saved), map(videos.get, pool), CPU, batch_size=50)
-        return [scores[name] for name in SCORES], {c.video_id: c.events for c in captioned}
+        pipeline = LocalPipeline(event_stages(load_model(saved), batch_size=50), CPU)
+        captioned = pipeline(Record(key, key, videos[key]) for key in pool)
+        return [scores[name] for name in SCORES], dict(results_of(captioned))
 
 
 def event_features(video, events):

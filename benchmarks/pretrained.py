@@ -17,8 +17,6 @@ from benchmarks.extraction import save_tiny_backbone
 from benchmarks.large_videos import write_video
 from benchmarks.pdvc import print_profile
 from benchmarks.processes import run_measured
-from dvcray.api.model_argument import open_captioner
-from dvcray.inference.raw_video import VideoCaptioner
 from dvcray.outputs.captions import render
 from dvcray.runtime.hardware import Hardware
 from dvcray.video.discovery import find_videos
@@ -28,9 +26,8 @@ from tests.footage import save_tiny_describer
 
 def in_one_process(videos: Path, precision: str) -> float:
     started, hardware = time.perf_counter(), Hardware.choose("auto", precision)
-    with open_captioner("pretrained") as model:
-        captioner, loaded = VideoCaptioner(model, hardware), time.perf_counter()
-        events = {each.video_id: each.events for each in captioner.caption(find_videos(videos))}
+    model, loaded = dvcray.load(precision=precision), time.perf_counter()
+    events = model.caption(videos).events
     seconds = time.perf_counter() - loaded
     played = sum(each[-1].end_seconds for each in events.values())
     peak_gb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
@@ -43,9 +40,8 @@ def in_one_process(videos: Path, precision: str) -> float:
 
 
 def profile(video: Path, precision: str) -> None:
-    with open_captioner("pretrained") as model:
-        captioner = VideoCaptioner(model, Hardware.choose("auto", precision))
-        print_profile(lambda: list(captioner.caption(find_videos(video))))
+    model = dvcray.load(precision=precision)
+    print_profile(lambda: model.caption(video))
 
 
 def through_ray(videos: Path, folder: Path, precision: str, bare_seconds: float) -> None:

@@ -8,9 +8,9 @@ import numpy as np
 from dvcray.events import AnnotatedVideo
 from dvcray.features.record import Stream, VideoFeatures
 from dvcray.features.table import FeatureTable
-from dvcray.inference.windows import caption_videos
 from dvcray.metrics.scorer import Scorer
 from dvcray.models.folder import load_model
+from dvcray.models.windows import caption_videos
 from dvcray.runtime.groups import in_groups
 from dvcray.tracking.model_source import model_folder
 from dvcray.training.splits import with_features

@@ -27,10 +27,6 @@ from typing import Self
 import boto3
 import botocore.config
 import psutil
-from ray._private.workers import setup_worker
-
-from dvcray.distributed import fork_client, forking
-from dvcray.runtime import environment as variables
 
 BUCKET = "dvcray"
 GROUPS = {"cpu": {"nodes": 2, "cpus": 2}, "gpu": {"nodes": 1, "cpus": 1, "gpus": 1}}
@@ -45,7 +41,6 @@ class LocalCluster:
     def __init__(self, folder: Path, keeps_data: bool = True) -> None:
         self.folder, self._keeps_data = folder.absolute(), keeps_data
         self.processes: dict[str, psutil.Popen] = {}
-        self.fork_server: forking.ForkServer | None = None
         self._ports = _free_ports(
             *("gcs", "jobs", "agent", "client", "mlflow", "s3", "s3.grpc"),
             *("master", "master.grpc", "volume", "volume.grpc", "filer", "filer.grpc"),
@@ -85,8 +80,6 @@ class LocalCluster:
     def __exit__(self, *_: object) -> None:
         for name in reversed(list(self.processes)):
             self.end(name, grace_seconds=15 if self._keeps_data and name != "head" else 0)
-        if self.fork_server:
-            self.fork_server.stop()
         self._scratch.cleanup()
 
     def s3(self):  # type: ignore[no-untyped-def]
@@ -173,12 +166,6 @@ class LocalCluster:
             "RAY_health_check_period_ms": "1000",
             "RAY_health_check_failure_threshold": "3",
         }
-        if forking.may_fork():
-            with variables.environment(self.environment | environment):
-                self.fork_server = forking.ForkServer()
-            self.fork_server.preload(*forking.FOR_TRAINING)
-            environment[fork_client.SOCKET_VARIABLE] = self.fork_server.address
-            environment[fork_client.LAUNCHER_VARIABLE] = setup_worker.__file__
         ray = [sys.executable, str(Path(__file__).with_name("local_nodes.py"))]
         options = ["--head", "--num-cpus=0", "--num-gpus=0", f"--port={ports['gcs']}"]
         options += [f"--dashboard-port={ports['jobs']}", "--disable-usage-stats"]

@@ -1,6 +1,5 @@
 """The local cluster's nodes. The autoscaler imports the provider, and as a script it is `ray`."""
 
-import os
 import uuid
 from typing import Any
 from unittest.mock import patch
@@ -8,12 +7,6 @@ from unittest.mock import patch
 from ray._private import ray_constants
 from ray._private.node import Node
 from ray.autoscaler._private.fake_multi_node.node_provider import FakeMultiNodeProvider
-
-from dvcray.distributed import fork_client
-
-# All nodes share this machine, and so one fork server. A job with a working folder goes without.
-if fork_client.SOCKET_VARIABLE in os.environ:
-    ray_constants.SETUP_WORKER_FILENAME = fork_client.__file__
 
 
 class LocalNodes(FakeMultiNodeProvider):

@@ -44,7 +44,7 @@ def ray_cluster(private_workspace):
 
 @pytest.fixture
 def no_ray():
-    from tests.in_process import without_ray
+    from tests.local import without_ray
 
     with without_ray():
         yield

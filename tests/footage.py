@@ -13,7 +13,7 @@ from dvcray.config.files import read_config
 from dvcray.config.validation import validate
 from dvcray.training.config import RunConfig
 from dvcray.video.synthetic import render_shapes_video
-from tests.in_process import extract_in_process
+from tests.local import extract_locally
 from tests.video.backbones import save_tiny_backbone
 
 _WORDS = "A a red green blue yellow circle square triangle grows shrinks fades away splits in two"
@@ -97,7 +97,7 @@ class Footage:
             (folder / f"{split}.json").write_text(json.dumps(labels))
         save_tiny_backbone(folder / "backbone")
         save_tiny_describer(folder / "describer")
-        extract_in_process(folder / "videos", folder / "table", folder / "backbone")
+        extract_locally(folder / "videos", folder / "table", folder / "backbone")
         return cls(folder)
 
     def __truediv__(self, name):

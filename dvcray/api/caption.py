@@ -1,34 +1,22 @@
 """`caption`: raw video to timed sentences, in this process."""
 
-import logging
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
+from urllib.parse import quote
 
-from dvcray.api.model_argument import DEFAULT_MODEL, is_config, is_stored_model, open_captioner
+from dvcray.api.load import CaptionResult, LoadedModel
+from dvcray.api.model_argument import DEFAULT_MODEL, is_config, is_stored_model
 from dvcray.config.files import Overrides
 from dvcray.errors import InputError
-from dvcray.events import VIDEO_SUFFIXES, Event
+from dvcray.events import VIDEO_SUFFIXES
 from dvcray.features.sources import Sources, as_locations
-from dvcray.inference.raw_video import VideoCaptioner
 from dvcray.outputs.captions import SUBTITLE_FORMATS, captions_file, require_format, write_captions
-from dvcray.runtime.hardware import Hardware
+from dvcray.runtime.choices import require_choices
 from dvcray.runtime.progress import Progress
 from dvcray.storage.location import Location, PathLike
 from dvcray.storage.overwriting import OverwriteGuard
 from dvcray.video.discovery import find_videos
-
-log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class CaptionResult:
-    events: dict[str, list[Event]]
-    """Each video's events, by its id."""
-    failed: dict[str, str]
-    """The reason, by path."""
-    files: list[str]
-    """The files that were written to `out`."""
 
 
 def caption(
@@ -49,31 +37,23 @@ def caption(
     `overwrite`. A video that cannot be read is listed in the result, unless none can.
     """
     require_format(format)
-    hardware = Hardware.choose(device, precision)
+    require_choices(device, precision)
     name, sources = _model_and_videos(model, videos)
     files = find_videos(sources)
     guard = OverwriteGuard([name, *files.values()], overwrite)
     _check_destination(files, format, out, guard)
-    events, failed, written = {}, {}, {}
-    with open_captioner(name, overrides) as trained:
-        captioner = VideoCaptioner(trained, hardware)
-        log.info(f"Device: {hardware}")
-        with Progress("Captioning", len(files)) as progress:
-            for video in captioner.caption(files):
-                key = video.video_id
-                if video.failure:
-                    failed[str(files[key])] = video.failure.reason
-                else:
-                    events[key] = list(video.events)
-                    if out is not None:
-                        written[key] = captions_file(Location.of(out), key, format)
-                        with guard.writing(written[key]):
-                            write_captions(Location.of(out), key, events[key], format)
-                progress.advance()
-    if not events:
-        raise InputError("\n".join(f"{path}: {reason}" for path, reason in failed.items()))
-    in_order = {key: events[key] for key in files if key in events}
-    return CaptionResult(in_order, failed, [str(written[key]) for key in files if key in written])
+    loaded = LoadedModel(name, overrides=overrides, device=device, precision=precision)
+    records, written = {}, {}
+    with Progress("Captioning", len(files)) as progress:
+        for record in loaded.stream(files):
+            records[key := record.video_id] = record
+            if out is not None and record.is_work:
+                written[key] = captions_file(Location.of(out), key, format)
+                with guard.writing(written[key], _origin_of(files[key])):
+                    write_captions(Location.of(out), key, record.value, format)
+            progress.advance()
+    result = CaptionResult.of({key: records[key] for key in files})
+    return replace(result, files=[str(written[key]) for key in files if key in written])
 
 
 def _model_and_videos(
@@ -107,4 +87,10 @@ def _check_destination(
     folder = Location.of(out)
     if folder.is_file():
         raise InputError(f"{out}: this is a file, and a folder is needed")
-    guard.check(*(captions_file(folder, video_id, format) for video_id in files))
+    for video_id, video in files.items():
+        guard.check(captions_file(folder, video_id, format), origin=_origin_of(video))
+
+
+def _origin_of(video: Location) -> str:
+    """A video may move or change, but one that differs in both place and size is a namesake."""
+    return f"{quote(video.uri)} {video.info().size}"

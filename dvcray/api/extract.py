@@ -1,19 +1,15 @@
 """Turns videos into a feature table, doing only what is new or changed."""
 
 import logging
-from collections import defaultdict
-from collections.abc import Sequence
-from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
 
-from dvcray.distributed import forking
+from dvcray.api.executors import open_executor
 from dvcray.errors import InputError
 from dvcray.features.merging import require_stream_name
 from dvcray.features.naming import named_as_in, record_moves
 from dvcray.features.pruning import folders_to_prune, prune_deleted
-from dvcray.features.result import Failure, TableUpdate
+from dvcray.features.result import TableUpdate
 from dvcray.features.sources import Sources
 from dvcray.features.spec import (
     DEFAULT_BACKBONE,
@@ -23,14 +19,17 @@ from dvcray.features.spec import (
     StreamSpec,
     require_fps,
 )
+from dvcray.features.staleness import IMPORTED, file_stamp_in
 from dvcray.features.table_writer import TableWriter
+from dvcray.pipeline.executor import Resources
+from dvcray.pipeline.streams import Producers
+from dvcray.pipeline.tables import Extraction
 from dvcray.runtime.choices import require_choices
 from dvcray.runtime.hub import absolute_name, folder_revision
-from dvcray.speech.spec import IMPORTED, file_stamp_in, stream_stamp, text_encoder_for
+from dvcray.speech.spec import text_encoder_for
 from dvcray.storage.location import Location, PathLike
 from dvcray.video.decoder import DEADLINE_SECONDS
-from dvcray.video.discovery import StampedVideos, find_stamped_videos
-from dvcray.video.sampling import Framing
+from dvcray.video.discovery import find_stamped_videos
 
 log = logging.getLogger(__name__)
 
@@ -39,15 +38,6 @@ NO_BACKBONE = "none"
 _DEFAULT_FRAMES = StreamSpec(DEFAULT_STREAM, 1, 1.0, DEFAULT_BACKBONE)
 
 
-class _Job(NamedTuple):
-    """One stream, and the videos that lack it."""
-
-    stream: StreamSpec
-    framing: Framing | None
-    videos: StampedVideos
-
-
-@forking.stopped_if_unused()
 def extract(
     sources: Sources,
     out: PathLike,
@@ -99,126 +89,75 @@ def extract(
         raise InputError(f"--text-encoder and --backbone {NO_BACKBONE} go with --speech")
     folders = folders_to_prune(sources) if prune else []
     videos = find_stamped_videos(sources)
-    with TableWriter(Location.of(out)) as writer, ExitStack() as kept:
+    producers = Producers(deadline_seconds=deadline_seconds)
+    with TableWriter(Location.of(out)) as writer, open_executor() as executor:
         if table := writer.table:
-            adds_stream = bool(speech) or stream != DEFAULT_STREAM or table.spec.has_masks
-            videos = named_as_in(table, videos, any_spelling=adds_stream)
-            record_moves(writer, videos)
-        found, videos = videos, dict(list(videos.items())[:limit])
-        jobs = [_frames_job(writer, videos, frames, speech is not None, precision)]
+            record_moves(writer, videos := named_as_in(table, videos))
+        streams = _frame_streams(writer, frames, speech is not None, producers)
         if speech is not None:
-            jobs.append(_speech_job(writer, videos, absolute_name(str(speech)), text_encoder))
-        due = [job for job in jobs if job and job.videos]
-        _warn_of_stale_streams(writer, videos, due)
-        pruned = prune_deleted(writer, folders, found) if prune else None
-        failed: dict[str, Failure] = {}
-        for job in due:
-            # Imported late: torch and Ray take seconds, which a finished job is spared.
-            from dvcray.distributed import extraction, session
-
-            writer.use_spec(FeatureSpec((job.stream,)))
-            kept.enter_context(session.ray_session())
-            options = device, workers, precision, gpus_per_worker, deadline_seconds
-            if left := {k: each for k, each in job.videos.items() if str(each[0]) not in failed}:
-                failures = extraction.Extraction(*options).add(
-                    writer, left, job.stream, job.framing
+            streams.append(
+                _speech_stream(writer, absolute_name(str(speech)), text_encoder, producers)
+            )
+            stamps = (writer.stamps(key).get(SPEECH_STREAM, "") for key in videos)
+            if num_imported := sum(file_stamp_in(stamp) == IMPORTED for stamp in stamps):
+                log.info(
+                    f"{num_imported:,} videos keep the transcripts that were imported for them"
                 )
-                failed |= {failure.path: failure for failure in failures}
-    num_due = len({key for job in due for key in job.videos})
-    failures = tuple(sorted(failed.values()))
-    return TableUpdate(num_due - len(failed), len(videos) - num_due, failures, max_failed, pruned)
+        pruned = prune_deleted(writer, folders, videos) if prune else None
+        extraction = Extraction(
+            executor, Resources(device, precision, workers, gpus_per_worker), producers
+        )
+        update = extraction.complete(writer, dict(list(videos.items())[:limit]), streams)
+    return replace(update, max_failed=max_failed, pruned=pruned)
 
 
-def _frames_job(
-    writer: TableWriter, videos: StampedVideos, asked: StreamSpec, with_speech: bool, precision: str
-) -> _Job | None:
+def _frame_streams(
+    writer: TableWriter, asked: StreamSpec, with_speech: bool, producers: Producers
+) -> list[StreamSpec]:
+    """Gives the visual stream to make, if any. It loads no network for one that the table has."""
     if asked.backbone == NO_BACKBONE:
-        return None
+        return []
     table = writer.spec
     own = next((each for each in table.streams if not each.is_speech), None) if table else None
     if with_speech and own and asked == _DEFAULT_FRAMES:
-        if not own.backbone:
-            return None
-        asked = replace(own, fps=own.fps or 1.0)
-        videos = {key: each for key, each in videos.items() if not writer.has_imported(key)}
-    elif own and table and asked.name == DEFAULT_STREAM and not table.get(DEFAULT_STREAM):
+        return [own] if own.backbone else []
+    if own and table and asked.name == DEFAULT_STREAM and not table.get(DEFAULT_STREAM):
         raise InputError(
             f"these features are of another kind than the table's, {table}; --stream NAME adds "
             "them beside those"
         )
-    due = _due(writer, videos, asked)
-    known, name = table.get(asked.name) if table else None, str(asked.backbone)
-    # A table goes on with the weights that it began with, even if the hub has newer ones.
-    pinned = known.revision if known and known.backbone == name else None
-    if not due and (not videos or _is_plainly_the_same(known, asked, pinned)):
-        return None
-    if due:
-        forking.preload("dvcray.distributed.extract_job", *forking.FOR_PRETRAINED)
-
-    from dvcray.runtime.hardware import Hardware
-    from dvcray.video.backbone import Backbone
-
-    # Loading it here finds a bad backbone before Ray starts, and downloads a good one once.
-    log.info(f"Loading {name}")
-    trial = Backbone(name, Hardware.choose("cpu", precision), pinned, asked.image_size)
-    if asked.keyframes and trial.framing.num_frames > 1:
-        raise InputError(f"--keyframes: {name} reads clips, whose frames must be evenly spread")
-    stream = trial.stream_spec(asked.fps or 1.0)
-    stream = replace(stream, name=asked.name, keyframes=asked.keyframes)
-    if table and known:
-        try:
-            FeatureSpec((stream,)).require_within(table, str(writer.location))
-        except InputError as error:
-            raise InputError(f"{error}; --stream NAME adds that beside them") from None
-    return _Job(stream, trial.framing, due)
+    if not (table and (known := table.get(asked.name))):
+        return [producers.resolve(asked).stream]
+    # A table goes on with the weights that it began with, even if the Hub has newer ones.
+    pinned, folder = (
+        known.revision if known.backbone == asked.backbone else None,
+        Path(str(asked.backbone)),
+    )
+    revision = folder_revision(folder) if folder.is_dir() else pinned
+    if not replace(asked, width=known.width, revision=revision).differences(known):
+        return [replace(known, backbone=asked.backbone, fps=asked.fps)]
+    stream = producers.resolve(replace(asked, revision=pinned)).stream
+    try:
+        FeatureSpec((stream,)).require_within(table, str(writer.location))
+    except InputError as error:
+        raise InputError(f"{error}; --stream NAME adds that beside them") from None
+    return [stream]
 
 
-def _speech_job(
-    writer: TableWriter, videos: StampedVideos, transcriber: str, text_encoder: PathLike | None
-) -> _Job | None:
-    stamps = {key: writer.stamps(key).get(SPEECH_STREAM, "") for key in videos}
-    heard = {key: videos[key] for key in videos if file_stamp_in(stamps[key]) != IMPORTED}
-    if num_imported := len(videos) - len(heard):
-        log.info(f"{num_imported:,} videos keep the transcripts that were imported for them")
-    due = _due(writer, heard, StreamSpec(SPEECH_STREAM, 1, transcriber=transcriber))
-    if not due and text_encoder is None:
-        return None
-
-    from dvcray.speech.listener import speech_stream
-
-    log.info(f"Loading {transcriber}")
-    stream = speech_stream(transcriber, *text_encoder_for(writer.spec, text_encoder))
-    if writer.spec and writer.spec.speech:
+def _speech_stream(
+    writer: TableWriter, transcriber: str, text_encoder: PathLike | None, producers: Producers
+) -> StreamSpec:
+    known = writer.spec.speech if writer.spec else None
+    if known and text_encoder is None:
+        return replace(known, transcriber=transcriber)
+    name, revision = text_encoder_for(writer.spec, text_encoder)
+    asked = StreamSpec(
+        SPEECH_STREAM, 1, None, name, revision, is_speech=True, transcriber=transcriber
+    )
+    stream = producers.resolve(asked).stream
+    if writer.spec and known:
         FeatureSpec((stream,)).require_within(writer.spec, str(writer.location))
-    return _Job(stream, None, due)
-
-
-def _due(writer: TableWriter, videos: StampedVideos, stream: StreamSpec) -> StampedVideos:
-    due = {
-        key: (file, stamp)
-        for key, (file, stamp) in videos.items()
-        if writer.stamps(key).get(stream.name) != stream_stamp(stamp, stream.transcriber)
-    }
-    for key, (file, _) in due.items():
-        writer.require_no_namesake(key, str(file), [stream.name])
-    return due
-
-
-def _warn_of_stale_streams(
-    writer: TableWriter, videos: StampedVideos, jobs: Sequence[_Job]
-) -> None:
-    """Names the streams of a changed video that were made from its old file, and stay so."""
-    names, stale = {job.stream.name for job in jobs}, defaultdict(list)
-    for key, (_, stamp) in videos.items():
-        files = {name: file_stamp_in(each) for name, each in writer.stamps(key).items()}
-        old = {files[name] for name in names & files.keys()} - {stamp, IMPORTED}
-        for name in (name for name in files.keys() - names if files[name] in old):
-            stale[name].append(key)
-    for name, ids in stale.items():
-        log.warning(
-            f"{len(ids):,} videos, such as {ids[0]!r}, have changed since their stream {name!r} "
-            "was made; extract that again too"
-        )
+    return stream
 
 
 def _require_sound_options(
@@ -233,12 +172,3 @@ def _require_sound_options(
         raise InputError(f"the limit must be at least 1, not {limit}")
     if not 0 < gpus_per_worker <= 1:
         raise InputError(f"GPUs per worker must be above 0 and at most 1, not {gpus_per_worker:g}")
-
-
-def _is_plainly_the_same(known: StreamSpec | None, asked: StreamSpec, pinned: str | None) -> bool:
-    """Whether the table has the features asked for, as far as shows without loading a model."""
-    folder = Path(str(asked.backbone))
-    revision = folder_revision(folder) if folder.is_dir() else pinned
-    return known is not None and not replace(
-        asked, width=known.width, revision=revision
-    ).differences(known)

@@ -7,8 +7,14 @@ from dvcray.api.model_argument import open_captioner
 from dvcray.errors import InputError
 from dvcray.events import Event
 from dvcray.features.spec import FeatureSpec
-from dvcray.inference.streams import StreamMaker
+from dvcray.models.capabilities import Grounds
 from dvcray.models.card import ModelCard
+from dvcray.models.interface import Grounder
+from dvcray.outputs.dataframes import Rows
+from dvcray.pipeline.decoding import raw_video
+from dvcray.pipeline.executor import LocalPipeline
+from dvcray.pipeline.stage import results_of
+from dvcray.pipeline.streams import Producers
 from dvcray.retrieval.grounder import ZeroShotGrounder
 from dvcray.runtime.hardware import Hardware
 from dvcray.storage.location import PathLike
@@ -25,7 +31,7 @@ def ground(
     paragraph: bool = False,
     device: str = "auto",
     precision: str = "auto",
-) -> list[Event]:
+) -> Rows[Event]:
     """Find where each sentence fits the video best, in the order given.
 
     SGR has learnt to. Any other model falls back on its backbone's text tower, as `search` does.
@@ -34,23 +40,25 @@ def ground(
     """
     sentences = [sentences] if isinstance(sentences, str) else list(sentences)
     hardware = Hardware.choose(device, precision)
-    with open_captioner(model) as trained:
+    producers = Producers(hardware)
+    with open_captioner(model, (), producers) as trained:
         files = find_videos(video)
         if len(files) > 1:
             raise InputError(f"{video}: this holds {len(files):,} videos, and one is needed")
-        grounder = trained.card.spec.grounder(trained.captioner)
+        grounder: Grounder
         spec = trained.card.features
-        if grounder:
+        if isinstance(trained.card.spec, Grounds):
+            grounder = trained.card.spec.grounder(trained.captioner)
             trained.captioner.place_on(hardware)
         else:
             grounder = fallback = _fallback(trained.card, hardware)
             spec = FeatureSpec((fallback.stream,))
         grounder.check(sentences, paragraph)
-        featurizer = StreamMaker(spec, hardware, trained.bundled_backbone)
+        pipeline = LocalPipeline(producers.stages(spec, trained.bundled_backbone), hardware)
     log.info(f"Device: {hardware}")
-    features = featurizer.features_of(*files.popitem())
+    [(_, features)] = results_of(pipeline([raw_video(*files.popitem(), spec.has_masks)]))
     with hardware.autocast():
-        return grounder.ground(features, sentences, paragraph)
+        return Rows(Event, grounder.ground(features, sentences, paragraph))
 
 
 def _fallback(card: ModelCard, hardware: Hardware) -> ZeroShotGrounder:

@@ -10,10 +10,13 @@ from dvcray.errors import InputError
 from dvcray.features.spec import FeatureSpec
 from dvcray.models.card import CARD_FILE
 from dvcray.models.folder import TrainedModel, load_model
+from dvcray.pipeline.streams import Producers
 from dvcray.storage.location import Location, PathLike, is_mlflow_uri
 from dvcray.tracking.model_source import model_folder
 from dvcray.training.config import RunConfig
-from dvcray.training.untrained import UntrainedModel
+from dvcray.training.features import features_of
+from dvcray.training.segmenter import SegmenterModel
+from dvcray.training.untrained import untrained_model
 
 DEFAULT_MODEL = "pretrained"
 
@@ -30,9 +33,9 @@ def is_config(model: PathLike) -> bool:
 
 @contextmanager
 def open_captioner(
-    model: PathLike, overrides: Overrides = (), features: FeatureSpec | None = None
+    model: PathLike, overrides: Overrides, producers: Producers, table: FeatureSpec | None = None
 ) -> Iterator[TrainedModel]:
-    """A config's model takes the `features` that there are. Its files last as long as the block."""
+    """A config's model reads the streams of any `table`. Its files last as long as the block."""
     if not is_config(model):
         if overrides:
             raise InputError(f"{model}: key=value changes a config such as pretrained, not a model")
@@ -42,6 +45,9 @@ def open_captioner(
     values = read_config(model, overrides)
     trains_a_segmenter = isinstance(values.get("segmenter"), dict)
     config = None if trains_a_segmenter else validate(RunConfig, values, os.fspath(model))
-    if config is None or config.spec.needs_training:
+    if config is None or config.needs_training:
         raise InputError(f"{model}: this is a config that needs training; see `dvcray train`")
-    yield UntrainedModel.of(config, features, model_folder).model
+    segmenter = (
+        SegmenterModel.open(config.segmenter, model_folder).model if config.segmenter else None
+    )
+    yield untrained_model(config, features_of(config, table, model_folder, producers), segmenter)

@@ -1,31 +1,31 @@
 """`predict`: a model over a feature table or a folder of videos, through Ray Data."""
 
-import hashlib
 import logging
-from collections.abc import Collection, Iterator
-from contextlib import closing, contextmanager
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
 from typing import Any
 
-from dvcray.annotations.files import read_annotations
+from dvcray.annotations.files import read_predictions
+from dvcray.api.executors import open_executor
 from dvcray.api.model_argument import open_captioner
 from dvcray.config.files import Overrides
-from dvcray.config.identity import stable_repr
-from dvcray.distributed import forking, predict_job, session
-from dvcray.distributed.extraction import Extraction
-from dvcray.distributed.predict_job import PredictJob
 from dvcray.errors import InputError
 from dvcray.features.result import Failure
 from dvcray.features.table import FeatureTable
-from dvcray.inference.batches import Segments
+from dvcray.outputs.dataframes import events_frame
 from dvcray.outputs.journal import Journal
 from dvcray.outputs.predictions import write_predictions_stream
+from dvcray.pipeline.executor import Resources
+from dvcray.pipeline.prediction import Prediction, model_identity
+from dvcray.pipeline.streams import Producers
+from dvcray.pipeline.tables import Extraction
 from dvcray.runtime.choices import require_choices
 from dvcray.storage.location import Location, PathLike
 from dvcray.storage.lock import WriterLock
-from dvcray.storage.overwriting import OverwriteGuard
-from dvcray.training.splits import with_features
-from dvcray.video.discovery import StampedVideos, find_stamped_videos, match_videos
+from dvcray.storage.overwriting import OverwriteGuard, record_of
+from dvcray.training.splits import Videos, check_against_table, labels_among
+from dvcray.video.discovery import StampedVideos, find_stamped_videos
 
 log = logging.getLogger(__name__)
 
@@ -39,8 +39,10 @@ class PredictResult:
     def to_json(self) -> dict[str, Any]:
         return {"file": self.file, "videos": self.num_videos, "failed": [*map(asdict, self.failed)]}
 
+    def to_pandas(self) -> Any:
+        return events_frame(read_predictions(self.file))
 
-@forking.stopped_if_unused()
+
 def predict(
     model: PathLike,
     table: PathLike,
@@ -55,13 +57,16 @@ def predict(
     precision: str = "auto",
     batch_size: int = 16,
     overwrite: bool = False,
+    fresh: bool = False,
 ) -> PredictResult:
     """Caption many videos into a predictions file: Parquet or CSV by its suffix, or JSON.
 
     `table` is a feature table, or a folder of videos. Their features go into the table `features`,
     if it is given, whose rows are reused. `videos_in` keeps to the videos of an annotation file.
     With `segments`, another such file, the model describes that file's spans instead of finding its
-    own. Videos that fail are listed in the result, and the same call tries only those again.
+    own. Videos that fail are listed in the result.
+
+    The same call again does only the videos that are new, changed or failed, unless it is `fresh`.
     A file that was edited, or that dvcray did not write, is replaced only with `overwrite`.
     """
     require_choices(device, precision)
@@ -69,95 +74,87 @@ def predict(
         raise InputError(f"the batch size must be at least 1, not {batch_size}")
     if (file := Location.of(out)).is_folder():
         raise InputError(f"{out}: this is a folder; name a file, such as predictions.json")
-    labels = videos_in or segments
-    videos = None if FeatureTable.exists(table) else _find_videos(table, labels, features)
-    if features is not None and videos is None:
-        raise InputError(f"{table}: this is a table already; --features goes with videos")
-    sources = [table] if videos is None else [each for each, _ in videos.values()]
+    videos = _find_videos(table, features)
+    sources = [each for each, _ in videos.values()] or [Location.of(table)]
     guard = OverwriteGuard([model, *sources, features, videos_in, segments], overwrite)
     guard.check(file)
-    forking.preload(predict_job.__name__)
-    partial = Location(f"{file}.partial")
-    named = table if videos is None else features
-    known = FeatureTable.open(named).spec if named and FeatureTable.exists(named) else None
+    named = features if videos else table
+    known = FeatureTable.open(named) if named and FeatureTable.exists(named) else None
+    scratch, producers = Location(f"{file}.partial"), Producers()
 
-    with open_captioner(model, overrides, known) as trained:
-        place = Location.of(named or partial / f"features-{_digest(trained.card.features)}")
-        if known and videos is None:
-            trained.card.features.require_within(known, str(place))
+    with open_captioner(model, overrides, producers, known.spec if known else None) as trained:
         if trained.card.spec.needs_segments and segments is None:
             raise InputError(f"{model}: this model only describes given segments; pass --segments")
-        if videos is None and not trained.card.spec.reads_frames:
-            opened = FeatureTable.open(place).as_in(trained.card.features)
-            chosen = _choose_videos(opened, opened.durations, videos_in, segments)
-            job = PredictJob(trained, opened, *chosen, None, device, workers, precision, batch_size)
-            with session.ray_session(), guard.writing(file):
-                return PredictResult(
-                    str(file), write_predictions_stream(file, predict_job.predicted_events(job))
+        rows = known.as_in(trained.card.features) if known and not videos else None
+        ids, labels = _choose_videos(table, rows, videos, videos_in, segments)
+        spans = {key: video.events for key, video in labels[segments].items()} if segments else None
+        job = Prediction(
+            trained, ids, spans, videos, Location.of(named) if named else None, scratch
+        )
+
+        def check(table: FeatureTable, due: Sequence[str]) -> None:
+            for source, labelled in labels.items():
+                check_against_table(source, {key: labelled[key] for key in due}, table)
+
+        with _locked(scratch), open_executor() as executor:
+            journal = _journal_of(file, model_identity(trained, precision), scratch, fresh)
+            resources = Resources(device, precision, workers)
+            extraction = Extraction(executor, resources, producers, trained.bundled_backbone)
+            done, failed = job.run(journal, extraction, check, batch_size)
+            if not done:
+                first = min(failed)
+                raise InputError(
+                    f"all {len(failed):,} videos failed, such as {first.path}: {first.reason}"
                 )
-
-        forking.preload(*forking.FOR_PRETRAINED)
-        with _locked(partial), session.ray_session():
-            failed: tuple[Failure, ...] = ()
-            files = None
-            if videos:
-                extraction = Extraction(
-                    device, workers, precision, bundled=trained.bundled_backbone
-                )
-                failed = extraction.complete(place, videos, trained.card.features)
-                paths = {failure.path for failure in failed}
-                files = {key: each for key, (each, _) in videos.items() if str(each) not in paths}
-                if not files:
-                    raise _all_failed(failed)
-            opened = FeatureTable.open(place).as_in(trained.card.features)
-            chosen = _choose_videos(opened, files or opened.durations, videos_in, segments)
-            job = PredictJob(
-                trained, opened, *chosen, files, device, workers, precision, batch_size
-            )
-            result = _resume(job, partial, file, failed, guard)
-    if not result.failed:
-        partial.delete()
-    return result
-
-
-def _resume(
-    job: PredictJob,
-    partial: Location,
-    file: Location,
-    failed: tuple[Failure, ...],
-    guard: OverwriteGuard,
-) -> PredictResult:
-    """Captions what the journal lacks, and then writes all of it to `file`."""
-    model = job.model
-    identity = repr((model.card.model, model.digest, model.segmenter and model.segmenter.digest))
-    stamps = {
-        key: _digest((job.table.fingerprint([key]), job.segments and job.segments[key]))
-        for key in job.ids
-    }
-    with closing(Journal(partial / f"events-{_digest(identity)}", stamps)) as journal:
-        if done := {key for key, _ in journal.read()}:
-            log.info(f"Resuming: {len(done):,} of {len(job.ids):,} videos are done")
-        if due := [key for key in job.ids if key not in done]:
-            for video in predict_job.captioned_videos(replace(job, ids=due)):
-                if video.failure:
-                    failed += (video.failure,)
-                else:
-                    done.add(video.video_id)
-                    journal.add(video.video_id, video.events)
-    if not done:
-        raise _all_failed(failed)
-    with guard.writing(file):
-        count = write_predictions_stream(file, journal.read())
+            with guard.writing(file):
+                count = write_predictions_stream(file, journal.read(done))
+            # The file now holds this model's events alone.
+            for other, _ in record_of(file, "events").children():
+                if other != journal.folder:
+                    other.delete()
+    if not failed:
+        scratch.delete()
     return PredictResult(str(file), count, tuple(sorted(failed)))
 
 
-def _digest(value: object) -> str:
-    return hashlib.sha256(stable_repr(value).encode()).hexdigest()[:16]
+def _find_videos(source: PathLike, table: PathLike | None) -> StampedVideos:
+    """Finds none if the source is a feature table."""
+    if FeatureTable.exists(source):
+        if table is not None:
+            raise InputError(f"{source}: this is a table already; --features goes with videos")
+        return {}
+    if not (Location.of(source).is_folder() or Location.of(source).is_file()):
+        raise InputError(f"{source}: no such feature table or folder of videos")
+    return find_stamped_videos(source, table)
 
 
-def _all_failed(failed: Collection[Failure]) -> InputError:
-    first = min(failed)
-    return InputError(f"all {len(failed):,} videos failed, such as {first.path}: {first.reason}")
+def _choose_videos(
+    source: PathLike,
+    table: FeatureTable | None,
+    videos: StampedVideos,
+    videos_in: PathLike | None,
+    segments: PathLike | None,
+) -> tuple[list[str], Mapping[PathLike, Videos]]:
+    """Gives the videos that each label file has, and the files' labels by the videos' ids."""
+    ids = set(table.entries if table else videos)
+    file_of = table.file_of if table else lambda key: str(videos[key][0])
+    labels = {
+        each: labels_among(each, ids, file_of, source) for each in (videos_in, segments) if each
+    }
+    if videos_in and segments and (lacking := len(labels[videos_in].keys() - labels[segments])):
+        log.warning(f"{lacking:,} videos of {videos_in} are not in {segments}, and are left out")
+    if not (chosen := ids.intersection(*labels.values())):
+        raise InputError(f"{source}: there is no video to predict")
+    return sorted(chosen), labels
+
+
+def _journal_of(file: Location, identity: str, scratch: Location, fresh: bool) -> Journal:
+    journal = Journal(record_of(file, "events") / identity)
+    if fresh:
+        for folder in (journal.folder, *(each for each, _ in scratch.children())):
+            if folder == journal.folder or folder.name.startswith("events-"):
+                folder.delete()
+    return journal
 
 
 @contextmanager
@@ -170,37 +167,3 @@ def _locked(folder: Location) -> Iterator[None]:
         lock.release()
         if not folder.children():
             folder.delete()
-
-
-def _find_videos(
-    folder: PathLike, labels: PathLike | None, table: PathLike | None
-) -> StampedVideos:
-    if not (Location.of(folder).is_folder() or Location.of(folder).is_file()):
-        raise InputError(f"{folder}: no such feature table or folder of videos")
-    videos = find_stamped_videos(folder, table)
-    if labels is None:
-        return videos
-    if not (wanted := match_videos(read_annotations(labels, "val"), videos)):
-        raise InputError(f"{labels}: none of its videos is in {folder}")
-    return {key: videos[key] for key in sorted(wanted.values())}
-
-
-def _choose_videos(
-    table: FeatureTable,
-    among: Collection[str],
-    videos_in: PathLike | None,
-    segments: PathLike | None,
-) -> tuple[list[str], Segments | None]:
-    ids, spans = set(among), None
-    if videos_in is not None:
-        ids &= set(with_features(videos_in, table))
-    if segments is not None:
-        spans = {key: video.events for key, video in with_features(segments, table).items()}
-        if videos_in is not None and (lacking := len(ids - set(spans))):
-            log.warning(
-                f"{lacking:,} videos of {videos_in} are not in {segments}, and are left out"
-            )
-        ids &= set(spans)
-    if not ids:
-        raise InputError(f"{table.location}: there is no video to predict")
-    return sorted(ids), spans

@@ -3,18 +3,17 @@
 import logging
 import math
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from dvcray.api.executors import open_executor
 from dvcray.errors import InputError
-from dvcray.events import Event
-from dvcray.features.table import FeatureTable
 from dvcray.metrics.scorer import SCORE_NAMES
-from dvcray.models.folder import TrainedModel
-from dvcray.storage.location import Location, PathLike
+from dvcray.pipeline.executor import Resources
+from dvcray.storage.location import PathLike
 from dvcray.tracking.aliases import Alias
 from dvcray.tracking.comparison import ModelComparison, TooFewVideosError, has_nothing_to_show
 from dvcray.tracking.decisions import Decision, Evidence, weigh
@@ -93,16 +92,8 @@ def promote(
 
 
 def _run(comparison: ModelComparison, device: str, workers: int | None) -> Evidence:
-    from dvcray.distributed.predict_job import PredictJob, predicted_events
-    from dvcray.distributed.session import ray_session
-
-    def predict(
-        model: TrainedModel, table: FeatureTable, ids: Sequence[str], files: Mapping[str, Location]
-    ) -> Iterator[tuple[str, list[Event]]]:
-        return predicted_events(PredictJob(model, table, ids, None, files, device, workers))
-
-    with ray_session():
-        return comparison.run(predict)
+    with open_executor() as executor:
+        return comparison.run(executor, Resources(device, workers=workers))
 
 
 def _was_rolled_back(version: int, alias: str, decisions: Sequence[dict[str, Any]]) -> bool:

@@ -2,6 +2,7 @@
 
 from dvcray.errors import InputError
 from dvcray.features.table import FeatureTable
+from dvcray.outputs.dataframes import Rows
 from dvcray.retrieval.index import MomentIndex
 from dvcray.retrieval.queries import check_query, embed_queries, searched_stream
 from dvcray.retrieval.ranking import Hit, best_hits
@@ -10,7 +11,7 @@ from dvcray.storage.location import PathLike
 _MAX_HITS = 10_000
 
 
-def search(table: PathLike, text: str, *, top: int = 10, device: str = "auto") -> list[Hit]:
+def search(table: PathLike, text: str, *, top: int = 10, device: str = "auto") -> Rows[Hit]:
     """Find the moments of a table's videos that fit the text best, the best first.
 
     The table's backbone must have a text tower, as SigLIP and CLIP do. The first search indexes the
@@ -28,4 +29,4 @@ def search(table: PathLike, text: str, *, top: int = 10, device: str = "auto") -
         [query] = embed_queries([text], stream, str(Hardware.choose(device, "float32").device))
     except InputError as error:
         raise InputError(f"{opened.location} cannot be searched: {error}") from None
-    return best_hits(MomentIndex(opened, stream.name), query, top)
+    return Rows(Hit, best_hits(MomentIndex(opened, stream.name), query, top))

@@ -6,24 +6,29 @@ import logging
 import os
 import tempfile
 from collections.abc import Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from dvcray.api.train import train_segmenter
-from dvcray.api.train_segmenter import with_trained_segmenter
-from dvcray.config.files import Overrides, apply_overrides, read_config
+from dvcray.api.executors import Executor, open_executor
+from dvcray.api.train import train_dependency
+from dvcray.config.files import Overrides, read_config
+from dvcray.config.released import former_values
 from dvcray.errors import DvcrayError, InputError
 from dvcray.metrics import scorer
+from dvcray.models.capabilities import Adapts, LearnsFromText
 from dvcray.outputs.scores import headline_names
 from dvcray.storage.location import PathLike
+from dvcray.storage.overwriting import OverwriteGuard
 from dvcray.sweeps.folder import SweepFolder
 from dvcray.sweeps.ranking import Ranked, rank_settings, ranking_table
 from dvcray.sweeps.space import Space
 from dvcray.sweeps.state import SweepState, Trial
+from dvcray.sweeps.trial import TrialInputs
 from dvcray.tracking.datasets import record_datasets
 from dvcray.tracking.model_source import model_folder
 from dvcray.tracking.publish import publish
@@ -34,9 +39,11 @@ from dvcray.tracking.sweep_log import SweepLog
 from dvcray.tracking.training_log import record_blind_scores, record_outcome
 from dvcray.training.blind_check import check_against_blind
 from dvcray.training.config import DataConfig, RunConfig
+from dvcray.training.dependencies import resolve
+from dvcray.training.features import with_table
 from dvcray.training.inputs import RunInputs
 from dvcray.training.preflight import load_inputs, warn_of_limits
-from dvcray.training.runs import RunFolder, keeps_former_split
+from dvcray.training.runs import RunFolder, RunIdentity
 from dvcray.training.splits import (
     Splits,
     has_model_labels,
@@ -48,6 +55,7 @@ from dvcray.training.splits import (
 log = logging.getLogger(__name__)
 
 _BEST_CONFIG, _PLOT, _RANKING = "best.yaml", "plot.png", "ranking.md"
+_Inputs = Mapping[RunConfig, RunInputs]
 
 
 @dataclass(frozen=True)
@@ -81,37 +89,58 @@ def sweep(config: PathLike, overrides: Overrides = (), *, fresh: bool = False) -
     The arguments mean what they mean to `train`. Only the winner is registered.
     """
     values, source = read_config(config, overrides), os.fspath(config)
-    if "sweep" in values:
-        values = with_trained_segmenter(values, source, train_segmenter)
-    space = Space.of(values, source)
-    if not all(chain.model.spec.needs_training for chain in space.probes):
-        raise InputError(f"{config}: its model needs no training; `train` scores one setting of it")
-    space = _with_table(space)
+    with open_executor() as executor:
+        if "sweep" in values:
+            train_first = partial(train_dependency, executor=executor, fresh=False)
+            values = resolve(values, source, train_first, model_folder, executor, ["segmenter"])
+        space = Space.of(values, source)
+        if not all(chain.model.needs_training for chain in space.probes):
+            raise InputError(
+                f"{config}: its model needs no training; `train` scores one setting of it"
+            )
+        space, inputs, identity = _as_begun(_with_table(space, executor), fresh)
+        splits = next(iter(inputs.values())).splits
+        warn_of_model_labels(splits.val, splits.test)
+        with SweepFolder.locked(identity, fresh) as folder:
+            if not (parent := TrackedRun.reopen(folder.mlflow_run_id())):
+                parent = _new_parent(space, folder)
+                folder.remember(parent.id, identity)
+            return _sweep_in(folder, parent, space, inputs, executor)
+
+
+def _as_begun(space: Space, fresh: bool) -> tuple[Space, _Inputs, RunIdentity]:
+    """Loads a sweep's inputs, with the defaults and the split that it began with."""
     inputs = _check_inputs(space)
     if (settled := next(iter(inputs.values())).config).trainer != next(iter(inputs)).trainer:
         # The captions' language has changed what picks a checkpoint, and so what ranks a trial.
-        selection = {"trainer.select_by": settled.trainer.select_by}
-        space = dataclasses.replace(space, base=apply_overrides(space.base, selection))
+        space = space.with_values({"trainer.select_by": settled.trainer.select_by})
         inputs = _check_inputs(space)
-    first = space.probes[0].model
-    key = _key(space, {each.fingerprint for each in inputs.values()})
-    former_key = _key(space, {each.former_fingerprint for each in inputs.values()})
-    if not fresh and keeps_former_split(first, key, former_key):
-        key, inputs = former_key, _check_inputs(space, is_former=True)
-    splits = next(iter(inputs.values())).splits
-    warn_of_model_labels(splits.val, splits.test)
-    with SweepFolder.locked(first, key, fresh) as folder:
-        return _sweep_in(folder, space, inputs)
+    identity = _identity(space, {each.fingerprint for each in inputs.values()})
+    if fresh or identity.has_begun:
+        return space, inputs, identity
+    if former := former_values(space.probes[0].model, space.base):
+        earlier = _as_begun(space.with_values(former), fresh)
+        if SweepFolder.is_unfinished(earlier[2].folder()):
+            log.info(f"The sweep keeps the defaults that it began with: {former}")
+            return earlier
+    released = _identity(space, {each.former_fingerprint for each in inputs.values()})
+    if identity.keeps_split_of(released):
+        return space, _check_inputs(space, is_former=True), released
+    return space, inputs, identity
 
 
-def _key(space: Space, fingerprints: set[str]) -> str:
-    return f"{space.identity()} {sorted(fingerprints)}"
+def _identity(space: Space, fingerprints: set[str]) -> RunIdentity:
+    # Releases up to 0.2.0 counted the trials' settings of resources too.
+    own, released = (
+        f"{each} {sorted(fingerprints)}"
+        for each in (space.identity(), space.identity(lambda run: run))
+    )
+    return RunIdentity(space.probes[0].model, own, released)
 
 
 def _sweep_in(
-    folder: SweepFolder, space: Space, inputs: Mapping[RunConfig, RunInputs]
+    folder: SweepFolder, parent: TrackedRun, space: Space, inputs: _Inputs, executor: Executor
 ) -> SweepResult:
-    parent = TrackedRun.reopen(folder.mlflow_run_id()) or _new_parent(space, folder)
     state = SweepState.read(folder.location)
 
     with parent.running(), closing(SweepLog(space, folder, state, parent)) as sweep_log:
@@ -121,7 +150,7 @@ def _sweep_in(
             for each in {each.config.data: each for each in inputs.values()}.values():
                 with explained(f"run {parent.id}"):
                     record_datasets(parent, each.config.data, each.splits.table)
-            _search(space, folder, state, sweep_log, inputs)
+            _search(space, folder, state, sweep_log, inputs, executor)
         ranking = rank_settings(state, space.rank_by)
         finished = [trial for trial in ranking[0].trials if trial.status == "finished"]
         if not finished:
@@ -129,9 +158,7 @@ def _sweep_in(
             raise DvcrayError("".join(["no trial finished", *causes[:1]]))
         winner = max(finished, key=lambda trial: trial.curve[-1][1])
         config = folder.last_of(space.chain(winner.setting, winner.seed))
-        is_former = any(each.splits.is_former for each in inputs.values())
-        won = load_inputs(config, load_splits(config.data, is_former), model_folder)
-        won = dataclasses.replace(won, won_a_sweep=True)
+        won = dataclasses.replace(TrialInputs(inputs, model_folder)(config), won_a_sweep=True)
         version = _register(won, folder.of_trial(winner.number), sweep_log.run_of(winner))
         result = SweepResult(
             run_id=parent.id,
@@ -155,7 +182,7 @@ def _sweep_in(
     return result
 
 
-def _with_table(space: Space) -> Space:
+def _with_table(space: Space, executor: Executor) -> Space:
     """Extracts what any trial needs of `data.videos`, into one table."""
     runs = {chain.model.data: chain.model for chain in space.probes}
     if not any(data.videos for data in runs):
@@ -165,11 +192,8 @@ def _with_table(space: Space) -> Space:
             f"{space.source}: its trials differ in data.videos, data.backbone or data.features; "
             "extract a table for each, and sweep over data.features alone"
         )
-    from dvcray.api.train_videos import with_table
-
-    tables = [with_table(config).data.features for config in runs.values()]
-    base = apply_overrides(space.base, {"data.features": tables[0]})
-    return dataclasses.replace(space, base=base)
+    tables = [with_table(config, model_folder, executor).data.features for config in runs.values()]
+    return space.with_values({"data.features": tables[0]})
 
 
 def _check_inputs(space: Space, is_former: bool = False) -> dict[RunConfig, RunInputs]:
@@ -177,12 +201,10 @@ def _check_inputs(space: Space, is_former: bool = False) -> dict[RunConfig, RunI
     splits: dict[DataConfig, Splits] = {}
     distinct: dict[object, RunConfig] = {}
     for config in (config for chain in space.probes for config in chain.runs):
-        encoder = config.spec.text_encoder
-        model = (
-            config.model
-            if config.start_from or config.init_from or config.spec.reads_frames
-            else None
-        )
+        spec = config.spec
+        encoder = spec.text_encoder() if isinstance(spec, LearnsFromText) else None
+        matters = config.start_from or config.init_from or isinstance(spec, Adapts)
+        model = config.model if matters else None
         distinct.setdefault((config.data, config.other_models, encoder, model), config)
         if config.data not in splits:
             splits[config.data] = load_splits(config.data, is_former)
@@ -201,9 +223,7 @@ def _check_inputs(space: Space, is_former: bool = False) -> dict[RunConfig, RunI
 def _new_parent(space: Space, folder: SweepFolder) -> TrackedRun:
     first, tags = space.probes[0].model, {"dvcray.storage": str(folder.location)}
     params = space.base | {"sweep": dataclasses.asdict(space.config)}
-    run = TrackedRun.create(first.experiment, first.name, params, tags, as_params=False)
-    folder.remember(run.id)
-    return run
+    return TrackedRun.create(first.experiment, first.name, params, tags, as_params=False)
 
 
 def _search(
@@ -211,10 +231,9 @@ def _search(
     folder: SweepFolder,
     state: SweepState,
     sweep_log: SweepLog,
-    inputs: Mapping[RunConfig, RunInputs],
+    inputs: _Inputs,
+    executor: Executor,
 ) -> None:
-    from dvcray.distributed import tune_job
-
     first = space.probes[0].model
     for trial in state.trials:
         # What failed it may have been what cut the sweep off.
@@ -224,7 +243,7 @@ def _search(
         scorer.prepare()
     with sweep_log.searching():
         try:
-            tune_job.search_on_ray(space, folder, state, sweep_log, inputs)
+            executor.search(space, folder, state, sweep_log, inputs)
         finally:
             # Tune would report a lost lock as a traceback of its own.
             folder.claim.require_held()
@@ -255,9 +274,12 @@ def _write_outputs(
         _RANKING: f"{result.table()}\n".encode(),
         _PLOT: draw_sweep(space, result.ranking),
     }
+    guard = OverwriteGuard(())
     with tempfile.TemporaryDirectory(prefix="dvcray-") as scratch:
         for name, content in files.items():
-            (folder.location / name).write_bytes(content)
+            # A file that somebody has edited since stays as it is.
+            with suppress(InputError), guard.writing(folder.location / name):
+                (folder.location / name).write_bytes(content)
             (Path(scratch) / name).write_bytes(content)
         parent.log_folder(Path(scratch))
     parent.log_metrics({f"best/{name}": score for name, score in result.scores.items()}, step=0)

@@ -4,15 +4,16 @@ import dataclasses
 import logging
 import os
 import tempfile
+from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from dvcray.api.train_segmenter import with_trained_segmenter
+from dvcray.api.executors import Executor, open_executor
 from dvcray.config.files import Overrides, read_config
 from dvcray.config.validation import validate
-from dvcray.distributed import forking
 from dvcray.errors import InputError
 from dvcray.storage.location import PathLike
 from dvcray.tracking.backlog import Backlog
@@ -21,16 +22,26 @@ from dvcray.tracking.model_source import model_folder
 from dvcray.tracking.publish import publish
 from dvcray.tracking.registry import registered_version
 from dvcray.tracking.run import TrackedRun
-from dvcray.tracking.training_log import TrainingLog, record_blind_scores, record_outcome, run_tags
+from dvcray.tracking.training_log import (
+    TrainingLog,
+    record_blind_scores,
+    record_outcome,
+    run_tags,
+    state_of_0_2_0,
+)
 from dvcray.training.blind_check import check_against_blind
 from dvcray.training.collapse import check_for_collapse
 from dvcray.training.config import RunConfig
+from dvcray.training.dependencies import resolve
+from dvcray.training.features import with_table
 from dvcray.training.history import RunState
 from dvcray.training.inputs import RunInputs
 from dvcray.training.model_output import ModelOutput
-from dvcray.training.preflight import load_run_inputs, warn_of_limits
+from dvcray.training.preflight import warn_of_limits
+from dvcray.training.resuming import load_run
 from dvcray.training.runs import RunFolder
-from dvcray.training.splits import has_model_labels
+from dvcray.training.splits import has_model_labels, warn_of_model_labels
+from dvcray.training.untrained import score_untrained
 
 log = logging.getLogger(__name__)
 
@@ -58,7 +69,6 @@ class TrainResult:
         return {key: value for key, value in vars(self).items() if value is not None}
 
 
-@forking.stopped_if_unused()
 def train(
     config: PathLike,
     overrides: Overrides = (),
@@ -77,49 +87,50 @@ def train(
     values = read_config(config, overrides)
     if "sweep" in values:
         raise InputError(f"{config}: this is a sweep; run it with `dvcray sweep`")
-    if isinstance(values.get("tuner"), dict):
-        raise InputError(
-            "tuner: `train` takes a trained tuner's folder or URI; only `sweep` trains one first"
-        )
-    output = None if out is None else ModelOutput(out, values, overwrite)
-    source = os.fspath(config)
-    values = with_trained_segmenter(values, source, lambda own: train_segmenter(own, fresh))
-    return _run(validate(RunConfig, values, source), output, fresh)
+    output, source = None if out is None else ModelOutput(out, values, overwrite), os.fspath(config)
+    with open_executor() as executor:
+        train_first = partial(train_dependency, executor=executor, fresh=fresh)
+        values = resolve(values, source, train_first, model_folder, executor)
+        return _run(values, source, executor, output, fresh)
 
 
-@forking.stopped_if_unused()
-def train_segmenter(settings: RunConfig, fresh: bool = False) -> str:
-    """Gives its URI. Its own sentences will not be used, so nothing is said of them."""
-    return _run(settings, None, fresh, checks_captions=False).model_uri
+def train_dependency(values: dict[str, Any], source: str, executor: Executor, fresh: bool) -> str:
+    """Trains a segmenter or a tuner, and gives its URI. Nothing is said of its own sentences."""
+    return _run(values, source, executor, None, fresh, checks_captions=False).model_uri
 
 
 def _run(
-    settings: RunConfig, out: ModelOutput | None, fresh: bool, checks_captions: bool = True
+    values: Mapping[str, Any],
+    source: str,
+    executor: Executor,
+    out: ModelOutput | None,
+    fresh: bool,
+    checks_captions: bool = True,
 ) -> TrainResult:
-    if settings.data.videos:
-        from dvcray.api.train_videos import with_table
-
-        settings = with_table(settings)
-    if not settings.spec.needs_training:
-        return _without_training(settings, out, fresh)
-    forking.preload(*forking.FOR_TRAINING)
-    if settings.spec.reads_frames or settings.spec.text_encoder:
-        forking.preload(*forking.FOR_PRETRAINED)
-    inputs = load_run_inputs(settings, model_folder, fresh)
-    splits = inputs.splits
+    settings = with_table(validate(RunConfig, values, source), model_folder, executor)
+    inputs, identity = load_run(settings, values, model_folder, fresh)
+    if (splits := inputs.splits).train:
+        log.info(splits.describe())
+    warn_of_model_labels(splits.val, splits.test)
     with (
-        RunFolder.locked(inputs.config, inputs.fingerprint, fresh) as folder,
+        RunFolder.locked(identity, fresh) as folder,
         tempfile.TemporaryDirectory(prefix="dvcray-") as scratch,
     ):
-        run = TrackedRun.reopen(folder.mlflow_run_id()) or _new_run(inputs, folder)
+        if not (run := TrackedRun.reopen(folder.mlflow_run_id())):
+            params, tags = dataclasses.asdict(inputs.config), run_tags(inputs, folder)
+            run = TrackedRun.create(settings.experiment, settings.name, params, tags)
+            folder.remember(run.id, identity)
         built, state = Path(scratch) / "model", folder.checkpoints.state()
-        if registered_version(run, settings.name) and state.finished:
+        is_registered = registered_version(run, settings.name)
+        if is_registered and not (state.history or settings.needs_training):
+            state = state_of_0_2_0(run, settings)
+        if is_registered and state.finished:
             log.info("This run has already finished; --fresh would train it again")
         else:
             if out is not None:
                 out.check()
             with run.running():
-                state = _train_and_publish(inputs, folder, run, built)
+                state = _train_and_publish(inputs, folder, run, built, executor)
         version = registered_version(run, settings.name)
         assert version is not None
         uri = f"models:/{settings.name}/{version}"
@@ -135,7 +146,7 @@ def _run(
         )
     test_scores = state.test.scores if state.test else None
     blind_scores = distinct = None
-    if settings.spec.writes_captions and checks_captions:
+    if settings.spec.writes_captions and splits.train and checks_captions:
         blind_scores = check_against_blind(inputs, scores)
         distinct = check_for_collapse(folder.checkpoints.validation_file(state.best()[0]), splits)
     record_blind_scores(run, blind_scores)
@@ -154,48 +165,21 @@ def _run(
     )
 
 
-def _without_training(config: RunConfig, out: ModelOutput | None, fresh: bool) -> TrainResult:
-    from dvcray.api.train_untrained import register_untrained
-
-    run, version, scores, references = register_untrained(config, fresh)
-    uri = f"models:/{config.name}/{version}"
-    if out is not None:
-        with model_folder(uri) as model:
-            out.write(model)
-    return TrainResult(
-        run.id,
-        uri,
-        version,
-        scores.get("val", {}),
-        scores.get("test"),
-        model_labelled=has_model_labels(references.get("val", ())),
-        test_model_labelled=has_model_labels(references.get("test", ())),
-    )
-
-
-def _new_run(inputs: RunInputs, folder: RunFolder) -> TrackedRun:
-    config, tags = inputs.config, run_tags(inputs, folder)
-    run = TrackedRun.create(config.experiment, config.name, dataclasses.asdict(config), tags)
-    folder.remember(run.id)
-    return run
-
-
 def _train_and_publish(
-    inputs: RunInputs, folder: RunFolder, run: TrackedRun, model: Path
+    inputs: RunInputs, folder: RunFolder, run: TrackedRun, model: Path, executor: Executor
 ) -> RunState:
     backlog, state = Backlog(), folder.checkpoints.last_sound_state()
-    backlog.put("datasets", lambda: record_datasets(run, inputs.config.data, inputs.splits.table))
+    if (data := inputs.config.data).features:
+        backlog.put("datasets", lambda: record_datasets(run, data, inputs.splits.table))
+    if not (state.finished or inputs.config.needs_training):
+        state = score_untrained(inputs, folder.checkpoints, executor)
     if not state.finished:
         if history := state.history:
             last = history[-1]
             log.info(f"Resuming run {run.id} after epoch {last.epoch} of {last.phase}")
         warn_of_limits(inputs)
         with closing(TrainingLog(run, inputs.config, state, backlog)) as training_log:
-            from dvcray.distributed import train_job
-
-            with closing(train_job.train_on_ray(inputs, folder, run.id)) as reports:
-                for report in reports:
-                    training_log.show(report)
+            executor.train(inputs, folder, run.id, training_log.show)
         state = training_log.state
     backlog.put("outcome", lambda: record_outcome(run, inputs.config, state))
     backlog.put("model", lambda: publish(inputs, folder.checkpoints, state, run, model))

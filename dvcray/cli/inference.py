@@ -11,6 +11,7 @@ import typer
 import dvcray
 from dvcray.cli.printing import (
     DeviceOption,
+    FreshOption,
     JsonOption,
     OverwriteOption,
     PrecisionOption,
@@ -52,9 +53,10 @@ def predict(
     precision: PrecisionOption = "auto",
     batch_size: Annotated[int, typer.Option(min=1, help="Videos at a time on a worker.")] = 16,
     overwrite: OverwriteOption = False,
+    fresh: FreshOption = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Caption many videos, with Ray Data. It resumes, and exits 3 if any video fails."""
+    """Caption many videos, with Ray Data. It does only what is new, and exits 3 if any fails."""
     result = dvcray.predict(
         model,
         table,
@@ -68,6 +70,7 @@ def predict(
         precision=precision,
         batch_size=batch_size,
         overwrite=overwrite,
+        fresh=fresh,
     )
     if as_json:
         print_json(result.to_json())

@@ -10,6 +10,7 @@ JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON documen
 OverwriteOption = Annotated[
     bool, typer.Option("--overwrite", help="Replace an output that is edited, or not dvcray's.")
 ]
+FreshOption = Annotated[bool, typer.Option("--fresh", help="Start anew; do not resume.")]
 DeviceOption = Annotated[str, typer.Option(help="auto, cpu or cuda.")]
 PrecisionOption = Annotated[str, typer.Option(help="auto, float32, bfloat16 or float16.")]
 WorkersOption = Annotated[

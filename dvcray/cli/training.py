@@ -6,13 +6,12 @@ from typing import Annotated
 import typer
 
 import dvcray
-from dvcray.cli.printing import JsonOption, OverwriteOption, print_json, print_rows
+from dvcray.cli.printing import FreshOption, JsonOption, OverwriteOption, print_json, print_rows
 from dvcray.outputs.scores import headline
 
 OverridesArgument = Annotated[
     list[str] | None, typer.Argument(metavar="KEY=VALUE", help="Such as data.features=TABLE.")
 ]
-FreshOption = Annotated[bool, typer.Option("--fresh", help="Start anew; do not resume.")]
 
 
 def train(

@@ -132,6 +132,15 @@ def _insert(
             raise InputError(f"{source}: the key {'.'.join((*path, key))!r} appears twice")
 
 
+def flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Gives nested values by dotted key."""
+    flat: dict[str, Any] = {}
+    for key, value in values.items():
+        is_section = isinstance(value, Mapping)
+        flat |= flattened(value, f"{prefix}{key}.") if is_section else {prefix + key: value}
+    return flat
+
+
 def merge(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
     merged = dict(base)
     for key, value in changes.items():

@@ -14,6 +14,14 @@ class Settings:
     """Subclass as a frozen dataclass. `__post_init__` raises ValueError for values that clash."""
 
     __pydantic_config__: ClassVar[dict[str, Any]] = {"extra": "forbid", "allow_inf_nan": False}
+    former_defaults: ClassVar[dict[str, Any]] = {}
+    """For each key whose default has changed, or that brought new behaviour, the value that keeps
+    the old. Stored models that lack the key get it, as do unfinished runs that did not set it."""
+
+
+def resource(default: Any, **bounds: float) -> Any:
+    """Makes a setting of memory, storage or hardware, which is no part of a run's identity."""
+    return field(default=default, metadata=bounds, repr=False)
 
 
 def positive(default: Number) -> Number:

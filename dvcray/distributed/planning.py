@@ -9,6 +9,7 @@ from typing import get_args
 
 from dvcray.distributed.capacity import SHAPE_EXAMPLE, SHAPE_VARIABLE, Capacity
 from dvcray.errors import InputError
+from dvcray.pipeline.executor import Resources
 from dvcray.runtime.choices import DeviceChoice, require_choice
 from dvcray.runtime.threads import thread_limit
 
@@ -94,6 +95,18 @@ def _on_cpus(capacity: Capacity, asked: int | None, most: int) -> WorkerPlan:
         if sum(cpus // threads for cpus, _ in capacity.nodes) >= num_workers:
             return WorkerPlan("cpu", num_workers, threads, threads, 0)
     return WorkerPlan("cpu", num_workers, 1, 0.5 if cores >= 1 else 0.25, 0)
+
+
+def plan_pool(capacity: Capacity, resources: Resources, most: int, is_light: bool) -> WorkerPlan:
+    """Plans the actors of a pipeline's device stage."""
+    device, asked = resources.device, resources.workers
+    plan = plan_workers(capacity, device, asked, resources.gpus_per_worker, most)
+    # A lone CPU worker is split up, since its threads all wait whenever a decoder stalls one.
+    if is_light and asked is None and plan.device == "cpu" and plan.num_workers == 1:
+        count = max(n for n in (1, 2, 3, 4) if max(1, int(capacity.cores)) % n == 0)
+        plan = plan_workers(capacity, "cpu", count)
+    explain_a_blind_plan(capacity, device, plan)
+    return plan
 
 
 def explain_a_blind_plan(capacity: Capacity, device: str, plan: WorkerPlan) -> None:

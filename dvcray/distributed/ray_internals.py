@@ -2,7 +2,6 @@
 
 import logging
 import os
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -11,9 +10,7 @@ from unittest.mock import patch
 import ray
 from ray._private import ray_constants, services, utils, worker
 from ray._private.node import Node
-from ray._private.runtime_env.context import RuntimeEnvContext
 from ray._private.state import state
-from ray._private.workers import setup_worker
 from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 from ray.core.generated.gcs_pb2 import PlacementGroupTableData  # type: ignore[attr-defined]
 from ray.train.torch import TorchTrainer
@@ -31,7 +28,6 @@ from ray.train.v2.api.exceptions import (
 )
 from ray.util.placement_group import PlacementGroup
 
-from dvcray.distributed import fork_client
 from dvcray.runtime.environment import environment
 
 __all__ = [
@@ -90,29 +86,6 @@ class Trainer(TorchTrainer):
         # With no API server to ask, Ray's cleaner can do nothing, and takes 12 s to stop.
         useless = PlacementGroupCleanerCallback if _NO_API_SERVER in os.environ else ()
         return [each for each in callbacks if not isinstance(each, useless)]
-
-
-@contextmanager
-def workers_forked() -> Iterator[None]:
-    """Makes a Ray that starts in the block launch its workers through `fork_client`."""
-    with (
-        environment({fork_client.LAUNCHER_VARIABLE: setup_worker.__file__}),
-        patch.object(ray_constants, "SETUP_WORKER_FILENAME", fork_client.__file__),
-    ):
-        yield
-
-
-def prepare_forked_worker(arguments: list[str]) -> list[str] | None:
-    """Does what Ray's launcher would, and gives the worker's command, unless it needs a shell."""
-    options, command = setup_worker.parser.parse_known_args(arguments)
-    context = RuntimeEnvContext.deserialize(options.serialized_runtime_env_context or "{}")
-    needs_a_shell = context.command_prefix or context.py_executable != sys.executable
-    if needs_a_shell or command[0].startswith("-"):
-        return None
-    utils.update_envs(context.env_vars)
-    # Ray read its settings on import, before it was told its job and its token.
-    ray._config.initialize("")
-    return command
 
 
 def forget_token() -> None:

@@ -59,13 +59,10 @@ def _read_block(table: FeatureTable, ids: Sequence[str]) -> list[pa.Table]:
     return [table.read_arrow(ids)]
 
 
-def read_table(
-    table: FeatureTable, ids: Sequence[str], batch_size: int = 1, num_consumers: int = 1
-) -> ray.data.Dataset:
-    """The rows of `ids` in that order, in blocks of whole batches, enough for every consumer."""
+def read_table(table: FeatureTable, ids: Sequence[str]) -> ray.data.Dataset:
+    """The rows of `ids` in that order."""
     fitting = _BLOCK_BYTES * len(ids) // table.num_bytes(ids)
-    num_batches = min(_BLOCK_VIDEOS, fitting, len(ids) // num_consumers) // batch_size
-    source = _TableSource(table, ids, max(1, num_batches) * batch_size)
+    source = _TableSource(table, ids, max(1, min(_BLOCK_VIDEOS, fitting)))
     # Reading is mostly waiting, and a small claim fits beside the workers that hold the CPUs.
     dataset: ray.data.Dataset = ray.data.read_datasource(
         source, override_num_blocks=len(source.tasks), num_cpus=0.5

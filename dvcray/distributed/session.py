@@ -9,17 +9,16 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import ray
 import ray.data
 
-from dvcray.distributed import forking, ray_internals
+from dvcray.distributed import ray_internals
 from dvcray.errors import DvcrayError, InputError
 from dvcray.runtime.environment import environment
-from dvcray.runtime.gpu import num_usable_gpus
 from dvcray.runtime.interrupts import raise_if_interrupted
 from dvcray.runtime.terminal import native_stderr_in
 from dvcray.runtime.threads import waiting_settings
@@ -44,7 +43,7 @@ def ray_session() -> Iterator[None]:
     raise_if_interrupted()
     with _ray_logs_in_a_file(), ray_internals.our_signals_and_stdout(), ExitStack() as private:
         try:
-            if _embedded := forking.will_be_embedded():
+            if _embedded := will_be_embedded():
                 _start_embedded(private.enter_context(_private_environment()))
             else:
                 _join(os.environ["RAY_ADDRESS"])
@@ -54,7 +53,6 @@ def ray_session() -> Iterator[None]:
         finally:
             _embedded = False
             ray.shutdown()
-            forking.stop()
 
 
 @contextmanager
@@ -69,6 +67,11 @@ def user_errors_unwrapped() -> Iterator[None]:
                 raise cause from None
             cause = getattr(cause, "cause", None) or cause.__cause__
         raise
+
+
+def will_be_embedded() -> bool:
+    """Whether `ray_session` would start a Ray of its own, on this machine."""
+    return not ray.is_initialized() and os.environ.get("RAY_ADDRESS", "") in ("", "local")
 
 
 def embedded_cores() -> int | None:
@@ -132,13 +135,11 @@ def _private_environment() -> Iterator[Path]:
 
 
 def _start_embedded(private_home: Path) -> None:
+    from dvcray.runtime.gpu import num_usable_gpus  # It imports torch, which tasks must not.
+
     # Ray by itself also counts Apple's chip, and cards for which this torch was not built.
     real_home, num_gpus = str(Path.home()), num_usable_gpus()
-    with (
-        environment(forks := forking.worker_settings()),
-        ray_internals.workers_forked() if forks else nullcontext(),
-        environment({"HOME": str(private_home)}),
-    ):
+    with environment({"HOME": str(private_home)}):
         ray.init(
             "local",
             num_cpus=_usable_cores() + SPARE_CPUS,

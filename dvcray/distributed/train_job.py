@@ -8,17 +8,14 @@ from collections.abc import Generator
 from concurrent.futures import wait
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import ray
 import ray.train
 from ray.util.queue import Empty, Queue
 
 from dvcray.distributed.capacity import cluster_capacity
-from dvcray.distributed.embed_job import embed_sentences
-from dvcray.distributed.encode_job import encode_frames
+from dvcray.distributed.data_job import DataJobs
 from dvcray.distributed.failures import cause_of
-from dvcray.distributed.forking import will_be_embedded
 from dvcray.distributed.nodes import on_this_node, require_shared
 from dvcray.distributed.planning import (
     WorkerPlan,
@@ -35,17 +32,20 @@ from dvcray.distributed.ray_internals import (
     WorkerGroupStartupTimeoutError,
 )
 from dvcray.distributed.reading import video_source
-from dvcray.distributed.session import ray_session
+from dvcray.distributed.session import embedded_cores, will_be_embedded
 from dvcray.distributed.trainer import fit_in_a_thread, make_trainer
 from dvcray.distributed.waiting import wait_for_room
 from dvcray.errors import DvcrayError
 from dvcray.metrics import scorer
+from dvcray.models.capabilities import Composed
+from dvcray.pipeline.stage import local_folders
 from dvcray.runtime import ranks
 from dvcray.runtime.hardware import Hardware, claim_cores, memory_advice
 from dvcray.storage.location import Location
 from dvcray.tracking.system_metrics import SystemMetrics
 from dvcray.training.assembly import assemble_loop, require_model_fits
 from dvcray.training.batches import ReadVideos
+from dvcray.training.caches import fill_caches
 from dvcray.training.config import TrainerConfig
 from dvcray.training.history import Report, RunState
 from dvcray.training.inputs import RunInputs
@@ -68,21 +68,25 @@ class _Job:
     system_metrics: SystemMetrics | None
 
 
-def train_on_ray(inputs: RunInputs, folder: RunFolder, run_id: str) -> Generator[Report]:
-    """Starts or joins Ray, plans the workers, and trains to the end."""
-    config = inputs.config
-    if will_be_embedded():
+def require_fit_here(inputs: RunInputs) -> None:
+    """Refuses a model that is too large before Ray starts, if it will train on this machine."""
+    if will_be_embedded() or embedded_cores():
         require_model_fits(inputs, Hardware.choose("cpu"))
+
+
+def train_on_ray(inputs: RunInputs, folder: RunFolder, run_id: str) -> Generator[Report]:
+    """Plans the workers, and trains to the end. Needs a running Ray."""
+    config = inputs.config
     if config.spec.writes_captions:
         scorer.prepare()
-    with ray_session():
-        plan = wait_for_room(_plan(config.trainer))
-        require_shared_inputs(inputs, folder.location)
-        if inputs.sentence_table:
-            embed_sentences(inputs.sentence_table, inputs.sentences_by_split(), plan)
-        encode_frames(inputs, plan)
-        read = video_source(inputs.splits.table, inputs.splits.ids, config.data.cache_gib)
-        yield from run_workers(inputs, folder, plan, read, SystemMetrics.of(run_id))
+    plan = wait_for_room(_plan(config.trainer))
+    for last in folder.checkpoints.state().history[-1:]:
+        if (before := last.metrics.get("workers", plan.num_workers)) != plan.num_workers:
+            log.warning(f"the run had {before:g} workers, and goes on with {plan.num_workers}")
+    require_shared_inputs(inputs, folder.location)
+    fill_caches(inputs, DataJobs(plan))
+    read = video_source(inputs.splits.table, inputs.splits.ids, config.data.cache_gib)
+    yield from run_workers(inputs, folder, plan, read, SystemMetrics.of(run_id))
 
 
 def _plan(trainer: TrainerConfig) -> WorkerPlan:
@@ -97,9 +101,10 @@ def _plan(trainer: TrainerConfig) -> WorkerPlan:
 def require_shared_inputs(inputs: RunInputs, folder: Location) -> None:
     """Refuses local paths that the workers would need and not see."""
     read = {"data.features": [inputs.splits.table.location]}
-    if (encoder := inputs.config.spec.text_encoder) and Path(encoder).is_dir():
-        read["model.text_encoder"] = [Location.of(encoder)]
-    read["model"] = [*map(Location.of, inputs.config.spec.local_folders)]
+    if table := inputs.sentence_table:
+        read["model.text_encoder"] = local_folders(table.encoder)
+    if isinstance(spec := inputs.config.spec, Composed):
+        read["model"] = local_folders(*spec.compose(inputs.for_model).describer.local_folders)
     require_shared(read, {"storage": folder})
 
 

@@ -14,15 +14,12 @@ import ray.tune
 from ray.tune.schedulers import ASHAScheduler
 from ray.tune.search import Searcher
 
-from dvcray.distributed import forking
 from dvcray.distributed.capacity import cluster_capacity
-from dvcray.distributed.embed_job import embed_sentences
-from dvcray.distributed.encode_job import encode_frames
+from dvcray.distributed.data_job import DataJobs
 from dvcray.distributed.nodes import free_abandoned_reservations
 from dvcray.distributed.planning import WorkerPlan, explain_a_blind_plan, plan_trials, plan_workers
 from dvcray.distributed.ray_internals import actors_reservations
 from dvcray.distributed.reading import video_source, video_sources
-from dvcray.distributed.session import ray_session
 from dvcray.distributed.train_job import require_shared_inputs, run_workers
 from dvcray.distributed.waiting import wait_for_room
 from dvcray.errors import DvcrayError
@@ -31,18 +28,17 @@ from dvcray.sweeps.config import EarlyStopping
 from dvcray.sweeps.folder import SweepFolder
 from dvcray.sweeps.space import Space
 from dvcray.sweeps.state import SweepState, Trial
-from dvcray.sweeps.trial import trial_reports
+from dvcray.sweeps.trial import TrialInputs, trial_reports
 from dvcray.sweeps.trial_queue import TrialQueue
 from dvcray.tracking.model_source import model_folder
 from dvcray.tracking.sweep_log import SweepLog
 from dvcray.tracking.system_metrics import SystemMetrics
 from dvcray.training.batches import ReadVideos
+from dvcray.training.caches import fill_caches
 from dvcray.training.config import DataConfig, RunConfig
 from dvcray.training.history import Report
 from dvcray.training.inputs import RunInputs
-from dvcray.training.preflight import load_inputs
 from dvcray.training.runs import RunFolder
-from dvcray.training.splits import Splits, load_splits
 
 log = logging.getLogger(__name__)
 
@@ -69,33 +65,29 @@ def search_on_ray(
     sweep_log: SweepLog,
     inputs: Mapping[RunConfig, RunInputs],
 ) -> None:
-    """Starts or joins Ray, prepares what the trials share, and runs them until none is left."""
+    """Prepares what the trials share, and runs them until none is left. Needs a running Ray."""
     first = space.probes[0].model
-    forking.preload(__name__, *forking.FOR_TRAINING)
-    with ray_session():
-        capacity, device = cluster_capacity(), first.trainer.device
-        concurrency, plan = plan_trials(
-            capacity,
-            device,
-            max(run.trainer.workers or 1 for chain in space.probes for run in chain.runs),
-            space.config.trials_per_gpu,
-            most=space.most_trials,
-            asked=space.config.concurrency,
-        )
-        explain_a_blind_plan(capacity, device, plan)
-        log.info(f"Device: {plan.device}; trials run {concurrency} at a time, each with {plan}")
-        wait_for_room(plan, copies=concurrency)
-        everything = plan_workers(capacity, plan.device, None)
-        for each in inputs.values():
-            require_shared_inputs(each, folder.location)
-        for each in inputs.values():
-            encode_frames(each, everything)
-            if each.sentence_table:
-                embed_sentences(each.sentence_table, each.sentences_by_split(), everything)
-        splits = {config.data: each.splits for config, each in inputs.items()}
-        readers = video_sources(list(splits.values()), first.data.cache_gib)
-        shared = _Shared(space, folder, plan, splits, dict(zip(splits, readers, strict=True)))
-        _run_trials(shared, state, _QueueSearcher(TrialQueue(space, state, concurrency), sweep_log))
+    capacity, device = cluster_capacity(), first.trainer.device
+    concurrency, plan = plan_trials(
+        capacity,
+        device,
+        max(run.trainer.workers or 1 for chain in space.probes for run in chain.runs),
+        space.config.trials_per_gpu,
+        most=space.most_trials,
+        asked=space.config.concurrency,
+    )
+    explain_a_blind_plan(capacity, device, plan)
+    log.info(f"Device: {plan.device}; trials run {concurrency} at a time, each with {plan}")
+    wait_for_room(plan, copies=concurrency)
+    everything = plan_workers(capacity, plan.device, None)
+    for each in inputs.values():
+        require_shared_inputs(each, folder.location)
+    for each in inputs.values():
+        fill_caches(each, DataJobs(everything))
+    load = TrialInputs(inputs, model_folder)
+    readers = video_sources(list(load.splits.values()), first.data.cache_gib)
+    shared = _Shared(space, folder, plan, load, dict(zip(load.splits, readers, strict=True)))
+    _run_trials(shared, state, _QueueSearcher(TrialQueue(space, state, concurrency), sweep_log))
 
 
 @dataclass(frozen=True)
@@ -105,22 +97,15 @@ class _Shared:
     space: Space
     folder: SweepFolder
     plan: WorkerPlan
-    splits: Mapping[DataConfig, Splits]
+    load: TrialInputs
     readers: Mapping[DataConfig, ReadVideos]
-
-    def load(self, config: RunConfig) -> RunInputs:
-        is_former = any(each.is_former for each in self.splits.values())
-        splits = self.splits.get(config.data) or load_splits(config.data, is_former)
-        return load_inputs(config, splits, model_folder)
 
     def train(
         self, system_metrics: SystemMetrics | None, inputs: RunInputs, folder: RunFolder
     ) -> Generator[Report]:
         data, splits = inputs.config.data, inputs.splits
         read = self.readers.get(data) or video_source(splits.table, splits.ids, data.cache_gib)
-        if inputs.sentence_table:
-            embed_sentences(inputs.sentence_table, inputs.sentences_by_split(), self.plan)
-        encode_frames(inputs, self.plan)
+        fill_caches(inputs, DataJobs(self.plan))
         plan = replace(self.plan, num_workers=inputs.config.trainer.workers or 1)
         yield from run_workers(inputs, folder, plan, read, system_metrics)
 

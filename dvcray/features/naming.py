@@ -23,12 +23,10 @@ def path_of_file(file: Location | str) -> VideoPath:
     return (*path.parts[1:-1], path.stem)
 
 
-def named_as_in(
-    table: FeatureTable, videos: StampedVideos, any_spelling: bool = False
-) -> StampedVideos:
+def named_as_in(table: FeatureTable, videos: StampedVideos) -> StampedVideos:
     """Gives the videos the table's ids, and a new one an id that no namesake there has.
 
-    With `any_spelling`, an imported row's id may differ from the file's as `match_ids` allows.
+    An imported row's id may differ from the file's as `match_ids` allows.
     """
     paths = {key: path_of_file(file) for key, (file, _) in videos.items()}
     names = {path[-1] for path in paths.values()}
@@ -46,7 +44,7 @@ def named_as_in(
     ids |= _moved(table, _without(videos, ids), rows.keys() - ids.values())
 
     free = table.entries.keys() - ids.values()
-    spelled = match_ids(_without(videos, ids), free) if any_spelling else {}
+    spelled = match_ids(_without(videos, ids), free)
     for key, (file, _) in _without(videos, ids).items():
         if (known := spelled.get(key, key)) in free and _is_other_medium(table, known, file):
             ids[key] = known

@@ -26,6 +26,8 @@ class VideoFeatures:
     """The streams by name, in the order of the table's spec. One that it lacks has no rows."""
     has_masks: bool = False
     """Whether a model's input ends with `FeatureSpec.num_signals` more columns."""
+    source_stamp: str = ""
+    """The state of the source when a table's features were made from it."""
 
     @property
     def is_imported(self) -> bool:

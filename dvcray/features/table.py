@@ -81,10 +81,13 @@ class FeatureTable:
                     files[row["id"]] = VideoFeatures(row["id"], 0, row["source"], {}).media_file
         return self._files_by_part[entry.part].get(video_id, "")
 
+    def of(self, entries: Mapping[str, Entry]) -> Self:
+        """A handle on the rows that these entries of its index point to."""
+        return type(self)(self.location, self.spec, entries, self._stored)
+
     def subset(self, ids: Iterable[str]) -> Self:
         """A handle on these videos alone, light enough to send to a task."""
-        entries = {key: self._entry(key) for key in ids}
-        return type(self)(self.location, self.spec, entries, self._stored)
+        return self.of({key: self._entry(key) for key in ids})
 
     def as_in(self, spec: FeatureSpec, source: str | None = None) -> Self:
         """Keeps to the streams of a model's spec, and to the videos that have any of them."""

@@ -2,11 +2,13 @@
 
 import dataclasses
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
 
+from dvcray.config.files import apply_overrides
+from dvcray.config.released import former_values
 from dvcray.config.settings import Settings, positive
 from dvcray.config.validation import validate
 from dvcray.errors import InputError
@@ -42,12 +44,12 @@ class ModelCard(Settings):
     dvcray_version: str
     model: AnyModelConfig
     features: FeatureSpec
-    scores: dict[str, float]
+    scores: dict[str, float] = field(default_factory=dict)
     """The validation scores of the stored weights."""
-    score_signature: str
-    data_fingerprint: str
-    num_training_videos: int
-    vocabulary: tuple[str, ...]
+    score_signature: str = ""
+    data_fingerprint: str = ""
+    num_training_videos: int = 0
+    vocabulary: tuple[str, ...] = ()
     tuner: TunerConfig | None = None
     """The config of the frozen tuner whose weights are among a captioner's."""
     windows: WindowSizes | None = None
@@ -76,7 +78,10 @@ class ModelCard(Settings):
             cause = f"it has no {CARD_FILE}" if folder.is_folder() else "there is no such folder"
             cause = "it is a file, and a model is a folder" if folder.is_file() else cause
             raise InputError(f"{folder}: not a model: {cause}")
-        return validate(cls, _FORMAT.read(file), str(file))
+        stored = _FORMAT.read(file)
+        card = validate(cls, stored, str(file))
+        former = former_values(card, stored)
+        return validate(cls, apply_overrides(stored, former), str(file)) if former else card
 
     def write(self, folder: Location) -> None:
         _FORMAT.write(folder / CARD_FILE, dataclasses.asdict(self), indent=2)

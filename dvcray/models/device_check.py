@@ -17,6 +17,7 @@ import torch
 from dvcray.events import Event
 from dvcray.features.record import Stream, VideoFeatures
 from dvcray.features.spec import FeatureSpec, StreamSpec
+from dvcray.models.capabilities import LearnsFromText
 from dvcray.models.input_config import InputConfig
 from dvcray.models.interface import Example, Phase
 from dvcray.models.optimizer import OptimizerConfig
@@ -77,7 +78,7 @@ def _compare(spec: ModelSpec[Any], hardware: Hardware) -> str:
     features = FeatureSpec((StreamSpec("features", _WIDTH),))
     torch.manual_seed(0)
     model = spec.build(ModelInputs(features, Vocabulary.from_sentences(_SENTENCES)))
-    model = spec.for_training(model, setup)
+    model = spec.for_training(model, setup) if isinstance(spec, LearnsFromText) else model
 
     def first_steps(where: Hardware) -> list[tuple[float, float]]:
         phases = spec.phases(copy.deepcopy(model).to(where.device), setup)

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from dvcray.errors import InputError
 from dvcray.models.card import CARD_FILE, ModelCard
+from dvcray.models.composed import ComposedCaptioner
 from dvcray.models.domain import FILE as DOMAIN_FILE
 from dvcray.models.domain import TrainingDomain
 from dvcray.models.interface import Captioner
@@ -31,13 +32,14 @@ _OTHER_FOLDERS = ("adapter", "describer")
 @dataclass(frozen=True)
 class TrainedModel:
     card: ModelCard
-    captioner: Captioner
+    captioner: Captioner | ComposedCaptioner
+    """Its own segmenter and describer at once, or one that is composed of two."""
     bundled_backbone: Path | None
     digest: str
     """A hash of the model's weights."""
     domain: TrainingDomain | None = None
     segmenter: "TrainedModel | None" = None
-    """The model that finds the events, if `captioner` only describes them."""
+    """The trained model that finds a composed captioner's events, if one does."""
 
 
 @dataclass(frozen=True)
@@ -76,17 +78,16 @@ def load_model(folder: PathLike) -> TrainedModel:
             "on it with `dvcray train CONFIG tuner=MODEL`"
         )
     tuner = TunerNetwork(card.tuner, card.features.width) if card.tuner else None
-    card.spec.require_trusted()
-    vocabulary, local = Vocabulary(card.vocabulary), Path(location) if location.is_local else None
-    captioner = card.spec.build(ModelInputs(card.features, vocabulary, tuner, local))
-    if not isinstance(captioner, Captioner):
+    segmenter = load_model(location / SEGMENTER_FOLDER) if card.has_segmenter else None
+    inputs = ModelInputs(card.features, Vocabulary(card.vocabulary), tuner, location, segmenter)
+    captioner = card.spec.build(inputs)
+    if not isinstance(captioner, Captioner | ComposedCaptioner):
         raise TypeError(f"the spec of {card.model.kind!r} must build a dvcray.Captioner")
     digest = _load_weights(captioner, location / _WEIGHTS_FILE)
     backbone = location / BACKBONE_FOLDER
     bundled = Path(backbone) if backbone.is_folder() else None
     for file in _backbone_weights(location):
         _read_intact(file)
-    segmenter = load_model(location / SEGMENTER_FOLDER) if card.has_segmenter else None
     domain = TrainingDomain.read(location)
     return TrainedModel(card, captioner.eval(), bundled, digest, domain, segmenter)
 

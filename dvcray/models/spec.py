@@ -5,7 +5,6 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
 import numpy as np
@@ -15,16 +14,17 @@ from dvcray.config.settings import Settings
 from dvcray.errors import InputError
 from dvcray.events import Event
 from dvcray.features.spec import FeatureSpec
-from dvcray.models.evaluator import Evaluator
 from dvcray.text.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
 
     from dvcray.features.frame_cache import FrameCache
-    from dvcray.models.interface import Grounder, Phase
+    from dvcray.models.folder import TrainedModel
+    from dvcray.models.interface import Phase
     from dvcray.models.optimizer import OptimizerConfig
     from dvcray.models.tuner.network import TunerNetwork
+    from dvcray.storage.location import Location
 
 Reward = Callable[[Sequence[str], Sequence[str]], npt.NDArray[np.float64]]
 """Scores each text against the reference in the same place."""
@@ -47,9 +47,11 @@ class ModelInputs:
     vocabulary: Vocabulary
     """The words of the training sentences. A model is free to ignore them."""
     tuner: TunerNetwork | None = None
-    """A trained tuner to keep, frozen, ahead of the model. Only a spec that `takes_tuner`."""
-    folder: Path | None = None
-    """The model's folder when it is loaded, for what `ModelSpec.bundle` put there."""
+    """A trained tuner to keep, frozen, ahead of the model. Only for a spec that `TakesTuner`."""
+    folder: Location | None = None
+    """The folder of a stored model, which may hold bundled networks."""
+    segmenter: TrainedModel | None = None
+    """A trained model that finds the events. Only for a spec that is `Composed`."""
 
     @property
     def masked(self) -> FeatureSpec | None:
@@ -73,13 +75,11 @@ class TrainingSetup:
     reward: Reward
     """Sentence-level METEOR, for policy gradient."""
     sentence_embeddings: Mapping[str, npt.NDArray[np.float16]]
-    """Every labelled sentence's vector, if the spec names a `text_encoder`."""
+    """Every labelled sentence's vector, for a spec that `LearnsFromText`."""
     frame_cache: FrameCache | None = None
-    """Every event's encoded frames, if the spec names a `frame_encoder`."""
+    """Every event's encoded frames, for a spec that `Adapts` a network."""
     found_events: Mapping[str, tuple[Event, ...]] = field(default_factory=dict)
     """The spans that such a model describes in each held-out video."""
-    has_segmenter: bool = False
-    """Whether a trained model found those."""
     cider: SetReward | None = None
     """CIDEr as the challenge computes it, with each video as a set."""
 
@@ -91,26 +91,15 @@ class ModelSpec(ABC, Generic[C]):
     """A kind of model, bound to one config.
 
     A new kind sets `config_class` and writes `build` and `phases`. The other members have defaults
-    that suit a captioner with one phase of training.
+    that suit a captioner with one phase of training. What only some kinds can do is in
+    `capabilities.py`.
     """
 
     config_class: ClassVar[type[ModelConfig]]
     writes_captions: ClassVar[bool] = True
     """False for a tuner, which turns features into features."""
-    needs_training: ClassVar[bool] = True
-    """False for a kind whose config alone makes a model."""
-    reads_frames: ClassVar[bool] = False
-    """Whether `build` makes a `FrameCaptioner`, which can take another model's spans."""
-    takes_tuner: ClassVar[bool] = False
-    """Whether `build` puts `ModelInputs.tuner` ahead of the model."""
-    takes_warm_start: ClassVar[bool] = False
-    """Whether `start_from` applies, through `shared_phases`."""
-    compiles: ClassVar[bool] = False
-    """Whether its phases' `compile` is worth calling, as `trainer.compile` does."""
     needs_whole_batch: ClassVar[bool] = False
     """Whether a step's videos interact, which rules out gradient accumulation."""
-    extra_scores: ClassVar[tuple[str, ...]] = ()
-    """The names that `evaluator` adds to the caption metrics."""
     default_selection: ClassVar[str] = "meteor+soda_c"
     """The sum of scores that picks a run's best checkpoint."""
     default_ranking: ClassVar[str] = "meteor+soda_c"
@@ -125,71 +114,20 @@ class ModelSpec(ABC, Generic[C]):
 
     @abstractmethod
     def phases(self, model: Any, setup: TrainingSetup) -> list[Phase[Any]]:
-        """Makes the phases that train the result of `for_training`, named as in `epochs`."""
+        """Makes the phases that train the model, named as in `epochs`."""
 
     def epochs(self, num_epochs: int) -> dict[str, int]:
-        """Gives each phase's name and number of epochs, for this value of `trainer.epochs`."""
+        """Gives each phase's epochs by name. A kind with none needs no training."""
         return {self.config.kind: num_epochs}
-
-    @property
-    def has_several_phases(self) -> bool:
-        """Whether logs tell phases apart by name."""
-        return list(self.epochs(1)) != [self.config.kind]
 
     @property
     def needs_segments(self) -> bool:
         """Whether the model only describes given spans, and cannot find events."""
         return False
 
-    @property
-    def needs_speech(self) -> bool:
-        """Whether a table that is made for the model from videos gets their speech."""
-        return False
-
-    @property
-    def needs_pixels(self) -> bool:
-        """Whether such a table gets features of their frames."""
-        return True
-
-    @property
-    def text_encoder(self) -> str | None:
-        """Names the encoder whose sentence embeddings training needs, if any."""
-        return None
-
-    @property
-    def needs_device(self) -> bool:
-        """False where the work is done elsewhere, so that no GPU need be reserved."""
-        return True
-
-    @property
-    def local_folders(self) -> list[str]:
-        """Lists the folders of pretrained weights that every node must see."""
-        return []
-
-    @property
-    def frame_encoder(self) -> str | None:
-        """Identifies the frozen network whose encodings of frames training needs, if any."""
-        return None
-
     def pinned(self) -> C:
-        """Gives the config with each pretrained model's name fixed to the weights of today."""
+        """Gives the config with each pretrained network pinned to a Hub commit."""
         return self.config
-
-    def require_trusted(self) -> None:
-        """Refuses a stored model that would do what its user has not asked for."""
-        return
-
-    def bundle(self, folder: Path) -> None:
-        """Saves the pretrained networks that the model names in its folder."""
-        return
-
-    def export(self, model: Any, folder: Path) -> None:
-        """Adds files that other tools read to a trained model's folder."""
-        return
-
-    def require_continuable(self, parent: ModelConfig) -> None:
-        """Raises ValueError, worded to follow its name, if a parent of this kind does not suit."""
-        return
 
     def grown(self, name: str, old: Tensor, new: Tensor, num_old_ids: int, num_ids: int) -> Tensor:
         """Fits a parent's tensor to a larger vocabulary, whose new ids follow the old ones.
@@ -208,26 +146,6 @@ class ModelSpec(ABC, Generic[C]):
             part.copy_(value)
         return grown
 
-    def for_training(self, model: Any, setup: TrainingSetup) -> nn.Module:
-        """Adds any parts that only training needs. Checkpoints hold the result's weights."""
-        whole: nn.Module = model
-        return whole
-
-    def stopped_at(self, phase: str, stopping_point: str) -> C:
-        """Gives the config of the model that a run chose among its `Phase.stopping_points`."""
-        return self.config
-
-    def stored_weights(self, weights: Mapping[str, Tensor]) -> Mapping[str, Tensor]:
-        """Picks, from a checkpoint's weights, those of the model that `build` makes."""
-        return weights
-
-    def evaluator(self, captions: Evaluator, events: Mapping[str, tuple[Event, ...]]) -> Evaluator:
-        """Makes what scores the results of `Phase.validate` on one held-out split.
-
-        `captions` gives the caption metrics of events, and `events` are the split's mended labels.
-        """
-        return captions
-
     def limits(self, videos: Collection[Sequence[Event]], vocabulary: Vocabulary) -> Iterator[str]:
         """Warns of each setting that keeps the model from learning all of these training labels."""
         return iter(())
@@ -235,16 +153,3 @@ class ModelSpec(ABC, Generic[C]):
     def epoch_summary(self, metrics: Mapping[str, float]) -> list[str]:
         """Gives words to add to an epoch's line in the log."""
         return []
-
-    def shared_phases(
-        self, other: ModelConfig, weights: Mapping[str, Tensor]
-    ) -> tuple[tuple[str, ...], Mapping[str, Tensor]]:
-        """Finds the phases that a trained model has in common with this one, and their weights.
-
-        Raises ValueError with the cause, worded to follow the other model's name.
-        """
-        raise ValueError("has no phases that this run can take over")
-
-    def grounder(self, model: Any) -> Grounder | None:
-        """Makes what finds a user's sentences in a video, if this kind can."""
-        return None

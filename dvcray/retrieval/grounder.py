@@ -11,7 +11,8 @@ from dvcray.events import Event
 from dvcray.features.record import VideoFeatures
 from dvcray.features.spec import FeatureSpec
 from dvcray.retrieval.moments import moments_of
-from dvcray.retrieval.queries import check_query, embed_queries, searched_stream, text_tower
+from dvcray.retrieval.queries import check_query, embed_queries, searched_stream
+from dvcray.text.tower import text_tower
 
 _MAX_SENTENCES = 1_000
 

@@ -3,20 +3,9 @@
 from collections.abc import Mapping
 
 from dvcray.features.spec import DEFAULT_TEXT_ENCODER, FeatureSpec
+from dvcray.features.staleness import IMPORTED
 from dvcray.runtime.hub import absolute_name
 from dvcray.storage.location import Location, PathLike
-
-IMPORTED = "imported"
-"""The first word of the stamp of speech that came from a transcript."""
-
-
-def stream_stamp(file_stamp: str, transcriber: str | None) -> str:
-    """Names the transcriber too, so that another Whisper does the speech again."""
-    return f"{file_stamp} {transcriber}" if transcriber else file_stamp
-
-
-def file_stamp_in(stamp: str) -> str:
-    return stamp.partition(" ")[0]
 
 
 def transcript_stamp(twins: Mapping[Location, str], duration_seconds: float | None) -> str:

@@ -19,7 +19,6 @@ from dvcray.speech.sentences import sentences_of
 from dvcray.speech.voice import VoiceDetector
 from dvcray.video.audio import RATE, SoundWindow
 
-WINDOWS_PER_BATCH = {"cpu": 2, "cuda": 32}
 Spans = npt.NDArray[np.float64]
 
 _LEAD_SECONDS = 0.3

@@ -21,22 +21,21 @@ _RECORDS_FOLDER = ".dvcray"
 class OverwriteGuard:
     """Decides for one command, by what its paths resolve to. An output is a file or a folder.
 
-    `origin` tells apart outputs that must not replace each other, such as two configs' models.
+    An `origin` tells apart outputs that must not replace each other, such as two configs' models.
+    It is any number of words, of which one must be the same.
     """
 
-    def __init__(
-        self, inputs: Iterable[PathLike | None], overwrite: bool = False, origin: str = ""
-    ) -> None:
+    def __init__(self, inputs: Iterable[PathLike | None], overwrite: bool = False) -> None:
         places = [_resolved(_without_subset(Location.of(each))) for each in inputs if each]
         self._inputs = set(map(_identity, places))
         self._above_inputs = set(map(_identity, {up for each in places for up in _parents(each)}))
-        self._overwrite, self._origin = overwrite, origin
+        self._overwrite = overwrite
 
     def require_no_input(self, output: Location) -> None:
         if _identity(_resolved(output)) in self._inputs | self._above_inputs:
             raise InputError(f"{output}: this is an input, which would be lost; name another")
 
-    def check(self, *outputs: Location) -> None:
+    def check(self, *outputs: Location, origin: str = "") -> None:
         """Refuses any output that may not be written. Call it before the work starts."""
         for output in outputs:
             self.require_no_input(output)
@@ -51,22 +50,22 @@ class OverwriteGuard:
                 problem = "it exists, and dvcray has no record of writing it"
             elif recorded[0] != _checksum(files):
                 problem = "it has been edited since dvcray wrote it"
-            elif recorded[1] != self._origin:
-                problem = "it was made from another config"
+            elif origin and recorded[1] and set(origin.split()).isdisjoint(recorded[1].split()):
+                problem = "it was made from another config or video"
             else:
                 continue
             raise InputError(f"{output}: {problem}; name another, or give --overwrite")
 
     @contextmanager
-    def writing(self, output: Location) -> Iterator[None]:
+    def writing(self, output: Location, origin: str = "") -> Iterator[None]:
         """Checks again, since people edit while a job runs, and records what the block wrote."""
-        self.check(output)
+        self.check(output, origin=origin)
         yield
-        self.record(output)
+        self.record(output, origin)
 
-    def record(self, output: Location) -> None:
+    def record(self, output: Location, origin: str) -> None:
         checksum = _checksum(_files_of(_resolved(output)))
-        record_of(output, "sha256").write_bytes(f"{checksum} {self._origin}".encode())
+        record_of(output, "sha256").write_bytes(f"{checksum} {origin}".encode())
 
     def _recorded(self, output: Location) -> tuple[str, str] | None:
         if not (record := record_of(output, "sha256")).is_file():

@@ -1,13 +1,11 @@
 """What one trial trains: a model, and before it perhaps a tuner."""
 
 from dataclasses import dataclass
-from functools import reduce
 from typing import Any, Self
 
-from dvcray.config.files import apply_overrides, merge, parents_of, read_config
 from dvcray.config.validation import validate
-from dvcray.errors import InputError
 from dvcray.training.config import RunConfig
+from dvcray.training.dependencies import config_of
 
 
 @dataclass(frozen=True)
@@ -17,17 +15,11 @@ class Chain:
 
     @classmethod
     def of(cls, values: dict[str, Any], source: str) -> Self:
-        """Here `tuner` may be a tuner's config, where `train` takes only a trained one."""
+        """A tuner's config may differ from trial to trial, so each trial trains its own."""
         if not isinstance(values.get("tuner"), dict):
             return cls(validate(RunConfig, values, source), None)
         model = validate(RunConfig, values | {"tuner": None}, source)
-        tuner = validate(RunConfig, _tuner_values(values["tuner"], model), f"{source}: tuner")
-        if not model.spec.takes_tuner or tuner.spec.writes_captions:
-            raise InputError(
-                f"{source}: a chain is a captioner's config with a tuner's config under `tuner`, "
-                "such as tuner: {extends: small/tuner}"
-            )
-        return cls(model, tuner)
+        return cls(model, config_of("tuner", values["tuner"], model, source))
 
     @property
     def runs(self) -> list[RunConfig]:
@@ -39,20 +31,3 @@ class Chain:
         for part in key.split("."):
             value = getattr(value, part, None)
         return value
-
-
-def _tuner_values(own: dict[str, Any], model: RunConfig) -> dict[str, Any]:
-    """The tuner follows its captioner in data, seed and hardware, unless it says otherwise."""
-    inherited = {
-        "seed": model.seed,
-        "storage": model.storage,
-        "data.features": model.data.features,
-        "data.train": model.data.train,
-        "data.val": model.data.val,
-        "trainer.device": model.trainer.device,
-        "trainer.workers": model.trainer.workers,
-        "trainer.precision": model.trainer.precision,
-    }
-    parent: dict[str, Any] = reduce(merge, map(read_config, parents_of(own, "tuner")), {})
-    rest = {key: value for key, value in own.items() if key != "extends"}
-    return merge(apply_overrides(parent, inherited), rest)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from dvcray.config.identity import without_resources
 from dvcray.storage.location import Location
 from dvcray.sweeps.chains import Chain
 from dvcray.sweeps.state import SweepState
@@ -12,6 +13,12 @@ from dvcray.training.runs import RunFolder, run_key
 @dataclass(frozen=True)
 class SweepFolder(RunFolder):
     subject = "sweep"
+    fingerprinted = "its search space, its labels or its features"
+
+    @classmethod
+    def is_unfinished(cls, location: Location) -> bool:
+        state = SweepState.read(location)
+        return bool(state.trials) and not state.finished
 
     def write_state(self, state: SweepState) -> None:
         self.claim.require_held()
@@ -22,7 +29,10 @@ class SweepFolder(RunFolder):
 
     def of_tuner(self, config: RunConfig) -> RunFolder:
         """Trials that need the same tuner find it here. The data is part of the sweep's key."""
-        return RunFolder(self.location / "tuners" / run_key(config, ""), self.claim)
+        own, released = (
+            self.location / "tuners" / run_key(c, "") for c in (without_resources(config), config)
+        )
+        return RunFolder(released if released.is_folder() else own, self.claim)
 
     def tuner_model(self, config: RunConfig) -> Location:
         return self.of_tuner(config).location / "model"

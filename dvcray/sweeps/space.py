@@ -13,6 +13,8 @@ from dvcray.config.validation import validate
 from dvcray.errors import InputError
 from dvcray.sweeps.chains import Chain
 from dvcray.sweeps.config import Dimension, SweepConfig, SweepSection
+from dvcray.training.config import RunConfig
+from dvcray.training.runs import identifying
 from dvcray.training.selection import TRAINING_LOSS, parse_sum
 
 VARIANT = "variant"
@@ -109,6 +111,9 @@ class Space:
         values = self._values(setting) | ({} if seed is None else {"seed": seed})
         return Chain.of(values, self.source)
 
+    def with_values(self, overrides: dict[str, Any]) -> Self:
+        return replace(self, base=apply_overrides(self.base, overrides))
+
     def allows(self, setting: Setting) -> bool:
         try:
             self.chain(setting)
@@ -119,9 +124,10 @@ class Space:
     def takes_whole_numbers(self, key: str) -> bool:
         return any(isinstance(chain.value_of(key), int) for chain in self.probes)
 
-    def identity(self) -> str:
+    def identity(self, of_run: Callable[[RunConfig], RunConfig] = identifying) -> str:
         """Writes out all that decides which trials are run. How many run at once does not."""
-        return stable_repr((replace(self.config, concurrency=None, trials_per_gpu=1), self.probes))
+        chains = [Chain(of_run(c.model), c.tuner and of_run(c.tuner)) for c in self.probes]
+        return stable_repr((replace(self.config, concurrency=None, trials_per_gpu=1), chains))
 
     def _values(self, setting: Setting) -> dict[str, Any]:
         variant = self.config.variants.get(setting.get(VARIANT, "")) or {}

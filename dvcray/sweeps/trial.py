@@ -1,7 +1,7 @@
 """One trial: perhaps a tuner's run, and then the run that is scored. It writes no MLflow."""
 
 from collections import deque
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, replace
 
@@ -13,8 +13,11 @@ from dvcray.training.config import RunConfig
 from dvcray.training.export import write_model
 from dvcray.training.history import EpochRecord, Report, RunState
 from dvcray.training.inputs import RunInputs
+from dvcray.training.preflight import load_inputs
 from dvcray.training.runs import RunFolder
+from dvcray.training.segmenter import OpenModel
 from dvcray.training.selection import objective_of
+from dvcray.training.splits import load_splits
 
 Train = Callable[[RunInputs, RunFolder], Generator[Report]]
 
@@ -29,6 +32,19 @@ class TrialReport:
     """After a validation: the percentage of epochs done, and the best objective so far."""
     is_replayed: bool = False
     """Whether that epoch is from before a resume, and so has faced early stopping already."""
+
+
+class TrialInputs:
+    """Loads a trial's inputs, with the splits that the sweep has already loaded where they fit."""
+
+    def __init__(self, loaded: Mapping[RunConfig, RunInputs], open_model: OpenModel) -> None:
+        self.splits = {config.data: inputs.splits for config, inputs in loaded.items()}
+        self._open_model = open_model
+
+    def __call__(self, config: RunConfig) -> RunInputs:
+        is_former = any(each.is_former for each in self.splits.values())
+        splits = self.splits.get(config.data) or load_splits(config.data, is_former)
+        return load_inputs(config, splits, self._open_model)
 
 
 def trial_reports(

@@ -2,8 +2,8 @@
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -19,6 +19,9 @@ from dvcray.metrics.statistics import require_scores
 from dvcray.models.card import ModelCard
 from dvcray.models.folder import TrainedModel, load_model
 from dvcray.models.seen import SeenVideos
+from dvcray.pipeline.events import predict_events
+from dvcray.pipeline.executor import Resources, StageExecutor
+from dvcray.pipeline.stage import results_of
 from dvcray.storage.location import Location, PathLike
 from dvcray.tracking.aliases import Alias
 from dvcray.tracking.decisions import Evidence
@@ -38,10 +41,6 @@ from dvcray.training.splits import (
 
 log = logging.getLogger(__name__)
 
-Predict = Callable[
-    [TrainedModel, FeatureTable, Sequence[str], Mapping[str, Location]],
-    Iterable[tuple[str, list[Event]]],
-]
 _Labels = tuple[Mapping[str, tuple[Event, ...]], Mapping[str, float]]
 """Each video's events, and each video's duration."""
 
@@ -162,8 +161,10 @@ class ModelComparison:
             raise InputError(
                 f"{'+'.join(names)} is for English, and these captions are not; use --metric f1"
             )
-        reads_frames = any(each.model.card.spec.reads_frames for each in versions)
-        files = video_files(_data_of(alias, version)) if reads_frames and has_own_table else {}
+        files = {}
+        # A model that decodes no frames does without its videos, if they are gone.
+        with suppress(InputError):
+            files = video_files(_data_of(alias, version)) if has_own_table else {}
         blind_score = None
         if faces_blind:
             training_labels = training_labels or _training_labels(alias, version, table, videos)
@@ -187,12 +188,13 @@ class ModelComparison:
                 return replace(recorded, blind_score=self.blind_score)
         return None
 
-    def run(self, predict: Predict) -> Evidence:
+    def run(self, executor: StageExecutor, resources: Resources) -> Evidence:
         statistics = []
         for each in self.versions:
             log.info(f"Scoring version {each.version} on {len(self.ids):,} videos")
-            events = predict(each.model, each.table, each.ids_for(self.ids), self.files)
-            statistics.append(self.scorer.statistics(dict(events)))
+            ids = each.ids_for(self.ids)
+            records = predict_events(each.model, each.table, ids, self.files, executor, resources)
+            statistics.append(self.scorer.statistics(dict(results_of(records))))
         results = [self.scorer.aggregate(each).scores for each in statistics]
         for scores in results:
             require_scores(scores, self.names)
@@ -228,7 +230,7 @@ def has_nothing_to_show(alias: Alias, version: int) -> bool:
 
 def _has_learnt(card: ModelCard, seen: SeenVideos) -> bool:
     """`pretrained` has too, if a trained segmenter finds its events."""
-    return card.spec.needs_training or bool(seen.trained_on)
+    return bool(card.spec.epochs(1) or seen.trained_on)
 
 
 def _training_labels(

@@ -1,22 +1,22 @@
-"""Lets a registered model carry the package that adds its kind, which no index may have."""
+"""Lets a registered model carry the package that adds a part of it, which no index may have."""
 
 import re
 import shutil
 from collections.abc import Collection
 from importlib import import_module
+from importlib.metadata import EntryPoint
 from pathlib import Path
 
-from dvcray.models.registry import GROUP, plugin_of
+from dvcray.models.registry import DESCRIBERS, MODELS, SEGMENTERS
 
 
-def copy_plugins(kinds: Collection[str], destination: Path) -> list[Path]:
-    return sorted({path for kind in kinds for path in _copy_plugin(kind, destination)})
+def copy_plugins(plugins: Collection[EntryPoint], destination: Path) -> list[Path]:
+    return sorted({path for entry in plugins for path in _copy_plugin(entry, destination)})
 
 
-def _copy_plugin(kind: str, destination: Path) -> list[Path]:
+def _copy_plugin(entry: EntryPoint, destination: Path) -> list[Path]:
     """Copies the package's code, with metadata by which its entry point is found on `sys.path`."""
-    entry = plugin_of(kind)
-    if entry is None or entry.dist is None:
+    if entry.dist is None:
         return []
     module = import_module(entry.module.partition(".")[0])
     if hasattr(module, "__path__"):
@@ -30,18 +30,18 @@ def _copy_plugin(kind: str, destination: Path) -> list[Path]:
     metadata = destination / f"{re.sub(r'[-.]', '_', name)}-{version}.dist-info"
     metadata.mkdir(exist_ok=True)
     (metadata / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n")
-    # One package may add both a model's kind and its segmenter's.
-    entries = (
-        f"{each.name} = {each.value}\n" for each in entry.dist.entry_points.select(group=GROUP)
-    )
-    (metadata / "entry_points.txt").write_text("".join([f"[{GROUP}]\n", *entries]))
+    # One package may add several of a model's parts.
+    lines = []
+    for group in (MODELS.group, DESCRIBERS.group, SEGMENTERS.group):
+        entries = entry.dist.entry_points.select(group=group)
+        lines += [f"[{group}]", *(f"{each.name} = {each.value}" for each in entries)]
+    (metadata / "entry_points.txt").write_text("\n".join([*lines, ""]))
     return [code, metadata]
 
 
-def plugin_requirements(kind: str) -> list[str]:
+def plugin_requirements(entry: EntryPoint) -> list[str]:
     """Lists what the package depends on, apart from dvcray, which the model carries too."""
-    entry = plugin_of(kind)
-    required = entry.dist.requires if entry and entry.dist else None
+    required = entry.dist.requires if entry.dist else None
     return [
         each
         for each in required or ()

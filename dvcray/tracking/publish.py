@@ -25,23 +25,26 @@ def publish(
     if (version := registered_version(run, inputs.config.name)) is not None:
         return version
     best, _ = state.best()
-    files = {
-        "checkpoints/best.safetensors": checkpoints.file(best),
-        "checkpoints/last.safetensors": checkpoints.file(state.history[-1]),
-        "predictions/validation.json": checkpoints.validation_file(best),
-    }
+    files = (
+        {"predictions/validation.json": checkpoints.validation_file(best)}
+        if inputs.splits.val
+        else {}
+    )
+    if inputs.config.needs_training:
+        files["checkpoints/best.safetensors"] = checkpoints.file(best)
+        files["checkpoints/last.safetensors"] = checkpoints.file(state.history[-1])
     if state.test:
         files["predictions/test.json"] = checkpoints.test_file
     with tempfile.TemporaryDirectory(prefix="dvcray-") as scratch:
         artifacts = Location.of(scratch)
         for name, file in files.items():
             (artifacts / name).write_bytes(file.read_bytes())
-        if inputs.config.spec.writes_captions:
+        if inputs.config.spec.writes_captions and inputs.splits.val:
             predictions = read_predictions(artifacts / "predictions/validation.json")
             page = render_page(report_content({inputs.config.name: predictions}, inputs.splits.val))
             (artifacts / "report.html").write_bytes(page)
         run.log_folder(Path(scratch))
     card = write_model(inputs, checkpoints, state, Location.of(folder))
     if inputs.config.bundle_backbone:
-        add_backbone(card, folder)
+        add_backbone(inputs, folder)
     return register_model(run, folder, card)

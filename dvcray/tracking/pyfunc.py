@@ -1,7 +1,6 @@
 """Lets `mlflow.pyfunc.load_model` caption with a registered model, or run a registered tuner."""
 
 import json
-import threading
 from pathlib import PurePath
 from typing import Any
 
@@ -12,10 +11,11 @@ from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, Schema, TensorSpec
 
 from dvcray.errors import InputError
-from dvcray.inference.raw_video import VideoCaptioner
+from dvcray.features.result import Failure
 from dvcray.models.card import ModelCard
 from dvcray.models.folder import load_model, load_tuner
 from dvcray.outputs.predictions import as_records
+from dvcray.pipeline.captioner import VideoCaptioner
 from dvcray.runtime.hardware import Hardware
 from dvcray.storage.location import Location
 from dvcray.tracking.served_roots import ServedRoots
@@ -33,8 +33,6 @@ class _Captioner:
     def __init__(self, folder: str) -> None:
         self._roots = ServedRoots.from_environment()
         self._captioner = VideoCaptioner(load_model(folder), Hardware.choose())
-        # MLflow's server runs requests in threads, and there is one decoder and one model.
-        self._turn = threading.Lock()
 
     def predict(self, model_input: Any, params: Any = None) -> Any:
         """Takes a table of video paths, and gives each row its events as JSON, or its error."""
@@ -44,13 +42,12 @@ class _Captioner:
     def _answer(self, path: object) -> tuple[str | None, str | None]:
         try:
             file = self._roots.admit(path)
-            with self._turn:
-                [video] = self._captioner.caption({PurePath(file.name).stem: file})
+            [video] = self._captioner.caption({PurePath(file.name).stem: file})
         except InputError as error:
             return None, str(error)
-        if video.failure:
-            return None, f"{video.failure.path}: {video.failure.reason}"
-        return json.dumps(as_records(video.events), ensure_ascii=False), None
+        if isinstance(video.value, Failure):
+            return None, f"{video.value.path}: {video.value.reason}"
+        return json.dumps(as_records(video.value), ensure_ascii=False), None
 
 
 class _Tuner:

@@ -4,6 +4,7 @@ import re
 import shutil
 import tempfile
 import warnings
+from importlib.metadata import EntryPoint
 from pathlib import Path
 
 import mlflow.artifacts
@@ -11,7 +12,9 @@ from mlflow.exceptions import MlflowException
 
 import dvcray
 from dvcray.errors import InputError
+from dvcray.models.capabilities import Composed
 from dvcray.models.card import ModelCard
+from dvcray.models.registry import MODELS
 from dvcray.storage.location import Location
 from dvcray.tracking.plugins import copy_plugins
 from dvcray.tracking.requirements import requirements_of
@@ -87,7 +90,7 @@ def _wrap(folder: Path, card: ModelCard, destination: Path) -> None:
 
     from dvcray.tracking import pyfunc
 
-    kinds = _kinds_in(Location.of(folder))
+    plugins = _plugins_in(Location.of(folder))
     with tempfile.TemporaryDirectory(prefix="dvcray-") as scratch, warnings.catch_warnings():
         # An example would be a video's path, which means nothing on another machine.
         warnings.filterwarnings("ignore", ".*input example was not provided")
@@ -100,16 +103,17 @@ def _wrap(folder: Path, card: ModelCard, destination: Path) -> None:
             str(destination),
             loader_module=pyfunc.__name__,
             data_path=str(folder),
-            code_paths=[str(code), *map(str, copy_plugins(kinds, Path(scratch)))],
+            code_paths=[str(code), *map(str, copy_plugins(plugins, Path(scratch)))],
             signature=pyfunc.signature_of(card),
-            pip_requirements=requirements_of(kinds),
+            pip_requirements=requirements_of(plugins),
         )
 
 
-def _kinds_in(folder: Location) -> set[str]:
-    """The model's kind, and that of any segmenter inside it."""
+def _plugins_in(folder: Location) -> list[EntryPoint]:
+    """Lists the parts that other packages add to a model, and to any segmenter inside it."""
     from dvcray.models.folder import SEGMENTER_FOLDER
 
     card = ModelCard.read(folder)
-    inner = _kinds_in(folder / SEGMENTER_FOLDER) if card.has_segmenter else set()
-    return {card.model.kind, *inner}
+    inner = _plugins_in(folder / SEGMENTER_FOLDER) if card.has_segmenter else []
+    parts = card.spec.plugins() if isinstance(card.spec, Composed) else []
+    return [*filter(None, [MODELS.plugin_of(card.model.kind)]), *parts, *inner]

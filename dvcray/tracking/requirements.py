@@ -2,6 +2,7 @@
 
 import importlib.metadata
 from collections.abc import Collection
+from importlib.metadata import EntryPoint
 from importlib.util import find_spec
 
 from dvcray.tracking.plugins import plugin_requirements
@@ -20,6 +21,7 @@ _IMPORTED = (
     "pydantic",
     "pydantic-core",
     "pysubs2",
+    "pyyaml",
     "requests",
     "safetensors",
     "scipy",
@@ -34,9 +36,9 @@ _IMPORTED = (
 _FOR_TRANSFORMERS = ("sentencepiece", "timm", "torchvision")
 
 
-def requirements_of(kinds: Collection[str]) -> list[str]:
-    """Pins the versions that made the model, and adds what the kinds' own packages need."""
+def requirements_of(plugins: Collection[EntryPoint]) -> list[str]:
+    """Pins the versions that made the model, and adds what the model's plugins need."""
     names = (*_IMPORTED, *filter(find_spec, _FOR_TRANSFORMERS))
     # A local version, such as torch's +cpu, is on no index.
     pinned = [f"{name}=={importlib.metadata.version(name).partition('+')[0]}" for name in names]
-    return sorted({*pinned, *(each for kind in kinds for each in plugin_requirements(kind))})
+    return sorted({*pinned, *(each for entry in plugins for each in plugin_requirements(entry))})

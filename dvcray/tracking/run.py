@@ -13,6 +13,7 @@ from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, Run
 from mlflow.exceptions import MlflowException
 
+from dvcray.config.files import flattened
 from dvcray.storage.lock import LockLostError
 from dvcray.storage.workspace import workspace
 from dvcray.tracking.database import IN_WORKSPACE_TAG
@@ -86,8 +87,11 @@ class TrackedRun:
                 self.client.set_terminated(self.id, status)
 
     def log_params(self, values: Mapping[str, Any]) -> None:
+        texts = {
+            k: v if isinstance(v, str) else json.dumps(v) for k, v in flattened(values).items()
+        }
         with explained(f"run {self.id}"):
-            self.client.log_batch(self.id, params=[Param(*pair) for pair in _flattened(values)])
+            self.client.log_batch(self.id, params=[Param(*pair) for pair in texts.items()])
 
     def last_step(self, metric: str) -> int:
         history = self.client.get_metric_history(self.id, metric)
@@ -129,11 +133,3 @@ def _experiment_id(client: MlflowClient, name: str) -> str:
             if (experiment := client.get_experiment_by_name(name)) is None:
                 raise
     return str(experiment.experiment_id)
-
-
-def _flattened(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
-    for key, value in values.items():
-        if isinstance(value, Mapping):
-            yield from _flattened(value, f"{prefix}{key}.")
-        else:
-            yield prefix + key, value if isinstance(value, str) else json.dumps(value)

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 
 import dvcray
+from dvcray.models.evaluator import SplitScores
 from dvcray.outputs.scores import headline
 from dvcray.runtime.progress import Progress
 from dvcray.tracking.backlog import Backlog
@@ -41,7 +42,7 @@ def record_epochs(
     for step, record in enumerate(history[num_recorded:], num_recorded + 1):
         scores = record.evaluation.scores if record.evaluation else {}
         sections = {"train": record.metrics | {"epoch": record.epoch}, "val": scores}
-        if config.spec.has_several_phases:
+        if config.has_several_phases:
             # MLflow groups its charts by prefix, so each phase gets a section of its own.
             sections[record.phase] = sections["train"] | scores
         run.log_metrics(
@@ -61,6 +62,19 @@ def record_outcome(run: TrackedRun, config: RunConfig, state: RunState) -> None:
     if state.choice:
         run.set_tag("dvcray.best_phase", state.choice.phase)
         run.set_tag("dvcray.stopping_point", state.choice.stopping_point)
+
+
+def state_of_0_2_0(run: TrackedRun, config: RunConfig) -> RunState:
+    """Reads a finished run with no phases, whose scores version 0.2.0 kept in MLflow alone."""
+    metrics = run.client.get_run(run.id).data.metrics
+    val, test = (
+        SplitScores(
+            {n: metrics[f"{part}/{n}"] for n in config.score_names if f"{part}/{n}" in metrics}, ""
+        )
+        for part in ("best", "test")
+    )
+    record = EpochRecord(config.model.kind, 0, 0, {}, val, is_best=True)
+    return RunState((record,), finished=True, test=test if test.scores else None)
 
 
 def record_blind_scores(run: TrackedRun, scores: Mapping[str, float] | None) -> None:
@@ -108,7 +122,7 @@ class TrainingLog:
 
 
 def _summary(record: EpochRecord, config: RunConfig) -> str:
-    title = f"{record.phase.title()} epoch" if config.spec.has_several_phases else "Epoch"
+    title = f"{record.phase.title()} epoch" if config.has_several_phases else "Epoch"
     parts = [f"{title} {record.epoch:>{len(str(record.num_epochs))}}/{record.num_epochs}"]
     if record.metrics:
         parts.append(f"loss {record.metrics['loss_total']:6.3f}")

@@ -14,6 +14,8 @@ from dvcray.metrics.meteor.scoring import sentence_meteor
 from dvcray.metrics.ngrams import Items
 from dvcray.metrics.ragged import Floats, Ints
 from dvcray.metrics.tokenizer import tokenize
+from dvcray.models.capabilities import Adapts, HasOwnScores, LearnsFromText
+from dvcray.models.composed import ComposedCaptioner
 from dvcray.models.evaluator import Evaluator
 from dvcray.models.interface import Captioner, Phase
 from dvcray.models.spec import TrainingSetup
@@ -39,7 +41,7 @@ def assemble_loop(
     require_model_fits(inputs, hardware)
     torch.manual_seed(config.seed)
     model, phases = model_and_phases(inputs)
-    if isinstance(model, Captioner):
+    if isinstance(model, Captioner | ComposedCaptioner):
         # Gradients pass through a frozen base, and would underflow in float16.
         model.place_on(replace(hardware, pretrained_dtype=None))
     return TrainingLoop(
@@ -60,9 +62,8 @@ def assemble_loop(
 
 def require_model_fits(inputs: RunInputs, hardware: Hardware) -> None:
     # A frozen base costs no optimiser, and its size shows only as it loads.
-    if inputs.config.spec.reads_frames:
-        return
-    require_fit(lambda: inputs.config.spec.build(inputs.for_model), hardware.memory_bytes)
+    if not isinstance(inputs.config.spec, Adapts):
+        require_fit(lambda: inputs.config.spec.build(inputs.for_model), hardware.memory_bytes)
 
 
 def model_and_phases(inputs: RunInputs) -> tuple[nn.Module, list[Phase[Any]]]:
@@ -75,11 +76,12 @@ def model_and_phases(inputs: RunInputs) -> tuple[nn.Module, list[Phase[Any]]]:
         embeddings,
         inputs.frame_cache,
         inputs.found_events,
-        inputs.segmenter is not None,
         cider_reward,
     )
     parent, wanted = inputs.parent, inputs.for_model
-    model = spec.for_training(parent.build(spec, wanted) if parent else spec.build(wanted), setup)
+    model = parent.build(spec, wanted) if parent else spec.build(wanted)
+    if isinstance(spec, LearnsFromText):
+        model = spec.for_training(model, setup)
     if inputs.warm_start:
         model.load_state_dict(inputs.warm_start.weights, strict=False)
     phases, names = spec.phases(model, setup), list(spec.epochs(config.trainer.epochs))
@@ -108,4 +110,7 @@ def cider_reward(texts: Sequence[str], references: Sequence[str], sets: Ints) ->
 
 
 def _evaluator(inputs: RunInputs, references: Sequence[Videos]) -> Evaluator:
-    return inputs.config.spec.evaluator(CaptionEvaluator(references), inputs.mended(references))
+    spec, captions = inputs.config.spec, CaptionEvaluator(references)
+    if isinstance(spec, HasOwnScores):
+        return spec.evaluator(captions, inputs.mended(references))
+    return captions

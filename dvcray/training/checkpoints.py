@@ -57,7 +57,7 @@ class Checkpoints:
         self,
         history: Sequence[EpochRecord],
         model: nn.Module,
-        optimizer: torch.optim.Optimizer,
+        optimizer: torch.optim.Optimizer | None = None,
         keeps_phases: bool = False,
     ) -> None:
         """Store the epoch that ends `history`. Keep only what it and the one before need.
@@ -65,7 +65,7 @@ class Checkpoints:
         With `keeps_phases`, each earlier phase's best stays too, for the run to choose from.
         """
         tensors = {f"model.{name}": tensor for name, tensor in model.state_dict().items()}
-        for index, slots in optimizer.state_dict()["state"].items():
+        for index, slots in optimizer.state_dict()["state"].items() if optimizer else ():
             tensors |= {f"optimizer.{index}.{name}": tensor for name, tensor in slots.items()}
         self.file(history[-1]).write_bytes(with_checksum(safetensors.torch.save(tensors)))
         self.write_state(RunState(tuple(history)))

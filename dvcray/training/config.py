@@ -6,14 +6,16 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from dvcray.config.settings import Settings, fraction, non_negative, positive
+from dvcray.config.settings import Settings, fraction, non_negative, positive, resource
+from dvcray.errors import InputError
 from dvcray.metrics.scorer import SCORE_NAMES
+from dvcray.models.capabilities import Compiles, Composed, HasOwnScores, Staged, TakesTuner
 from dvcray.models.optimizer import OptimizerConfig
 from dvcray.models.registry import AnyModelConfig, default_model_config, spec_of
 from dvcray.models.spec import ModelSpec
 from dvcray.runtime.choices import DeviceChoice, PrecisionChoice
 from dvcray.storage.location import Location, is_mlflow_uri
-from dvcray.storage.workspace import workspace
+from dvcray.storage.workspace import is_thrown_away, workspace
 from dvcray.training.selection import TRAINING_LOSS, parse_sum
 
 
@@ -50,7 +52,7 @@ class DataConfig(Settings):
     """Scored once, at the end, with the best weights."""
     min_word_count: int = positive(2)
     """A word enters the vocabulary if the training sentences use it this often."""
-    cache_gib: float = non_negative(2.0)
+    cache_gib: float = resource(2.0, ge=0)
     """Features up to this size are held in Ray's object store. More are read every epoch."""
 
 
@@ -61,22 +63,22 @@ class TrainerConfig(Settings):
     `init_from`, 0 trains nothing at all, and scores the parent."""
     batch_size: int = positive(1)
     """Videos in one optimiser step, over all workers."""
-    accumulation: int = positive(1)
+    accumulation: int = resource(1, gt=0)
     """Each worker takes its share of a batch in this many pieces, to save memory."""
-    workers: Annotated[int, Field(gt=0)] | None = None
+    workers: Annotated[int, Field(gt=0)] | None = resource(None)
     """The number of workers. By default, one a GPU or one for eight cores, up to the batch."""
-    device: DeviceChoice = "auto"
+    device: DeviceChoice = resource("auto")
     precision: PrecisionChoice = "auto"
-    compile: bool = False
+    compile: bool = resource(False)
     """Whether torch.compile fuses a step's small operations. It needs a C++ compiler."""
     validate_every: int = positive(1)
     """The epochs between validations. The last epoch is always validated."""
-    validation_batch_size: int = positive(16)
+    validation_batch_size: int = resource(16, gt=0)
     """The videos that each worker validates at once."""
     select_by: str | None = None
     """The score, or sum of scores, that picks the best checkpoint. By default `meteor+soda_c`
     for a captioner, and `training_loss` for a tuner, which validation labels must not shape."""
-    max_restarts: int = non_negative(2)
+    max_restarts: int = resource(2, ge=0)
     """How often workers that died are started again from the last checkpoint."""
 
     def __post_init__(self) -> None:
@@ -92,7 +94,7 @@ class RunConfig(Settings):
     name: str = "pdvc"
     """The name of the run, and of the registered model."""
     experiment: str = field(default="dvcray", metadata={"min_length": 1, "max_length": 200})
-    storage: Place | None = None
+    storage: Place | None = resource(None)
     """Where checkpoints go. By default, `runs` in the workspace."""
     seed: int = field(default=777, metadata={"ge": 0, "lt": 2**32})
     bundle_backbone: bool = False
@@ -118,20 +120,20 @@ class RunConfig(Settings):
             )
         _ = self.selection
         kind = self.model.kind
-        if self.tuner and not self.spec.takes_tuner:
+        if self.tuner and not isinstance(self.spec, TakesTuner):
             raise ValueError(f"tuner: none can go ahead of a model of the kind {kind!r}")
-        if self.trainer.compile and not self.spec.compiles:
+        if self.trainer.compile and not isinstance(self.spec, Compiles):
             raise ValueError(f"trainer.compile: a model of the kind {kind!r} is not compiled")
-        if self.segmenter and not self.spec.reads_frames:
+        if self.segmenter and not isinstance(self.spec, Composed):
             raise ValueError(f"segmenter: a model of the kind {kind!r} finds its own events")
-        if self.init_from and (self.start_from or self.tuner or not self.spec.needs_training):
+        if self.init_from and (self.start_from or self.tuner or not self.needs_training):
             raise ValueError(
                 "init_from: it is for a kind that trains, and goes with neither start_from nor "
                 "tuner, since the parent's own tuner comes with it"
             )
         if not (self.trainer.epochs or self.init_from):
             raise ValueError("trainer.epochs: it must be greater than 0, unless init_from is set")
-        if self.start_from and not self.spec.takes_warm_start:
+        if self.start_from and not isinstance(self.spec, Staged):
             raise ValueError(f"start_from: the kind {kind!r} has no phases to take over")
         if self.spec.needs_whole_batch and self.trainer.accumulation > 1:
             raise ValueError(
@@ -144,6 +146,15 @@ class RunConfig(Settings):
         return spec_of(self.model)
 
     @property
+    def needs_training(self) -> bool:
+        return bool(self.spec.epochs(1))
+
+    @property
+    def has_several_phases(self) -> bool:
+        """Whether logs tell phases apart by name."""
+        return bool(self.spec.epochs(1).keys() - {self.model.kind})
+
+    @property
     def other_models(self) -> tuple[str, ...]:
         """The trained models that the run builds on."""
         return tuple(filter(None, (self.segmenter, self.tuner, self.start_from, self.init_from)))
@@ -151,7 +162,8 @@ class RunConfig(Settings):
     @property
     def score_names(self) -> tuple[str, ...]:
         """The scores that validation gives."""
-        return (*(SCORE_NAMES if self.spec.writes_captions else ()), *self.spec.extra_scores)
+        own = self.spec.extra_scores if isinstance(self.spec, HasOwnScores) else ()
+        return (*(SCORE_NAMES if self.spec.writes_captions else ()), *own)
 
     @property
     def selection(self) -> list[str]:
@@ -165,3 +177,10 @@ class RunConfig(Settings):
     @property
     def storage_location(self) -> Location:
         return Location.of(self.storage or workspace() / "runs")
+
+    def require_lasting_storage(self) -> None:
+        if self.storage is None and is_thrown_away():
+            raise InputError(
+                "the checkpoints would be in this job's working directory, which Ray deletes; "
+                "give storage=s3://BUCKET/FOLDER, or a folder that every node mounts"
+            )

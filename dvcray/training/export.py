@@ -1,13 +1,19 @@
 """Turns a finished run's best checkpoint into a model folder."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from torch import Tensor
+
 import dvcray
+from dvcray.models.capabilities import Adapts, Composed, Staged, StoresPart
 from dvcray.models.card import ModelCard, WindowSizes
 from dvcray.models.domain import MAX_VIDEOS, TrainingDomain
-from dvcray.models.folder import BACKBONE_FOLDER, checksum_backbone, load_model, save_model
+from dvcray.models.folder import BACKBONE_FOLDER, checksum_backbone, save_model
+from dvcray.pipeline.streams import EmbedFrames, Producers
+from dvcray.runtime.hardware import Hardware
 from dvcray.storage.location import Location
 from dvcray.training.checkpoints import Checkpoints
 from dvcray.training.history import RunState
@@ -19,16 +25,14 @@ def write_model(
 ) -> ModelCard:
     config, splits = inputs.config, inputs.splits
     best, evaluation = state.best()
-    if choice := state.choice:
+    if (choice := state.choice) and isinstance(config.spec, Staged):
         config = replace(config, model=config.spec.stopped_at(choice.phase, choice.stopping_point))
     spec, parent = config.spec, inputs.parent
-    has_words = spec.writes_captions and not spec.reads_frames
-    windows: WindowSizes | None = WindowSizes.fitting(
-        [splits.table.durations[key] for key in splits.train]
-    )
+    durations = [splits.table.durations[key] for key in splits.train]
+    windows = WindowSizes.fitting(durations) if inputs.epochs else None
     domain = _domain(inputs) if inputs.epochs else None
     if parent:
-        windows = windows if inputs.epochs else parent.card.windows
+        windows = windows or parent.card.windows
         domain = domain | parent.domain if domain and parent.domain else domain or parent.domain
     card = ModelCard(
         name=config.name,
@@ -39,20 +43,22 @@ def write_model(
         score_signature=evaluation.signature,
         data_fingerprint=inputs.fingerprint,
         num_training_videos=len(splits.train),
-        vocabulary=splits.vocabulary.words if has_words else (),
+        vocabulary=splits.vocabulary.words if spec.writes_captions else (),
         tuner=inputs.tuner.network.config if inputs.tuner else None,
         windows=windows,
-        table=str(splits.table.location),
-        table_fingerprint=splits.table.fingerprint(),
+        table=config.data.features if splits.val or splits.test else None,
+        table_fingerprint=splits.table.fingerprint() if splits.val or splits.test else None,
         has_segmenter=inputs.segmenter is not None,
     )
     if domain:
         domain.write(folder)
     if inputs.segmenter:
         inputs.segmenter.write(folder)
-    save_model(folder, card, spec.stored_weights(checkpoints.weights(best)), inputs.seen)
-    if spec.reads_frames:
-        spec.export(load_model(folder).captioner, Path(folder))
+    weights: Mapping[str, Tensor] = checkpoints.weights(best)
+    weights = spec.stored_weights(weights) if isinstance(spec, StoresPart) else weights
+    if isinstance(spec, Adapts):
+        spec.export(weights, Path(folder))
+    save_model(folder, card, weights, inputs.seen)
     return card
 
 
@@ -61,10 +67,12 @@ def _domain(inputs: RunInputs) -> TrainingDomain | None:
     return TrainingDomain.fit(inputs.splits.table.read(ids[:: math.ceil(len(ids) / MAX_VIDEOS)]))
 
 
-def add_backbone(card: ModelCard, folder: Path) -> None:
+def add_backbone(inputs: RunInputs, folder: Path) -> None:
     """Bundles the image backbone and any describer, so that captioning downloads nothing."""
-    from dvcray.video.featurizer import bundle_backbone
-
-    bundle_backbone(card.features, folder / BACKBONE_FOLDER)
+    [stream] = inputs.splits.table.spec.streams
+    _, embed, _ = Producers(cpu := Hardware.choose("cpu", "float32")).of(stream).stages
+    assert isinstance(embed, EmbedFrames)
+    embed.load(cpu).save(folder / BACKBONE_FOLDER)
     checksum_backbone(Location.of(folder))
-    card.spec.bundle(folder)
+    if isinstance(spec := inputs.config.spec, Composed):
+        spec.compose(inputs.for_model).describer.bundle(folder)

@@ -16,7 +16,7 @@ from dvcray.models.spec import ModelInputs
 from dvcray.text.embeddings import SentenceTable
 from dvcray.training.config import RunConfig
 from dvcray.training.parent import Parent
-from dvcray.training.segmenter import Segmenter
+from dvcray.training.segmenter import SegmenterModel
 from dvcray.training.splits import Splits, Videos, events_in, ids_in
 from dvcray.training.warm_start import WarmStart
 
@@ -28,13 +28,13 @@ class RunInputs:
     tuner: TrainedTuner | None = None
     """What stands, frozen, ahead of the captioner."""
     sentence_table: SentenceTable | None = None
-    """Where the sentences' embeddings are, if the model's spec names a text encoder."""
+    """Where the sentences' embeddings are, for a kind that `LearnsFromText`."""
     warm_start: WarmStart | None = None
     won_a_sweep: bool = False
     parent: Parent | None = None
-    segmenter: Segmenter | None = None
+    segmenter: SegmenterModel | None = None
     frame_cache: FrameCache | None = None
-    """Where the events' encoded frames are, if the model's spec names a frame encoder."""
+    """Where the events' encoded frames are, for a kind that `Adapts` a network."""
     found_events: Mapping[str, tuple[Event, ...]] = field(default_factory=dict)
     """The spans that such a model describes in each held-out video."""
 
@@ -81,7 +81,8 @@ class RunInputs:
     @property
     def for_model(self) -> ModelInputs:
         tuner = self.tuner.network if self.tuner else None
-        return ModelInputs(self.splits.table.spec, self.splits.vocabulary, tuner)
+        segmenter = self.segmenter.model if self.segmenter else None
+        return ModelInputs(self.splits.table.spec, self.splits.vocabulary, tuner, None, segmenter)
 
     def mended(self, references: Sequence[Videos]) -> dict[str, tuple[Event, ...]]:
         """Held-out events made fit to pool frames over, as the training events are."""

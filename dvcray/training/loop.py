@@ -96,7 +96,7 @@ class TrainingLoop:
         if ranks.rank() == 0:
             self.checkpoints.require_held()
             self.validation.save(results, self.checkpoints.validation_file(record))
-            self.checkpoints.save([record], self.model, phase.optimizer.build(phase.parameters()))
+            self.checkpoints.save([record], self.model)
         ranks.gather(None)
         return record
 
@@ -172,6 +172,7 @@ class TrainingLoop:
             **{name: means.pop(name) for name in ("gradient_norm", *phase.measures)},
             **{f"loss_{name}": mean for name, mean in means.items()},
             "learning_rate": rate,
+            "workers": ranks.num_ranks(),
             "videos_per_second": num_videos / seconds,
             "data_wait_fraction": max(ranks.gather(waiting_seconds / seconds)),
         }

@@ -20,8 +20,8 @@ class ModelOutput:
         data = values.get("data")
         named = [values.get(key) for key in ("tuner", "segmenter", "start_from", "init_from")]
         named += [data.get("features")] if isinstance(data, dict) else []
-        origin = hashlib.sha256(stable_repr(values).encode()).hexdigest()[:16]
-        self._guard = OverwriteGuard([n for n in named if isinstance(n, str)], overwrite, origin)
+        self._origin = hashlib.sha256(stable_repr(values).encode()).hexdigest()[:16]
+        self._guard = OverwriteGuard([n for n in named if isinstance(n, str)], overwrite)
         self._guard.require_no_input(self._folder)
         # A model with no record may be this very run's, which is known only once the run is found.
         if self._name_there() != values.get("name") or record_of(self._folder, "sha256").is_file():
@@ -31,13 +31,13 @@ class ModelOutput:
         (self._folder / ".probe").delete()
 
     def check(self) -> None:
-        self._guard.check(self._folder)
+        self._guard.check(self._folder, origin=self._origin)
 
     def write(self, model: Location) -> None:
         if not have_same_content(model, self._folder):
             self.check()
             copy_model(model, self._folder)
-        self._guard.record(self._folder)
+        self._guard.record(self._folder, self._origin)
 
     def _name_there(self) -> str | None:
         if not (self._folder.is_file() or self._folder.children()):

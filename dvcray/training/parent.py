@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from dvcray.errors import InputError
+from dvcray.models.capabilities import ChecksParent
 from dvcray.models.card import ModelCard
 from dvcray.models.domain import TrainingDomain
 from dvcray.models.folder import (
@@ -22,7 +23,7 @@ from dvcray.models.spec import ModelInputs, ModelSpec
 from dvcray.storage.location import Location
 from dvcray.text.vocabulary import Vocabulary
 from dvcray.training.config import RunConfig
-from dvcray.training.segmenter import Segmenter
+from dvcray.training.segmenter import SegmenterModel
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Parent:
     seen: SeenVideos
     """It includes all that its own ancestors saw."""
     domain: TrainingDomain | None
-    segmenter: Segmenter | None
+    segmenter: SegmenterModel | None
 
     @classmethod
     def read(cls, folder: Location, config: RunConfig) -> Self:
@@ -41,7 +42,8 @@ class Parent:
         try:
             if card.model.kind != config.model.kind:
                 raise ValueError(f"is of the kind {card.model.kind!r}, not {config.model.kind!r}")
-            config.spec.require_continuable(card.model)
+            if isinstance(config.spec, ChecksParent):
+                config.spec.require_continuable(card.model)
         except ValueError as error:
             raise _refusal(card, error) from None
         network: nn.Module
@@ -49,7 +51,7 @@ class Parent:
             network, digest = (model := load_model(folder)).captioner, model.digest
         else:
             network, digest = (tuner := load_tuner(folder)).network, tuner.digest
-        segmenter = Segmenter.read(folder / SEGMENTER_FOLDER) if card.has_segmenter else None
+        segmenter = SegmenterModel.read(folder / SEGMENTER_FOLDER) if card.has_segmenter else None
         seen, domain = SeenVideos.read(folder), TrainingDomain.read(folder)
         return cls(card, network.state_dict(), digest, seen, domain, segmenter)
 

@@ -8,20 +8,18 @@ from dvcray.errors import InputError
 from dvcray.events import Event, match_ids
 from dvcray.features.frame_cache import FrameCache
 from dvcray.features.spec import FeatureSpec
-from dvcray.inference.batches import segmented
 from dvcray.metrics.language import ANY_LANGUAGE
+from dvcray.models.capabilities import Adapts, Composed, LearnsFromText
 from dvcray.models.card import ModelCard
 from dvcray.models.folder import TrainedTuner, load_model, load_tuner
-from dvcray.models.interface import Captioner
 from dvcray.models.seen import SeenVideos
-from dvcray.storage.workspace import is_thrown_away
 from dvcray.text.embeddings import SentenceTable
+from dvcray.text.vocabulary import Vocabulary
 from dvcray.training.config import RunConfig
 from dvcray.training.inputs import RunInputs
 from dvcray.training.parent import Parent
-from dvcray.training.runs import keeps_former_split
-from dvcray.training.segmenter import OpenModel, Segmenter
-from dvcray.training.splits import Splits, Videos, ids_in, load_splits, warn_of_model_labels
+from dvcray.training.segmenter import OpenModel, SegmenterModel
+from dvcray.training.splits import Splits, Videos, ids_in
 from dvcray.training.warm_start import WarmStart
 
 log = logging.getLogger(__name__)
@@ -29,25 +27,17 @@ log = logging.getLogger(__name__)
 _FEW_VIDEOS = 100
 
 
-def load_run_inputs(config: RunConfig, open_model: OpenModel, fresh: bool) -> RunInputs:
-    """Loads all that `train` learns from, with the split that the run began with, if it has."""
-    inputs = load_inputs(config, load_splits(config.data), open_model)
-    if not fresh and keeps_former_split(
-        inputs.config, inputs.fingerprint, inputs.former_fingerprint
-    ):
-        inputs = load_inputs(config, load_splits(config.data, is_former=True), open_model)
-    log.info(inputs.splits.describe())
-    warn_of_model_labels(inputs.splits.val, inputs.splits.test)
-    return inputs
-
-
 def load_inputs(config: RunConfig, splits: Splits, open_model: OpenModel) -> RunInputs:
-    require_lasting_storage(config)
+    config.require_lasting_storage()
     if config.bundle_backbone:
         require_one_backbone(splits.table.spec, str(splits.table.location))
     config = replace(config, model=config.spec.pinned())
-    encoder, warm_start = config.spec.text_encoder, None
-    table = SentenceTable.of(encoder, config.storage_location) if encoder else None
+    spec, storage, warm_start = config.spec, config.storage_location, None
+    table = (
+        SentenceTable.of(spec.text_encoder(), storage) if isinstance(spec, LearnsFromText) else None
+    )
+    if isinstance(spec, Composed):
+        splits = replace(splits, vocabulary=Vocabulary(()))
     if config.spec.writes_captions and not splits.is_english:
         config = _for_another_language(config)
     tuner = _tuner(config.tuner, splits, open_model) if config.tuner else None
@@ -63,16 +53,15 @@ def load_inputs(config: RunConfig, splits: Splits, open_model: OpenModel) -> Run
     if config.init_from:
         inputs = _with_parent(inputs, config.init_from, open_model)
     if config.segmenter:
-        segmenter = Segmenter.open(config.segmenter, open_model)
+        segmenter = SegmenterModel.open(config.segmenter, open_model)
         name = f"the segmenter {config.segmenter}"
         segmenter.model.card.features.require_within(
             splits.table.spec, f"{splits.table.location}, for {name}"
         )
         warn_of_leaks(name, segmenter.seen.uses, splits.val, splits.test)
         inputs = replace(inputs, segmenter=segmenter)
-    if config.spec.reads_frames:
-        tower = config.spec.frame_encoder
-        cache = FrameCache.of(tower, config.storage_location) if tower else None
+    if isinstance(spec, Adapts):
+        cache = FrameCache.of(encoder, storage) if (encoder := spec.frame_encoder()) else None
         inputs = replace(inputs, frame_cache=cache, found_events=_found_events(inputs))
     return inputs
 
@@ -93,14 +82,11 @@ def _with_parent(inputs: RunInputs, model: str, open_model: OpenModel) -> RunInp
 
 def _found_events(inputs: RunInputs) -> dict[str, tuple[Event, ...]]:
     """Finds the held-out videos' spans once, since no training changes them."""
-    splits, model = inputs.splits, inputs.config.spec.build(inputs.for_model)
-    assert isinstance(model, Captioner)
-    return {
-        video.id: segmented(inputs.segmenter.model, video)
-        if inputs.segmenter
-        else tuple(model.find_events([video])[0])
-        for video in splits.table.read(ids_in([*splits.val, *splits.test]))
-    }
+    splits, spec = inputs.splits, inputs.config.spec
+    assert isinstance(spec, Adapts)
+    segmenter = spec.compose(inputs.for_model).segmenter
+    videos = splits.table.read(ids_in([*splits.val, *splits.test]))
+    return {video.id: tuple(segmenter.find_events(video)) for video in videos}
 
 
 def require_one_backbone(features: FeatureSpec, source: str) -> None:
@@ -112,14 +98,6 @@ def require_one_backbone(features: FeatureSpec, source: str) -> None:
         )
 
 
-def require_lasting_storage(config: RunConfig) -> None:
-    if config.storage is None and is_thrown_away():
-        raise InputError(
-            "the checkpoints would be in this job's working directory, which Ray deletes; "
-            "give storage=s3://BUCKET/FOLDER, or a folder that every node mounts"
-        )
-
-
 def warn_of_limits(inputs: RunInputs) -> None:
     config, splits = inputs.config, inputs.splits
     if config.spec.writes_captions and not splits.is_english:
@@ -128,7 +106,7 @@ def warn_of_limits(inputs: RunInputs) -> None:
             "English only, as is any reward in training. The checkpoint is chosen by "
             f"{config.trainer.select_by}"
         )
-    if len(splits.train) < _FEW_VIDEOS and not (config.spec.reads_frames or inputs.parent):
+    if len(splits.train) < _FEW_VIDEOS and splits.vocabulary.words and not inputs.parent:
         log.warning(
             "so few videos will teach little; a model that starts from nothing needs about a "
             "thousand, while small/writer learns from tens"

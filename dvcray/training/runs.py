@@ -1,14 +1,17 @@
 """A run's folder in storage. The same config and data lead to the same folder."""
 
+import dataclasses
 import hashlib
 import json
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import ClassVar, Self
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
 
-from dvcray.config.identity import stable_dict
+from dvcray.config.files import flattened
+from dvcray.config.identity import stable_dict, without_resources
+from dvcray.errors import InputError
 from dvcray.storage.formats import StoredFormat
 from dvcray.storage.location import Location
 from dvcray.storage.lock import Claim, WriterLock
@@ -20,54 +23,95 @@ log = logging.getLogger(__name__)
 
 _FILE = "run.json"
 _FORMAT = StoredFormat("dvcray run", 1)
+_MAX_KEYS_NAMED = 3
 
 
-def run_key(config: RunConfig, data_fingerprint: str) -> str:
-    identity = json.dumps([stable_dict(config), data_fingerprint], sort_keys=True)
+def run_key(config: RunConfig, fingerprint: str) -> str:
+    identity = json.dumps([stable_dict(config), fingerprint], sort_keys=True)
     return hashlib.sha256(identity.encode()).hexdigest()[:12]
 
 
-def keeps_former_split(config: RunConfig, fingerprint: str, former_fingerprint: str) -> bool:
-    """Whether an earlier release began this run with another split, and `--fresh` has not since."""
-    if fingerprint == former_fingerprint:
-        return False
-    own, former = (_attempt(config, each) / _FILE for each in (fingerprint, former_fingerprint))
-    if own.is_file() or not former.is_file() or _FORMAT.read(former).get("prefers_reviewed"):
-        return False
-    log.info(
-        "An earlier release began this with model-labelled videos among the held-out ones, and it "
-        "keeps that split; --fresh would hold out people's labels"
+def identifying(config: RunConfig) -> RunConfig:
+    """Resets the settings of memory, storage and hardware, and a table that `data.videos` fills."""
+    if config.data.videos:
+        config = replace(config, data=replace(config.data, features=None))
+    return without_resources(config)
+
+
+@dataclass(frozen=True)
+class RunIdentity:
+    config: RunConfig
+    fingerprint: str
+    """A digest of what it learns from."""
+    released_fingerprint: str | None = None
+    """What releases up to 0.2.0 had in its place, where that differs."""
+
+    def folder(self, fresh: bool = False) -> Location:
+        """`STORAGE/NAME-KEY/ATTEMPT`. A fresh start adds an attempt; otherwise it is the newest."""
+        # Releases up to 0.2.0 counted every setting.
+        keys = (
+            (identifying(self.config), self.fingerprint),
+            (self.config, self.released_fingerprint or self.fingerprint),
+        )
+        own, released = (
+            self.config.storage_location / f"{self.config.name}-{run_key(*each)}" for each in keys
+        )
+        parent = released if not _num_attempts(own) and _num_attempts(released) else own
+        return parent / str(max(_num_attempts(parent) + fresh, 1))
+
+    @property
+    def has_begun(self) -> bool:
+        return (self.folder() / _FILE).is_file()
+
+    def keeps_split_of(self, former: Self) -> bool:
+        """Whether an earlier release began this with another split, and `--fresh` has not since."""
+        if former.fingerprint == self.fingerprint or self.has_begun or not former.has_begun:
+            return False
+        if _FORMAT.read(former.folder() / _FILE).get("prefers_reviewed"):
+            return False
+        log.info(
+            "An earlier release began this with model-labelled videos among the held-out ones, and "
+            "it keeps that split; --fresh would hold out people's labels"
+        )
+        return True
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return flattened(json.loads(json.dumps(dataclasses.asdict(identifying(self.config)))))
+
+
+def _num_attempts(parent: Location) -> int:
+    return max(
+        (int(each.name) for each, _ in parent.children() if each.name.isdecimal()), default=0
     )
-    return True
-
-
-def _attempt(config: RunConfig, data_fingerprint: str, fresh: bool = False) -> Location:
-    parent = config.storage_location / f"{config.name}-{run_key(config, data_fingerprint)}"
-    attempts = [int(child.name) for child, _ in parent.children() if child.name.isdecimal()]
-    return parent / str(max(max(attempts, default=0) + fresh, 1))
 
 
 @dataclass(frozen=True)
 class RunFolder:
-    """`STORAGE/NAME-KEY/ATTEMPT`. A fresh start adds an attempt; otherwise the newest is used."""
-
     subject: ClassVar[str] = "run"
+    fingerprinted: ClassVar[str] = "its labels, its features or the models that it builds on"
 
     location: Location
     claim: Claim
 
     @classmethod
     @contextmanager
-    def locked(cls, config: RunConfig, data_fingerprint: str, fresh: bool) -> Iterator[Self]:
+    def locked(cls, identity: RunIdentity, fresh: bool) -> Iterator[Self]:
         """The folder, which for the length of the block no other job may write."""
         make_workspace()
-        location = _attempt(config, data_fingerprint, fresh)
-        lock = WriterLock(location, cls.subject)
+        if not (fresh or identity.has_begun):
+            cls._name_an_unfinished_one(identity)
+        lock = WriterLock(location := identity.folder(fresh), cls.subject)
         lock.acquire()
         try:
             yield cls(location, lock.claim)
         finally:
             lock.release()
+
+    @classmethod
+    def is_unfinished(cls, location: Location) -> bool:
+        state = Checkpoints(location / "checkpoints").state()
+        return bool(state.history) and not state.finished
 
     @property
     def checkpoints(self) -> Checkpoints:
@@ -75,12 +119,43 @@ class RunFolder:
 
     def mlflow_run_id(self) -> str | None:
         file = self.location / _FILE
-        if not file.is_file():
-            return None
-        return str(_FORMAT.read(file)["mlflow_run_id"])
+        return str(_FORMAT.read(file)["mlflow_run_id"]) if file.is_file() else None
 
-    def remember(self, mlflow_run_id: str) -> None:
+    def remember(self, mlflow_run_id: str, identity: RunIdentity) -> None:
         file = self.location / _FILE
         # A run of an earlier release stays one, even if it is recorded in MLflow again.
         is_new = not file.is_file() or bool(_FORMAT.read(file).get("prefers_reviewed"))
-        _FORMAT.write(file, {"mlflow_run_id": mlflow_run_id, "prefers_reviewed": is_new})
+        made_with = {"settings": identity.settings, "fingerprint": identity.fingerprint}
+        _FORMAT.write(
+            file, {"mlflow_run_id": mlflow_run_id, "prefers_reviewed": is_new} | made_with
+        )
+
+    @classmethod
+    def _name_an_unfinished_one(cls, identity: RunIdentity) -> None:
+        """Says why the nearest unfinished run of the same name is not the one that goes on."""
+        found = []
+        for parent, _ in identity.config.storage_location.children():
+            if parent.name.rpartition("-")[0] == identity.config.name:
+                location = parent / str(_num_attempts(parent))
+                with suppress(InputError):
+                    if cls.is_unfinished(location):
+                        causes = cls._differences(_FORMAT.read(location / _FILE), identity)
+                        found.append((len(causes), location, causes))
+        if found:
+            _, location, causes = min(found)
+            log.warning(
+                f"this is a new {cls.subject}. The unfinished one in {location} is not resumed, "
+                f"since {'; '.join(causes[:_MAX_KEYS_NAMED])}"
+            )
+
+    @classmethod
+    def _differences(cls, stored: dict[str, Any], identity: RunIdentity) -> list[str]:
+        if "settings" not in stored:
+            return ["an earlier release began it, with other settings or data"]
+        theirs, ours = stored["settings"], identity.settings
+        causes = [
+            f"it has {key}={json.dumps(theirs[key])}, and this has {json.dumps(value)}"
+            for key, value in ours.items()
+            if theirs.get(key, value) != value
+        ]
+        return causes or [f"{cls.fingerprinted} differ"]

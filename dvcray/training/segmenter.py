@@ -7,6 +7,7 @@ from typing import Self
 
 from dvcray.errors import InputError
 from dvcray.models.folder import SEGMENTER_FOLDER, TrainedModel, load_model
+from dvcray.models.interface import Captioner
 from dvcray.models.seen import SeenVideos
 from dvcray.storage.location import Location
 
@@ -15,7 +16,7 @@ OpenModel = Callable[[str], AbstractContextManager[Location]]
 
 
 @dataclass(frozen=True)
-class Segmenter:
+class SegmenterModel:
     model: TrainedModel
     seen: SeenVideos
     files: Mapping[str, bytes]
@@ -30,7 +31,7 @@ class Segmenter:
     def read(cls, folder: Location) -> Self:
         model, seen = load_model(folder), SeenVideos.read(folder)
         files = {file.name: file.read_bytes() for file, info in folder.children() if info.is_file}
-        if model.card.spec.needs_segments or model.card.spec.reads_frames:
+        if model.card.spec.needs_segments or not isinstance(model.captioner, Captioner):
             raise InputError(
                 f"segmenter: the model {model.card.name!r} has not learnt to find events; give a "
                 "trained PDVC, PDVC-plus or SGR"

@@ -4,7 +4,7 @@ import hashlib
 import json
 import logging
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations, islice
 
@@ -156,6 +156,16 @@ def load_splits(config: DataConfig, is_former: bool = False) -> Splits:
     )
 
 
+def load_references(config: DataConfig, table: FeatureTable) -> Splits:
+    """Gives the splits of a run that learns nothing, which may have no labels at all."""
+    val, test = (
+        prefer_reviewed([with_features(file, table, name) for file in files], f"data.{name}")
+        for name, files in (("val", config.val), ("test", config.test))
+    )
+    fingerprint = fingerprint_of(table, *filter(None, (val, test))) if config.features else ""
+    return Splits(table, {}, val, test, Vocabulary(()), fingerprint, True, fingerprint, False)
+
+
 def open_table(config: DataConfig) -> FeatureTable:
     table = FeatureTable.open(str(config.features))
     if unknown := set(config.streams) - set(table.spec.names):
@@ -170,34 +180,48 @@ def video_files(config: DataConfig) -> dict[str, Location]:
     return find_videos(config.videos, config.features) if config.videos else {}
 
 
-def with_features(
-    file: PathLike, table: FeatureTable, subset: str = "val"
-) -> dict[str, AnnotatedVideo]:
-    """The file's videos that the table has, by the table's ids. It says how many it lacks."""
+def with_features(file: PathLike, table: FeatureTable, subset: str = "val") -> Videos:
+    """Reads the file's videos that the table has, by the table's ids."""
+    found = labels_among(file, table.durations, table.file_of, table.location, subset)
+    check_against_table(file, found, table)
+    return found
+
+
+def labels_among(
+    file: PathLike,
+    ids: Collection[str],
+    file_of: Callable[[str], str],
+    place: PathLike,
+    subset: str = "val",
+) -> Videos:
+    """Reads the file's videos that `place` has, by its ids. It says how many are lacking."""
     videos = read_annotations(file, subset)
-    matches = match_ids(videos, table.durations, table.file_of)
+    matches = match_ids(videos, ids, file_of)
     if not matches:
         raise InputError(
-            f"{file}: none of its {len(videos):,} videos is in {table.location}. It has ids such "
-            f"as {_some(videos)}, and the table {_some(table.durations) or 'is empty'}"
+            f"{file}: none of its {len(videos):,} videos is in {place}. It has ids such "
+            f"as {_some(videos)}, and that {f'has {_some(sorted(ids))}' if ids else 'is empty'}"
         )
     if lacking := [video_id for video_id in videos if video_id not in matches]:
         log.warning(
             f"{file}: {len(lacking):,} of {len(videos):,} videos lack features and are left out: "
             f"{_some(lacking)}"
         )
-    found = {known: replace(videos[video_id], id=known) for video_id, known in matches.items()}
+    return {known: replace(videos[video_id], id=known) for video_id, known in matches.items()}
+
+
+def check_against_table(file: PathLike, videos: Videos, table: FeatureTable) -> None:
+    """Refuses labels whose times cannot be those of the table's videos."""
     for stream in table.spec.names if table.spec.has_masks else ():
-        if without := [key for key in table.ids_without(stream) if key in found]:
+        if without := [key for key in table.ids_without(stream) if key in videos]:
             log.warning(
-                f"{file}: {len(without):,} of {len(found):,} videos lack the stream {stream!r}: "
+                f"{file}: {len(without):,} of {len(videos):,} videos lack the stream {stream!r}: "
                 f"{_some(without)}"
             )
-    _check_durations(file, found, table)
-    events = {key: video.events for key, video in found.items()}
+    _check_durations(file, videos, table)
+    events = {key: video.events for key, video in videos.items()}
     if misfit := misfit_with_durations(events, table.durations):
         raise InputError(f"{file}: {misfit}")
-    return found
 
 
 def _check_durations(file: PathLike, videos: Videos, table: FeatureTable) -> None:

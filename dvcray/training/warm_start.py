@@ -7,6 +7,7 @@ from typing import Self
 from torch import Tensor
 
 from dvcray.errors import InputError
+from dvcray.models.capabilities import Staged
 from dvcray.models.folder import TrainedModel, TrainedTuner
 from dvcray.models.seen import SeenVideos
 from dvcray.models.weights import under
@@ -34,6 +35,7 @@ class WarmStart:
     ) -> Self:
         """Checks that the model fits this run, and keeps what their shared phases trained."""
         weights, place = model.captioner.state_dict(), f"start_from: the model {model.card.name!r}"
+        assert isinstance(config.spec, Staged)
         try:
             phases, shared = config.spec.shared_phases(model.card.model, weights)
         except ValueError as error:

@@ -15,16 +15,10 @@ from dvcray.features.spec import DEFAULT_STREAM, StreamSpec
 from dvcray.runtime.hardware import Hardware
 from dvcray.runtime.hub import PretrainedNetwork, quiet
 from dvcray.video.preprocessing import colour_map_of, framing_of, processor_of
-from dvcray.video.sampling import Framing, Pixels
+from dvcray.video.sampling import Pixels
 
-# On a CPU, small batches stay in the cache, and are no slower than large ones.
-_FRAMES_PER_BATCH = {"cpu": 8, "cuda": 256}
 # V-JEPA 2 takes any number, and more than this would be nearly every frame of a second.
 _FREE_CLIP_FRAMES = 16
-
-
-def samples_per_batch(framing: Framing, device: str) -> int:
-    return max(1, _FRAMES_PER_BATCH[device] // framing.num_frames)
 
 
 class Backbone:

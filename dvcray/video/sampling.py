@@ -7,9 +7,6 @@ from typing import Literal, NamedTuple
 import numpy as np
 import numpy.typing as npt
 
-from dvcray.features.record import Stream, VideoFeatures
-from dvcray.features.result import UnusableFile
-
 Pixels = npt.NDArray[np.uint8]
 
 
@@ -107,18 +104,3 @@ def clip_times(duration_seconds: float, fps: float, num_frames: int) -> npt.NDAr
     starts, ends = (middles - 0.5 / fps).clip(0), (middles + 0.5 / fps).clip(max=duration_seconds)
     shares = (np.arange(num_frames) + 0.5) / num_frames
     return np.ravel(starts[:, None] + shares * (ends - starts)[:, None])
-
-
-def sampled_video(
-    video_id: str,
-    source: str,
-    duration_seconds: float,
-    stream_name: str,
-    features: npt.NDArray[np.float16],
-    times_seconds: npt.NDArray[np.float64],
-) -> VideoFeatures:
-    """Makes the record of a video whose `features` have a row for each of these times."""
-    if not np.isfinite(features).all():
-        raise UnusableFile(source, "the backbone's features for it do not fit half precision")
-    stream = Stream(features, times_seconds.astype(np.float32))
-    return VideoFeatures(video_id, duration_seconds, source, {stream_name: stream})

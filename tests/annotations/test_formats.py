@@ -220,7 +220,7 @@ def test_real_captions_are_english(shared_data):
 
 
 def test_checkpoints_of_another_language_are_chosen_by_timing(toy):
-    from tests.in_process import load_inputs
+    from tests.local import load_inputs
 
     labels = toy.labels("train")
     for video in labels.values():

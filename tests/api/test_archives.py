@@ -9,8 +9,9 @@ import pytest
 
 import dvcray
 from dvcray.annotations.files import read_annotations
-from dvcray.api.train_videos import with_table
+from dvcray.api.executors import LocalExecutor
 from dvcray.features.table import FeatureTable
+from dvcray.training.features import with_table
 from dvcray.training.splits import load_splits, video_files, with_features
 from tests.video.numbered import steady, write_numbered
 
@@ -174,7 +175,7 @@ def test_training_finds_each_namesakes_file(archive, extract, footage, tmp_path)
     data |= {"train": tmp_path / "train.csv", "val": tmp_path / "val.csv"}
     changes = {f"data.{key}": value for key, value in data.items()}
     changes |= {"trainer.epochs": 1, "storage": tmp_path / "runs"}
-    config = with_table(footage.writer_config(changes))
+    config = with_table(footage.writer_config(changes), None, LocalExecutor())
     assert durations(tmp_path) == {"IMG_1": 2, "IMG_2": 3, "2024/IMG_1": 4}
     splits, files = load_splits(config.data), video_files(config.data)
     assert (list(splits.train), sentences(splits.val[0])) == (

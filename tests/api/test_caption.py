@@ -12,7 +12,7 @@ from dvcray.annotations.activitynet import as_activitynet
 from dvcray.annotations.files import read_predictions
 from dvcray.tracking.store import connect
 from dvcray.video.synthetic import render_shapes_video
-from tests.in_process import extract_in_process, without_ray
+from tests.local import extract_locally, without_ray
 from tests.toy_set import RECIPE_COUNT, TINY_MODEL, TINY_SGR
 
 
@@ -26,7 +26,7 @@ def folder(tmp_path_factory):
 def trained(folder):
     videos = [render_shapes_video(folder / "videos" / f"clip{number}.mp4") for number in range(6)]
     (folder / "labels.json").write_text(json.dumps(as_activitynet(videos)))
-    extract_in_process(folder / "videos", folder / "table", "facebook/dinov2-small", 28)
+    extract_locally(folder / "videos", folder / "table", "facebook/dinov2-small", 28)
     data = {"data.features": folder / "table", "data.train": folder / "labels.json"}
     settings = TINY_MODEL | data | {"name": "pixels", "bundle_backbone": True}
     return dvcray.train("small/demo", settings, out=folder / "model")
@@ -62,7 +62,7 @@ def test_a_bundled_model_captions_offline_and_keeps_the_good_videos(
     done = run_cli("caption", folder / "model", tmp_path, *options, env=os.environ | offline)
     assert done.returncode == 3, done.stderr
     assert "broken.mp4: " in done.stderr
-    [file] = (tmp_path / "out").iterdir()
+    [file] = (tmp_path / "out").glob("[!.]*")
     assert done.stdout == f"{tmp_path / 'out' / 'café 1.srt'}\n"
     assert file.read_text().startswith("1\n00:00:")
 

@@ -109,6 +109,19 @@ def test_caption_keeps_edited_subtitles_and_those_behind_a_link(footage, videos)
     assert "Mine." not in Path("videos/val0.srt").read_text()
 
 
+def test_caption_keeps_the_subtitles_of_a_namesake_but_follows_a_video(footage, videos):
+    def caption(source):
+        return dvcray.caption(source, out="subs", overrides=footage.tiny, format="srt")
+
+    caption(videos)
+    caption(moved := shutil.move(videos, "2023"))
+    os.mkdir("2024")
+    shutil.copy(footage / "videos" / "val1.mp4", "2024/val0.mp4")
+    refused("another config or video", caption, "2024")
+    shutil.copy("2024/val0.mp4", moved)
+    caption(moved)
+
+
 def test_predict_keeps_its_inputs_and_an_edited_output(footage, videos, no_ray):
     def predict(source, out, **options):
         return dvcray.predict("pretrained", source, out, overrides=footage.tiny, **options)

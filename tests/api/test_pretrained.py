@@ -2,9 +2,11 @@
 
 import json
 import logging
+import os
 import shutil
 import sys
 
+import numpy as np
 import pandas
 import pytest
 from typer.testing import CliRunner
@@ -13,10 +15,9 @@ import dvcray
 from dvcray import InputError
 from dvcray.annotations.files import read_predictions
 from dvcray.cli.main import app
-from dvcray.distributed import predict_job
 from dvcray.features.table import FeatureTable
 from dvcray.tracking.store import connect
-from tests.in_process import without_ray
+from tests.local import extract_locally, watched, without_ray
 from tests.toy_set import TINY_MODEL
 from tests.video.numbered import steady, write_numbered
 
@@ -145,7 +146,7 @@ def test_predictions_are_labels_that_are_marked_as_a_models(
     dvcray.predict("pretrained", videos, out, overrides=footage.tiny, precision="float32")
     assert_same(out, captions, [f"val{number}" for number in range(4)])
     assert read_predictions(out)["val0"][0].sentence_confidence
-    assert sorted(file.name for file in tmp_path.iterdir()) == [out.name, "videos"]
+    assert sorted(file.name for file in tmp_path.iterdir()) == [".dvcray", out.name, "videos"]
     assert not dvcray.evaluate(out, footage / "val.json").model_labelled
     assert "model-labelled" not in caplog.text
     assert dvcray.evaluate(out, out).to_json()["model_labelled"]
@@ -167,28 +168,79 @@ def test_force_promotes_a_model_whose_videos_are_gone(footage, no_ray, videos):
     assert dvcray.promote("gone", 1, features=table, force=True).forced
 
 
-def test_a_cut_off_job_goes_on_and_redoes_only_what_changed(
-    footage, captions, no_ray, videos, tmp_path, monkeypatch
-):
-    run, asked, limits = predict_job.captioned_videos, [], [2, 9]
-
-    def cut_off(job):
-        asked.append(job.ids)
-        limit = limits.pop(0)
-        for number, video in enumerate(run(job)):
-            if number == limit:
-                raise KeyboardInterrupt
-            yield video
-
-    monkeypatch.setattr(predict_job, "captioned_videos", cut_off)
+def test_a_cut_off_job_goes_on_and_redoes_only_what_changed(footage, captions, videos, tmp_path):
     out, options = tmp_path / "out.json", {"overrides": footage.tiny, "precision": "float32"}
-    with pytest.raises(KeyboardInterrupt):
+    with watched(cut_off_after=2), pytest.raises(KeyboardInterrupt):
         dvcray.predict("pretrained", videos, out, **options)
     assert not out.exists()
     shutil.copy(footage / "videos" / "val4.mp4", videos / "val1.mp4")
-    assert dvcray.predict("pretrained", videos, out, **options).num_videos == 4
-    assert asked[1] == ["val1", "val2", "val3"]
-    assert_same(out, captions | {"val1": captions["val4"]}, asked[0])
+    with watched() as calls:
+        assert dvcray.predict("pretrained", videos, out, **options).num_videos == 4
+    assert calls == [("EmbedFrames", ["val1"]), ("DescribeClips", ["val1", "val2", "val3"])]
+    assert_same(out, captions | {"val1": captions["val4"]}, ["val0", "val1", "val2", "val3"])
+
+
+@pytest.mark.parametrize("from_table", [False, True])
+@pytest.mark.parametrize("is_trained", [False, True])
+def test_a_finished_job_does_only_what_is_new_or_changed(
+    footage, pdvc, videos, tmp_path, from_table, is_trained
+):
+    model, overrides = (pdvc, {}) if is_trained else ("pretrained", footage.tiny)
+    source, out = tmp_path / "table" if from_table else videos, tmp_path / "out.csv"
+
+    def predict(**options):
+        if from_table:
+            extract_locally(videos, source, footage / "backbone")
+        with watched() as calls:
+            dvcray.predict(model, source, out, **{"overrides": overrides} | options)
+        return calls[-1][1] if calls else []
+
+    assert predict() == ["val0", "val1", "val2", "val3"]
+    assert predict() == []
+    shutil.copy(footage / "videos" / "val4.mp4", videos)
+    shutil.copy(footage / "videos" / "train1.mp4", videos / "val1.mp4")
+    assert predict() == ["val1", "val4"]
+    patched = {key: told(events) for key, events in read_predictions(out).items()}
+    assert len(predict(fresh=True)) == 5
+    assert {key: told(events) for key, events in read_predictions(out).items()} == patched
+    if not is_trained:
+        assert predict(overrides=overrides | {"model.describer.batch_size": 3}) == []
+        assert len(predict(overrides=overrides | {"model.granularity": "fine"})) == 5
+
+
+def test_a_tables_times_never_meet_the_pixels_of_another_video(footage, no_ray, videos, tmp_path):
+    table, out = tmp_path / "table", tmp_path / "out.json"
+    extract_locally(videos, table, footage / "backbone")
+    write_numbered(videos / "val1.mp4", steady(3))
+    os.utime(videos / "val2.mp4", (0, 0))  # As a copy to another disk does.
+    [failure] = dvcray.predict("pretrained", table, out, overrides=footage.tiny).failed
+    assert failure.path == str(videos / "val1.mp4")
+    assert "has changed since its features were made" in failure.reason
+    assert sorted(read_predictions(out)) == ["val0", "val2", "val3"]
+    extract_locally(videos, table, footage / "backbone")
+    assert not dvcray.predict("pretrained", table, out, overrides=footage.tiny).failed
+    assert read_predictions(out)["val1"][-1].end_seconds == 3
+
+
+def test_a_video_finds_its_imported_row_whichever_has_the_prefix(footage, videos, tmp_path):
+    [row] = FeatureTable.open(footage / "table").read(["val0"])
+    np.save(tmp_path / "v_val0.npy", row.first_stream.features)
+    table = tmp_path / "table"
+    dvcray.import_features(
+        tmp_path / "v_val0.npy", table, fps=1, backbone=str(footage / "backbone")
+    )
+    with watched() as calls:
+        dvcray.predict(
+            "pretrained",
+            videos / "val0.mp4",
+            tmp_path / "out.json",
+            features=table,
+            overrides=footage.tiny,
+        )
+        assert (
+            dvcray.extract(videos / "val0.mp4", table, backbone=footage / "backbone").skipped == 1
+        )
+    assert calls == [("DescribeClips", ["v_val0"])]
 
 
 def test_any_model_takes_videos_and_a_given_table_is_reused(
@@ -223,5 +275,5 @@ def test_ray_gives_the_captions_of_one_process_and_lists_what_fails(
     assert_same(out, captions, ["val0", "val1", "val2", "val3"])
     (videos / "broken.mp4").unlink()
     assert dvcray.predict("pretrained", videos, out, **options).failed == ()
-    assert "Resuming: 4 of 4 videos are done" in caplog.text
+    assert "Nothing is new or changed" in caplog.text
     assert not (tmp_path / "out.parquet.partial").exists()

@@ -14,7 +14,7 @@ from dvcray.metrics.scorer import Scorer
 from dvcray.tracking.aliases import Alias
 from dvcray.tracking.decisions import Evidence, weigh
 from dvcray.tracking.store import connect
-from tests.in_process import without_ray
+from tests.local import without_ray
 from tests.toy_set import NO_DROPOUT, TINY_MODEL, ToySet
 
 POOR, GOOD = 1, 2

@@ -12,7 +12,7 @@ from dvcray import InputError
 from dvcray.annotations.files import read_predictions
 from dvcray.models.folder import load_model
 from dvcray.tracking.store import connect
-from tests.in_process import load_inputs, without_ray
+from tests.local import load_inputs, without_ray
 from tests.toy_set import NO_DROPOUT, RECIPE_COUNT, SENTENCES, ToySet
 
 

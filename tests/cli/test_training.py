@@ -30,8 +30,8 @@ def test_bad_input_is_one_message_before_ray_starts(toy, run_cli, change, messag
 
 
 def test_out_never_replaces_a_folder_of_other_things(toy, run_cli):
-    (toy.folder / "model.json").write_text("{}")
-    done = run_cli("train", "small/pdvc", *toy.arguments(), "--out", toy.folder)
+    (toy.folder / "arrays" / "model.json").write_text("{}")
+    done = run_cli("train", "small/pdvc", *toy.arguments(), "--out", toy.folder / "arrays")
     assert done.returncode == 2
     assert "it exists and is not a model" in done.stderr
 

@@ -12,7 +12,7 @@ from dvcray.annotations.activitynet import as_activitynet
 from dvcray.annotations.files import read_predictions
 from dvcray.storage.location import Location
 from dvcray.video.synthetic import render_shapes_video
-from tests.in_process import without_ray
+from tests.local import without_ray
 from tests.scoring_server import serving
 from tests.toy_set import RECIPE_COUNT, TINY_MODEL
 from tests.video.backbones import save_tiny_backbone

@@ -3,9 +3,15 @@
 import pytest
 
 from dvcray import InputError
-from dvcray.distributed import extract_job
 from dvcray.distributed.capacity import Capacity, declared_groups
-from dvcray.distributed.planning import idle_gpus_advice, plan_trials, plan_workers, shrunk
+from dvcray.distributed.planning import (
+    idle_gpus_advice,
+    plan_pool,
+    plan_trials,
+    plan_workers,
+    shrunk,
+)
+from dvcray.pipeline.executor import Resources
 from dvcray.runtime.waits import FOR_NODES
 
 LONE_HEAD = Capacity((), is_limit=False)
@@ -105,6 +111,5 @@ def test_the_user_can_limit_a_workers_threads(monkeypatch):
 @pytest.mark.parametrize(("limit", "words"), [("", "4 workers of 2"), ("1", "4 workers of 1")])
 def test_a_limit_on_threads_takes_no_backbones_away(monkeypatch, limit, words):
     monkeypatch.setenv("DVCRAY_THREADS", limit)
-    monkeypatch.setattr(extract_job, "cluster_capacity", lambda: Capacity(((10, 0),), True, 8))
-    monkeypatch.setattr(extract_job, "wait_for_a_pool", lambda plan: None)
-    assert str(extract_job.plan_backbones("cpu", None, 1)).startswith(words)
+    plan = plan_pool(Capacity(((10, 0),), True, 8), Resources("cpu"), most=99, is_light=True)
+    assert str(plan).startswith(words)

@@ -1,19 +1,14 @@
 import os
-import random
 import signal
 import subprocess
 import sys
 from pathlib import Path
 
-import numpy as np
 import psutil
 import pytest
 import ray
-import torch
 from ray.train.torch import TorchTrainer
 
-import dvcray
-from dvcray.distributed import fork_client, forking
 from dvcray.distributed.capacity import cluster_capacity
 from dvcray.distributed.planning import plan_workers
 from dvcray.distributed.trainer import make_trainer
@@ -27,52 +22,6 @@ def test_an_embedded_ray_is_private_and_leaves_the_process_as_it_was(ray_cluster
     [head] = [child for child in psutil.Process().children() if child.name() == "gcs_server"]
     assert (Path(head.environ()["HOME"]) / "ray_bootstrap_config.yaml").read_text() == "{}"
     assert head.environ()["RAY_USAGE_STATS_ENABLED"] == "0"
-
-
-@pytest.mark.skipif(not forking.may_fork(), reason="workers are not forked here")
-def test_forked_workers_have_their_imports_and_share_no_random_numbers(ray_cluster):
-    @ray.remote(num_cpus=0)
-    class Worker:
-        def look(self):
-            addresses = {each.laddr.ip for each in psutil.Process().net_connections()}
-            draws = (
-                random.random(),
-                np.random.random(),
-                torch.initial_seed(),
-                ray.NodeID.from_random().hex(),
-            )
-            return "this" in sys.modules, os.getenv("COLOUR"), addresses, draws
-
-    forking.preload("this")
-    options = {"runtime_env": {"env_vars": {"COLOUR": "red"}}}
-    workers = [Worker.options(**options).remote() for _ in range(2)]
-    first, second = ray.get([each.look.remote() for each in workers])
-    assert first[:2] == (True, "red")
-    assert {each.removeprefix("::ffff:") for each in first[2]} == {"127.0.0.1"}
-    assert not set(first[3]) & set(second[3])
-
-
-@pytest.mark.skipif(not forking.may_fork(), reason="workers are not forked here")
-def test_a_job_that_fails_before_ray_starts_leaves_no_server(tmp_path, monkeypatch):
-    monkeypatch.setattr(forking, "will_be_embedded", lambda: True)
-    monkeypatch.setattr(forking, "_server", None)
-    monkeypatch.setenv("RAY_TMPDIR", str(scratch := tmp_path / "not" / "yet"))
-    (tmp_path / "a.mp4").touch()
-    before = set(psutil.Process().children())
-    with pytest.raises(dvcray.InputError, match="no such folder"):
-        dvcray.extract(tmp_path / "a.mp4", tmp_path / "table", backbone="./absent")
-    assert set(psutil.Process().children()) <= before
-    assert list(scratch.iterdir()) == []
-
-
-def test_a_worker_starts_the_usual_way_when_no_server_forks_it(tmp_path):
-    (launcher := tmp_path / "launcher.py").write_text("import sys; print(sys.argv[1:])")
-    variables = {
-        fork_client.SOCKET_VARIABLE: tmp_path / "gone",
-        fork_client.LAUNCHER_VARIABLE: launcher,
-    }
-    command = [sys.executable, fork_client.__file__, "worker.py", "--id=1"]
-    assert subprocess.check_output(command, env=variables) == b"['worker.py', '--id=1']\n"
 
 
 def test_a_trainer_leaves_out_the_cleaner_that_would_wait_for_an_absent_server(
@@ -89,7 +38,7 @@ def test_a_trainer_leaves_out_the_cleaner_that_would_wait_for_an_absent_server(
 
 
 TWO_SESSIONS = """
-import os, psutil, time, ray, torch
+import os, time, ray, torch
 from pathlib import Path
 from dvcray.distributed.session import ray_session
 from ray._raylet import AuthenticationTokenLoader
@@ -120,7 +69,6 @@ for _ in range(2):
         assert ("GPU" in ray.cluster_resources()) == torch.cuda.is_available()
         warn_driver()
     assert settings() == before, settings()
-    assert not any("fork_server" in str(c.cmdline()) for c in psutil.Process().children())
 assert ray._private.ray_constants.ENABLE_RAY_CLUSTER
 os.environ["RAY_AUTH_TOKEN"] = "of-my-cluster"
 assert AuthenticationTokenLoader.instance().get_raw_token() == "of-my-cluster"

@@ -17,8 +17,8 @@ from dvcray.features.record import Stream, VideoFeatures, nearest_rows
 from dvcray.features.spec import FeatureSpec, StreamSpec
 from dvcray.features.table import FeatureTable
 from dvcray.features.table_writer import TableWriter
-from dvcray.inference.windows import crop
 from dvcray.models.sgr.snippets import Grid
+from dvcray.models.windows import crop
 from dvcray.storage.location import Location
 from tests.features.made import SPEC, assert_same, video, write
 

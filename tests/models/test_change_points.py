@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 
 from dvcray.events import Event
 from dvcray.features.record import Stream, VideoFeatures
+from dvcray.models.describers.config import DescriberConfig
+from dvcray.models.describers.keyframes import keyframe_times
 from dvcray.models.interface import Example
-from dvcray.models.pretrained.change_points import find_events
-from dvcray.models.pretrained.config import DescriberConfig
-from dvcray.models.pretrained.keyframes import keyframe_times
+from dvcray.models.segmenters.change_points import find_events
 
 WIDTH = 96
 

@@ -1,10 +1,8 @@
 import base64
 import io
 import json
-import random
 import threading
 import time
-from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
@@ -15,20 +13,18 @@ from PIL import Image, ImageDraw
 import dvcray
 from dvcray import Event, InputError
 from dvcray.api.model_argument import open_captioner
-from dvcray.features.spec import StreamSpec
 from dvcray.features.table import FeatureTable
-from dvcray.models.frames import Candidate, Clip
+from dvcray.models.describers.generation import decode
+from dvcray.models.describers.interface import Candidate, Clip
+from dvcray.models.describers.sentences import first_sentence, without_afterthought
+from dvcray.models.describers.vlm import VisionLanguageModel
 from dvcray.models.interface import Example
-from dvcray.models.pretrained.checker import Checker
-from dvcray.models.pretrained.generation import decode
-from dvcray.models.pretrained.sentences import first_sentence, settle, without_afterthought
-from dvcray.models.pretrained.vlm import VisionLanguageModel
+from dvcray.models.selection import resolve_repeats
+from dvcray.pipeline.streams import Producers
 from dvcray.runtime.hardware import Hardware
-from dvcray.text.encoder import TextEncoder
 from dvcray.tracking.store import connect
 from tests.footage import save_tiny_describer
-from tests.in_process import extract_in_process
-from tests.text.encoders import save_tiny_encoder
+from tests.local import decoded_clips, extract_locally
 from tests.video.numbered import number_on, steady, write_numbered
 
 CPU = Hardware.choose("cpu", "float32")
@@ -70,12 +66,13 @@ def test_the_real_describer_names_what_it_sees_in_whole_short_sentences(footage)
     small |= {"data.backbone": footage / "backbone"}
     picture = Image.new("RGB", (512, 512), "white")
     picture.paste("red", (128, 128, 384, 384))
-    clip = Clip("v", 0, 1, Event(0, 1, ""), np.zeros(1), np.asarray(picture)[None])
-    with open_captioner("pretrained", small) as trained:
-        [[best, other]] = trained.captioner.candidates([clip])
+    clip = Clip(Event(0, 1, ""), (0.5,), np.zeros(1), pixels=np.asarray(picture)[None])
+    with open_captioner("pretrained", small, Producers()) as trained:
+        trained.captioner.place_on(CPU)
+        [[best, other]] = trained.captioner.describer.describe([clip])
         sign = Image.new("RGB", (512, 512), "white")
         ImageDraw.Draw(sign).text((30, 220), "Dr. Smith", fill="black", font_size=90)
-        model = trained.captioner.language_model
+        model = trained.captioner.describer.language_model
         inputs = model.inputs([np.asarray(sign)[None]], "What does the sign say?", "A sign says")
         [[(reading, _)]] = decode(model, inputs, 1, 20, 0.3)
     assert "Dr. Smith" in reading
@@ -111,47 +108,30 @@ def test_only_an_afterthought_is_dropped():
 def test_neighbours_that_say_the_same_are_merged_or_told_apart():
     said = [["A dog runs."], ["The dog runs.", "A dog jumps."], ["A cat sits."], ["A cat sits."]]
     clips = [
-        Clip("v", n, 4, Event(n, n + 1, ""), None, None, tuple(Candidate(s, 0.5) for s in own))
+        Clip(Event(n, n + 1, ""), (), None, candidates=tuple(Candidate(s, 0.5) for s in own))
         for n, own in enumerate(said)
     ]
-    merged = [(e.start_seconds, e.end_seconds, e.sentence) for e in settle(clips, may_merge=True)]
+    merged = [
+        (e.start_seconds, e.end_seconds, e.sentence) for e in resolve_repeats(clips, may_merge=True)
+    ]
     assert merged == [(0, 2, "A dog runs."), (2, 4, "A cat sits.")]
-    apart = [event.sentence for event in settle(clips, may_merge=False)]
+    apart = [event.sentence for event in resolve_repeats(clips, may_merge=False)]
     assert apart == ["A dog runs.", "A dog jumps.", "A cat sits.", "A cat sits."]
-
-
-def test_the_text_tower_prefers_the_sentence_that_matches_the_frames(tmp_path, footage):
-    save_tiny_encoder(tmp_path, "siglip")
-    candidates = [Candidate("a dog runs.", 0.5), Candidate("the man cooks rice.", 0.49)]
-    checker = Checker(StreamSpec("features", 16, backbone=str(tmp_path)), CPU)
-    for wanted in candidates:
-        [vector] = TextEncoder(str(tmp_path), "").embed([wanted.sentence]).astype(np.float32)
-        clip = Clip("v", 0, 1, None, vector / np.linalg.norm(vector))
-        assert checker.rank(clip, candidates)[0] == wanted
-    with pytest.raises(InputError, match="check needs SigLIP or CLIP"):
-        Checker(StreamSpec("features", 16), CPU)
-    with pytest.raises(InputError, match="no such folder"):
-        Checker(StreamSpec("features", 16, backbone=str(footage / "describer" / "absent")), CPU)
 
 
 def test_overlapping_events_get_the_frames_of_their_times_in_any_order(footage, tmp_path):
     write_numbered(tmp_path / "videos" / "a.mp4", steady(30))
-    extract_in_process(tmp_path / "videos", tmp_path / "table", footage / "backbone")
+    extract_locally(tmp_path / "videos", tmp_path / "table", footage / "backbone")
     [video] = FeatureTable.open(tmp_path / "table").read(["a"])
     spans = [(20, 30), (0, 30), (5, 6), (5, 6), (0, 12)]
     example = Example(video, tuple(Event(*span, "") for span in spans))
     size = {"model.describer.frame_width": 96, "model.describer.seconds_per_frame": 3}
-    with open_captioner("pretrained", footage.tiny | size) as trained:
+    with open_captioner("pretrained", footage.tiny | size, Producers()) as trained:
         captioner = trained.captioner
-    clips, times = list(captioner.decode(example)), captioner.frame_times(example)
-    shown = {clip.index: [number_on(frame) / 10 for frame in clip.pixels] for clip in clips}
-    assert shown == dict(enumerate(times))
+    clips, times = decoded_clips(captioner, example), captioner.frame_times(example)
+    assert [tuple(number_on(frame) / 10 for frame in clip.pixels) for clip in clips] == times
+    assert [(clip.event.start_seconds, clip.event.end_seconds) for clip in clips] == spans
     assert max(map(len, times)) == 2
-
-    written = [replace(clip, candidates=(Candidate(f"{clip.index}.", 1),)) for clip in clips] * 2
-    random.Random(0).shuffle(written)
-    [whole] = captioner.gather(written, "user")
-    assert [(e.start_seconds, e.end_seconds) for e in whole.events] == spans
 
 
 class StandIn(BaseHTTPRequestHandler):

@@ -12,7 +12,7 @@ from dvcray.annotations.activitynet import as_activitynet
 from dvcray.annotations.files import read_predictions
 from dvcray.tracking.store import connect
 from dvcray.video.synthetic import render_shapes_video
-from tests.in_process import extract_in_process
+from tests.local import extract_locally
 from tests.toy_set import ToySet
 from tests.video.backbones import save_tiny_backbone
 
@@ -75,7 +75,7 @@ def test_mlflow_serves_a_new_kind_where_its_package_is_not_installed(no_ray, tmp
     videos = [render_shapes_video(tmp_path / "videos" / f"clip{n}.mp4") for n in range(3)]
     (tmp_path / "labels.json").write_text(json.dumps(as_activitynet(videos)))
     save_tiny_backbone(tmp_path / "backbone")
-    extract_in_process(tmp_path / "videos", tmp_path / "table", tmp_path / "backbone")
+    extract_locally(tmp_path / "videos", tmp_path / "table", tmp_path / "backbone")
     data = {"data.features": tmp_path / "table", "data.train": tmp_path / "labels.json"}
     result = dvcray.train(TAGGER, data | SETTINGS | {"name": "served", "trainer.epochs": 5})
 

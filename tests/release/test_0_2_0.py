@@ -9,7 +9,7 @@ import pytest
 import dvcray
 from tests.release import browser
 from tests.release import record_0_2_0 as script
-from tests.release.checks import assert_holds, only
+from tests.release.checks import RANKED_BY_CHECK, assert_holds, only
 
 pytestmark = only("0.2.0")
 
@@ -24,7 +24,7 @@ def assert_same_predictions(file, expected):
     assert_holds(found, expected)
 
 
-@pytest.mark.parametrize("name", script.PREDICTIONS)
+@pytest.mark.parametrize("name", sorted(script.PREDICTIONS.keys() - {RANKED_BY_CHECK}))
 def test_a_model_predicts_the_events_of_the_release(release, name, no_ray, tmp_path):
     release.run(f"predict {script.PREDICTIONS[name]} --out {tmp_path}/today.json")
     assert_same_predictions(tmp_path / "today.json", read(release.stored / f"{name}.json"))
@@ -33,6 +33,17 @@ def test_a_model_predicts_the_events_of_the_release(release, name, no_ray, tmp_p
 def test_the_small_sgr_recipe_has_the_losses_of_the_release(release, no_ray):
     losses = release.losses(release.run(script.SHORT_SGR)["run_id"])
     assert losses == pytest.approx(release.recorded("losses")["short-sgr"], rel=2e-3, abs=1e-4)
+
+
+def test_a_model_that_names_check_captions_as_one_that_does_not(release, caplog):
+    folder, video = release.stored / RANKED_BY_CHECK, release.data / "videos" / "val0.mp4"
+    found = dvcray.caption(folder, video).events
+    assert "model.describer.check is ignored" in caplog.text
+    card = read(folder / "model.json")
+    assert card["model"]["describer"].pop("check") is True
+    (folder / "model.json").write_text(json.dumps(card))
+    assert found == dvcray.caption(folder, video).events
+    assert all(event.sentence for event in found["val0"])
 
 
 def test_a_table_with_speech_is_not_extracted_again(release, no_ray, tmp_path):

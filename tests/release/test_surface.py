@@ -1,6 +1,7 @@
 """What a release offered to programs is still offered. It may only grow."""
 
 from tests.release import surface
+from tests.release.checks import REMOVED_PARAMETERS
 
 
 def test_every_command_keeps_its_arguments_and_flags(unpacked):
@@ -23,6 +24,7 @@ def test_every_command_keeps_its_arguments_and_flags(unpacked):
 def test_every_function_keeps_its_parameters(unpacked):
     today = surface.signatures()
     for name, parameters in unpacked.recorded("surface")["signatures"].items():
+        parameters = [p for p in parameters if p["name"] not in REMOVED_PARAMETERS.get(name, ())]
         old, new = (
             [p["name"] for p in each if p["positional"]] for each in (parameters, today[name])
         )

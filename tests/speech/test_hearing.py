@@ -1,6 +1,7 @@
 """From a narrated file to a table and to captions, with a real Whisper."""
 
 import os
+import re
 from unittest.mock import patch
 
 import numpy as np
@@ -9,21 +10,17 @@ import pytest
 import dvcray
 from dvcray import InputError
 from dvcray.annotations.files import read_predictions
-from dvcray.distributed.decode_tasks import SoundEnd
-from dvcray.distributed.extraction import Extraction
-from dvcray.distributed.speech_job import assemble_speech
 from dvcray.features.record import VideoFeatures
-from dvcray.features.result import Failure
 from dvcray.features.table import FeatureTable
-from dvcray.models.pretrained.config import SpeechConfig
-from dvcray.models.pretrained.context import speech_around
-from dvcray.models.pretrained.vlm import VisionLanguageModel
+from dvcray.models.describers.config import SpeechConfig
+from dvcray.models.describers.context import speech_around
+from dvcray.models.describers.vlm import VisionLanguageModel
+from dvcray.pipeline.streams import JoinSpeech
 from dvcray.runtime.hardware import Hardware
-from dvcray.speech.listener import heard_video
 from dvcray.speech.transcriber import Transcriber
 from dvcray.video.audio import sound_of
 from tests.features.test_streams import SPEECH, speech
-from tests.in_process import extract_in_process
+from tests.local import extract_locally
 from tests.speech.narration import (
     NOISE,
     SCRIPT,
@@ -39,19 +36,19 @@ WHISPER = "openai/whisper-tiny"
 
 
 @pytest.mark.usefixtures("ray_cluster")
-def test_speech_joins_a_table_on_ray_and_nothing_is_invented(footage, encoder, tmp_path):
+def test_speech_joins_a_table_on_ray_and_nothing_is_invented(footage, encoder, tmp_path, caplog):
     videos, table = tmp_path / "videos", tmp_path / "table"
     write_video(videos / "recipe.mp4", 38, voice(SCRIPT), "-ac", 2)
     for name, sound in {"mute": None, "noise": NOISE, "tune": TUNE}.items():
         write_video(videos / f"{name}.mp4", 6, sound)
-    extract_in_process(videos, table, footage / "backbone")
+    extract_locally(videos, table, footage / "backbone")
     before = [*FeatureTable.open(table).read(["mute", "noise", "recipe", "tune"])]
 
-    with patch.object(Extraction, "add", autospec=True, side_effect=Extraction.add) as add:
-        options = {"speech": WHISPER, "workers": 1}
-        assert dvcray.extract(videos, table, text_encoder=encoder, **options).written == 4
-        assert dvcray.extract(videos, table, **options).skipped == 4
-    assert [call.args[3].name for call in add.call_args_list] == ["speech"]
+    caplog.set_level("INFO", "dvcray")
+    options = {"speech": WHISPER, "workers": 1}
+    assert dvcray.extract(videos, table, text_encoder=encoder, **options).written == 4
+    assert dvcray.extract(videos, table, **options).skipped == 4
+    assert re.findall(r"Extracting 4 videos: (\w+)", caplog.text) == ["speech"]
 
     mute, noise, recipe, tune = after = [*FeatureTable.open(table).read(v.id for v in before)]
     assert word_error_rate(recipe.speech.texts, SCRIPT.values()) < 0.2
@@ -67,7 +64,7 @@ def test_caption_quotes_what_is_said_in_a_raw_file(footage, encoder, tmp_path):
     inputs = VisionLanguageModel.inputs
     with (
         patch.object(VisionLanguageModel, "inputs", autospec=True, side_effect=inputs) as asked,
-        patch("dvcray.training.untrained.DEFAULT_TEXT_ENCODER", str(encoder)),
+        patch("dvcray.training.features.DEFAULT_TEXT_ENCODER", str(encoder)),
     ):
         assert dvcray.caption(file, overrides=changes).events["talk"]
     assert "small pieces" in asked.call_args_list[0].args[4][0]
@@ -80,7 +77,7 @@ def test_speech_after_the_last_frame_reaches_an_event(footage, encoder, tmp_path
     options = {"backbone": footage / "backbone", "speech": WHISPER, "text_encoder": encoder}
     dvcray.extract(file, table := tmp_path / "table", **options)
     changes = footage.tiny | {"model.speech.enabled": True, "data.speech": WHISPER}
-    with patch("dvcray.training.untrained.DEFAULT_TEXT_ENCODER", str(encoder)):
+    with patch("dvcray.training.features.DEFAULT_TEXT_ENCODER", str(encoder)):
         assert dvcray.caption(file, overrides=changes).events["talk"][-1].end_seconds > 10
         dvcray.predict("pretrained", table, out=tmp_path / "out.json", overrides=changes)
     assert read_predictions(tmp_path / "out.json")["talk"][-1].end_seconds > 10
@@ -89,7 +86,9 @@ def test_speech_after_the_last_frame_reaches_an_event(footage, encoder, tmp_path
 
 def test_late_speech_lengthens_a_row_of_speech_and_is_quoted_for_the_last_event():
     said = speech((1, 2, "One."), (8, 10, "Two."))
-    assert heard_video("a", "a.mp4", 3.0, SPEECH, [said]).duration_seconds == 10
+    assert (
+        JoinSpeech(SPEECH).join(VideoFeatures("a", 3.0, "a.mp4", {}), [said]).duration_seconds == 10
+    )
     imported = VideoFeatures("a", 3.0, "a.mp4", {"speech": said})
     quoted = [speech_around(imported, (0, end), SpeechConfig(True)) for end in (2, 3)]
     assert quoted == ["One.", "One. Two."]
@@ -129,13 +128,3 @@ def test_bad_options_are_refused(footage, tmp_path, monkeypatch, options, words)
     monkeypatch.chdir(footage.folder)
     with pytest.raises(InputError, match=words):
         dvcray.extract("videos", tmp_path / "table", **options)
-
-
-def test_windows_are_assembled_in_any_order():
-    early, late = (0.0, speech((1, 2, "One."))), (25.0, speech((26, 27, "Two.")))
-    items = [("a", late), ("b", early), ("a", SoundEnd(2, 30.0)), ("a", late), ("c", early)]
-    items += [("b", Failure("b.mp4", "torn")), ("a", early), ("a", early), ("d", SoundEnd(0, 5.0))]
-    files = {key: f"{key}.mp4" for key in "abcd"}
-    torn, whole, mute, lost = assemble_speech(items, files, SPEECH)
-    assert (torn.reason, whole.speech.texts, mute.is_blank) == ("torn", ("One.", "Two."), True)
-    assert (lost.path, whole.duration_seconds) == ("c.mp4", 30)

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dvcray.models.pretrained.sentences import first_sentence, without_afterthought
+from dvcray.models.describers.sentences import first_sentence, without_afterthought
 from dvcray.text.sentences import ends_in_abbreviation, sentence_spans
 
 

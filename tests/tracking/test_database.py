@@ -7,7 +7,7 @@ import pytest
 import dvcray
 from dvcray.tracking.run import TrackedRun, _experiment_id
 from dvcray.tracking.store import connect
-from tests.in_process import without_ray
+from tests.local import without_ray
 
 
 @pytest.mark.parametrize("relocate", [shutil.move, shutil.copytree])

@@ -22,6 +22,7 @@ def packages_that_serving_can_import():
         "dvcray", include_external_packages=True, exclude_type_checking_imports=True, cache_dir=None
     )
     modules = {"dvcray.tracking.pyfunc", *graph.find_matching_modules("dvcray.models.*.spec")}
+    modules.add("dvcray.models.describers.local")
     for module in list(modules):
         modules |= graph.find_upstream_modules(module)
     return modules - {"dvcray", *graph.find_descendants("dvcray"), *sys.stdlib_module_names}

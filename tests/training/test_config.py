@@ -1,11 +1,11 @@
 import pytest
 
 from dvcray import InputError
-from dvcray.api.train_segmenter import with_trained_segmenter
 from dvcray.config.files import read_config, shipped_configs
 from dvcray.config.validation import validate
 from dvcray.sweeps.space import Space
 from dvcray.training.config import RunConfig
+from dvcray.training.dependencies import resolve
 
 
 def load(config, *overrides):
@@ -25,10 +25,10 @@ def test_shipped_configs_are_valid_and_named_apart(name, describer):
     if "segmenter" in values:
         inner = []
         values = read_config(name, ["data.train=labels.json", f"model.describer.name={describer}"])
-        values = with_trained_segmenter(
-            values, name, lambda own: inner.append(own) or "models:/a/1"
+        values = resolve(
+            values, name, lambda own, _: inner.append(own) or "models:/a/1", None, None
         )
-        assert [own.name for own in inner] == [f"{values['name']}-segmenter"]
+        assert [own["name"] for own in inner] == [f"{values['name']}-segmenter"]
     config = (
         Space.of(values, name).probes[0].model
         if "sweep" in values

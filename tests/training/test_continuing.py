@@ -16,7 +16,7 @@ from dvcray.training.assembly import model_and_phases
 from dvcray.training.collapse import check_for_collapse
 from dvcray.training.config import RunConfig
 from dvcray.training.splits import load_splits
-from tests.in_process import load_inputs
+from tests.local import load_inputs
 from tests.toy_set import RECIPE_COUNT, ToySet
 
 QUICK_SGR = {"trainer.epochs": 3, "model.refine.epochs": 1, "model.reinforce.epochs": 1}

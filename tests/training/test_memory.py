@@ -4,7 +4,7 @@ import torch
 import dvcray
 from dvcray.config.files import read_config
 from dvcray.config.validation import validate
-from dvcray.distributed import train_job
+from dvcray.distributed import session, train_job
 from dvcray.runtime.hardware import is_out_of_memory
 from dvcray.training.config import RunConfig
 from dvcray.training.inputs import RunInputs
@@ -25,7 +25,7 @@ from dvcray.training.splits import load_splits
 def test_a_model_that_cannot_fit_is_refused_before_ray_starts(toy, config, change, monkeypatch):
     # Another test may have left a Ray running in this process.
     monkeypatch.setattr(train_job, "will_be_embedded", lambda: True)
-    monkeypatch.setattr(train_job, "ray_session", lambda: pytest.fail("Ray was asked for"))
+    monkeypatch.setattr(session, "ray_session", lambda: pytest.fail("Ray was asked for"))
     with pytest.raises(dvcray.InputError, match=r"the model cannot fit.* lower model\.width"):
         dvcray.train(config, toy.data | change)
 

@@ -9,10 +9,9 @@ from typer.testing import CliRunner
 
 import dvcray
 from dvcray.cli.main import app
-from dvcray.distributed import train_job
 from dvcray.tracking.store import connect
 from dvcray.training.splits import ids_in, load_splits
-from tests import in_process
+from tests.local import cut_off_after_an_epoch
 from tests.toy_set import ToySet
 
 SEARCH = {"sweep.space.optimizer.learning_rate": {"grid": [1e-3]}, "sweep.early_stopping": None}
@@ -89,24 +88,14 @@ def test_a_run_of_an_earlier_release_keeps_its_split(toy, no_ray, caplog, comman
         own = changes | {"storage": toy.folder / storage}
         return getattr(dvcray, command)("small/pdvc", toy.overrides(own), **options)
 
-    def first_epoch(inputs, folder, run_id=None):
-        def stop(report):
-            if getattr(report, "history", None):
-                raise KeyboardInterrupt
-
-        in_process.loop_of(inputs, folder.checkpoints, stop).run()
-
     def last_loss(result):
         version = connect().get_model_version(changes["name"], result.version)
         return connect().get_run(version.run_id).data.metrics["train/loss_total"]
 
     # Those releases ignored the marks, as a run on unmarked labels does, and named only the run.
     unbroken = run("unbroken")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(train_job, "train_on_ray", first_epoch)
-        patch.setattr(in_process, "_train", first_epoch)
-        with pytest.raises(KeyboardInterrupt):
-            run()
+    with cut_off_after_an_epoch(), pytest.raises(KeyboardInterrupt):
+        run()
     [file] = toy.folder.glob("runs/*/1/run.json")
     record = json.loads(file.read_text())
     del record["prefers_reviewed"]

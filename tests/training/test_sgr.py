@@ -15,7 +15,7 @@ from dvcray.training.checkpoints import Checkpoints
 from dvcray.training.config import RunConfig
 from dvcray.training.export import write_model
 from dvcray.training.history import RunState
-from tests.in_process import load_inputs, loop_of
+from tests.local import load_inputs, loop_of
 from tests.toy_set import ToySet
 from tests.training.test_loop import CutOffError, cut_off_in, last_weights
 from tests.two_ranks import on_two_ranks

@@ -14,21 +14,22 @@ from dvcray.config.files import read_config
 from dvcray.config.validation import validate
 from dvcray.features.record import Stream, VideoFeatures
 from dvcray.features.table import FeatureTable
+from dvcray.models.describers.config import SpeechConfig
+from dvcray.models.describers.context import speech_around
+from dvcray.models.describers.generation import decode
+from dvcray.models.describers.interface import Candidate, Clip
 from dvcray.models.folder import load_model
-from dvcray.models.frames import Candidate, Clip
 from dvcray.models.interface import Example
-from dvcray.models.pretrained.change_points import find_events
-from dvcray.models.pretrained.config import KeepConfig, SpeechConfig
-from dvcray.models.pretrained.context import speech_around
-from dvcray.models.pretrained.generation import decode
-from dvcray.models.pretrained.selection import surest
+from dvcray.models.segmenters.change_points import find_events
+from dvcray.models.segmenters.interface import KeepConfig
+from dvcray.models.selection import non_max_suppression
 from dvcray.storage.location import Location
 from dvcray.training.batches import Share, make_batches
 from dvcray.training.checkpoints import Checkpoints
 from dvcray.training.config import RunConfig
 from tests.features.test_streams import speech
 from tests.footage import tiny_tokenizer
-from tests.in_process import load_inputs, loop_of, without_ray
+from tests.local import CPU, decoded_clips, load_inputs, loop_of, without_ray
 from tests.text.encoders import save_tiny_encoder
 from tests.toy_set import TINY_MODEL, TINY_SGR
 
@@ -93,7 +94,8 @@ def test_one_command_trains_the_finder_and_the_writer(footage, narrated, no_ray,
     counts = {key: len(video["sentences"]) for key, video in footage.labels("val").items()}
     assert {key: len(events) for key, events in read_predictions(file).items()} == counts
 
-    ours = model.captioner.language_model
+    model.captioner.place_on(CPU)
+    ours = model.captioner.describer.language_model
     inputs = ours.inputs([np.empty((0, 1, 1, 3))], "What?", "", ["a red"])
     base = hf.AutoModelForSeq2SeqLM.from_pretrained(narrated / "t5")
     adapted = peft.PeftModel.from_pretrained(base, tmp_path / "model" / "adapter")
@@ -109,8 +111,8 @@ def test_t5_has_the_loss_and_the_sentences_of_transformers(footage, narrated, tm
     overrides = speech_overrides(footage, narrated) | {"segmenter": None, "model.span_noise": 0}
     loop = loop_for("small/speech", overrides, tmp_path)
     [phase], writer, examples = loop.phases, loop.model, examples_of(loop)
-    model, question = writer.language_model, writer.config.describer.question
-    clips = [clip for each in examples[1:] for clip in writer.decode(each)]
+    model, question = writer.describer.language_model, writer.describer.config.question
+    clips = [clip for each in examples[1:] for clip in decoded_clips(writer, each)]
     expected = 0
     for clip in clips:
         assert clip.event.sentence in clip.speech
@@ -134,10 +136,10 @@ def test_a_writer_that_sees_and_listens_treats_each_event_as_if_alone(footage, n
     changes = {"data.features": narrated / "table", "model.speech.enabled": True}
     loop = loop_for("small/writer", footage.writer(changes), tmp_path)
     [phase], writer, examples = loop.phases, loop.model, examples_of(loop)[1:5]
-    model, question = writer.language_model, writer.config.describer.question
+    model, question = writer.describer.language_model, writer.describer.config.question
     randoms = [np.random.default_rng(seed) for seed in range(len(examples))]
     examples = [*examples[:1], *map(phase.with_a_stream_dropped, examples[1:], randoms[1:])]
-    clips = [clip for each in examples for clip in writer.decode(each)]
+    clips = [clip for each in examples for clip in decoded_clips(writer, each)]
     kinds = {(len(clip.pixels) > 0, bool(clip.speech)) for clip in clips}
     assert kinds == {(True, True), (True, False), (False, True)}
 
@@ -152,8 +154,8 @@ def test_a_writer_that_sees_and_listens_treats_each_event_as_if_alone(footage, n
     assert phase(phase.collate(examples, randoms))["caption"].item() == pytest.approx(
         expected, rel=1e-3
     )
-    for together, clip in zip(writer.candidates(clips), clips, strict=True):
-        [alone] = writer.candidates([clip])
+    for together, clip in zip(writer.describer.describe(clips), clips, strict=True):
+        [alone] = writer.describer.describe([clip])
         assert together[0].confidence == pytest.approx(alone[0].confidence, rel=1e-2)
 
     pixels, said = [clips[0].pixels] * 2, ["<im<image>age> </s> grows", "a"]
@@ -212,16 +214,16 @@ def test_a_prompt_quotes_the_sentences_around_an_event():
     assert speech_around(video, (10, 20), SpeechConfig()) == ""
 
 
-def test_a_writer_keeps_the_surest_spans_that_do_not_overlap():
+def test_a_writer_keeps_the_most_confident_spans_that_do_not_overlap():
     spans = [(0, 10, 0.5, 0.2), (1, 10, 0.3, 0.9), (10, 20, 0.9, 0.1), (20, 30, 0.3, 0.5)]
     clips = [
-        Clip("a", n, 4, Event(start, end, "", span), None, candidates=(Candidate("", sentence),))
+        Clip(Event(start, end, "", span), (n,), None, candidates=(Candidate("", sentence),))
         for n, (start, end, span, sentence) in enumerate(spans)
     ]
     for config, kept in {(1, 1): [0, 1, 2, 3], (0.5, 1): [1, 3], (0.75, 0.5): [1, 2, 3]}.items():
-        assert [clip.index for clip in surest(clips, KeepConfig(*config))] == kept
-    blind = [replace(clip, has_frames=False, speech="Stir." * (clip.index == 2)) for clip in clips]
-    assert [clip.index for clip in surest(blind, KeepConfig())] == [2]
+        assert non_max_suppression(clips, KeepConfig(*config)) == [clips[n] for n in kept]
+    blind = [replace(c, times_seconds=(), speech="Stir." * (n == 2)) for n, c in enumerate(clips)]
+    assert non_max_suppression(blind, KeepConfig()) == [blind[2]]
 
 
 def test_a_change_of_topic_divides_a_still_picture_only_when_asked():

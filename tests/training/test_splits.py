@@ -3,7 +3,7 @@ import pytest
 import dvcray
 from dvcray import InputError
 from dvcray.models.pdvc.limits import limits_reached
-from dvcray.training.runs import RunFolder
+from dvcray.training.runs import RunFolder, RunIdentity
 from dvcray.training.splits import ids_in, load_splits
 from tests.toy_set import ToySet
 
@@ -86,9 +86,10 @@ def test_naming_the_backbone_changes_the_fingerprint(toy):
 
 def test_a_run_is_its_config_and_its_data(toy):
     def run_id(if_new, changes=None, fresh=False):
-        with RunFolder.locked(toy.config(changes), splits_of(toy).fingerprint, fresh) as folder:
+        identity = RunIdentity(toy.config(changes), splits_of(toy).fingerprint)
+        with RunFolder.locked(identity, fresh) as folder:
             if folder.mlflow_run_id() is None:
-                folder.remember(if_new)
+                folder.remember(if_new, identity)
             return folder.mlflow_run_id()
 
     assert run_id("first") == "first"

@@ -13,7 +13,7 @@ from dvcray.storage.location import Location
 from dvcray.training.checkpoints import Checkpoints
 from dvcray.training.config import RunConfig
 from dvcray.training.export import write_model
-from tests.in_process import load_inputs, loop_of
+from tests.local import load_inputs, loop_of
 from tests.toy_set import ToySet
 
 

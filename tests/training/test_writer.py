@@ -1,6 +1,5 @@
 import json
 import shutil
-from dataclasses import replace
 
 import numpy as np
 import peft
@@ -11,23 +10,17 @@ import torch
 import dvcray
 from dvcray import Event, InputError
 from dvcray.annotations.files import read_predictions
-from dvcray.features.spec import FeatureSpec, StreamSpec
+from dvcray.api.executors import open_executor
+from dvcray.models.describers.vlm import VisionLanguageModel
 from dvcray.models.folder import load_model
-from dvcray.models.frames import Candidate
 from dvcray.models.interface import Example
-from dvcray.models.pretrained.vlm import VisionLanguageModel
-from dvcray.models.spec import ModelInputs
-from dvcray.models.writer.model import Writer
 from dvcray.runtime.hardware import Hardware
 from dvcray.storage.location import Location
-from dvcray.text.encoder import TextEncoder
-from dvcray.text.vocabulary import Vocabulary
 from dvcray.tracking.store import connect
+from dvcray.training.caches import fill_caches
 from dvcray.training.checkpoints import Checkpoints
-from dvcray.training.frames import MissingFrames
 from tests.footage import Footage, save_tiny_describer
-from tests.in_process import load_inputs, loop_of, without_ray
-from tests.text.encoders import save_tiny_encoder
+from tests.local import decoded_clips, load_inputs, loop_of, watched, without_ray
 from tests.toy_set import TINY_MODEL
 from tests.training.test_loop import CutOffError, cut_off_in, last_weights
 from tests.two_ranks import on_two_ranks
@@ -76,7 +69,7 @@ def test_a_resumed_run_equals_an_unbroken_one(footage, unbroken):
 
 def test_only_the_adapters_move_and_only_they_are_stored(footage, unbroken):
     base = VisionLanguageModel(str(footage / "describer"), None, CPU).network.state_dict()
-    now = unbroken.model.language_model.network.state_dict()
+    now = unbroken.model.describer.language_model.network.state_dict()
     frozen = {k.replace(".base_layer", ""): v for k, v in now.items() if "lora_" not in k}
     torch.testing.assert_close(frozen, base, rtol=0, atol=0)
     stored = last_weights(unbroken)
@@ -89,13 +82,13 @@ def test_only_the_sentences_tokens_bear_loss(footage, tmp_path, family):
     describer = {"model.describer.name": save_tiny_describer(tmp_path, family)}
     loop = make_loop(footage, family, describer)
     [phase], writer = loop.phases, loop.model
-    model, question = writer.language_model, writer.config.describer.question
+    model, question = writer.describer.language_model, writer.describer.config.question
     examples = [Example(video, loop.events[video.id]) for video in loop.read(list(loop.events))]
     batch = phase.collate(examples, [np.random.default_rng(0)] * len(examples))
     assert set(batch.frame_counts) == {1, 2}
 
     expected, num_tokens = 0, 0
-    for clip in (clip for each in examples[1:] for clip in writer.decode(each)):
+    for clip in (clip for each in examples[1:] for clip in decoded_clips(writer, each)):
         prompt = model.inputs([clip.pixels], question, "")["input_ids"]
         whole = model.inputs([clip.pixels], question, clip.event.sentence)
         labels = whole["input_ids"].clone()
@@ -112,24 +105,28 @@ def test_a_sentence_that_names_a_special_token_stays_text(unbroken):
     example = Example(video, (Event(event.start_seconds, event.end_seconds, "an <image> </s>"),))
     tokens, tokenizer = (
         phase.collate([example], [np.random.default_rng(0)]).targets[0],
-        phase.model.language_model.tokenizer,
+        phase.model.describer.language_model.tokenizer,
     )
     assert not tokenizer.backend_tokenizer.encode_special_tokens, "the step shares this one"
     assert tokenizer.decode(tokens, skip_special_tokens=True) == " an <image> </s>."
 
 
+def encoded_videos(inputs):
+    with watched() as calls, open_executor() as executor:
+        fill_caches(inputs, executor)
+    return [key for _, ids in calls for key in ids]
+
+
 def test_cached_encodings_equal_fresh_ones_and_are_made_once(footage, unbroken, tmp_path):
     inputs = load_inputs(footage.writer_config({"seed": 5, "model.lora.rank": 2}))
-    assert MissingFrames.of(inputs) is None
+    assert encoded_videos(inputs) == []
     [video] = unbroken.read(["train2"])
     example = Example(video, unbroken.events["train2"])
     cached = inputs.frame_cache.read(video, unbroken.model.frame_times(example))
-    for clip in unbroken.model.decode(example):
-        np.testing.assert_allclose(
-            cached[clip.index], unbroken.model.encode(clip.pixels), atol=2e-3
-        )
+    for clip, stored in zip(decoded_clips(unbroken.model, example), cached, strict=True):
+        np.testing.assert_allclose(stored, unbroken.model.describer.encode(clip.pixels), atol=2e-3)
     other = {"model.describer.name": save_tiny_describer(tmp_path / "describer", seed=1)}
-    assert len(MissingFrames.of(load_inputs(footage.writer_config(other)))) > 20
+    assert len(encoded_videos(load_inputs(footage.writer_config(other)))) == 13
 
 
 def test_it_learns_and_captions_as_it_validated(footage, trained):
@@ -146,24 +143,9 @@ def test_it_learns_and_captions_as_it_validated(footage, trained):
     assert trained.distinct_sentences == share
 
 
-def test_a_sentences_confidence_is_its_match_if_the_backbone_reads_text(
-    footage, unbroken, tmp_path
-):
-    save_tiny_encoder(tmp_path, "siglip")
-    stream = StreamSpec("features", 16, 1.0, str(tmp_path))
-    [video], config = unbroken.read(["train1"]), unbroken.model.config
-    clips = [*unbroken.model.decode(Example(video, unbroken.events["train1"]))]
-    written = [[Candidate("a dog runs", 0.9), Candidate("a cat sleeps", 0.8)]] * len(clips)
-    assert unbroken.model.ranked(clips, written) == written
-    [vector] = TextEncoder(str(tmp_path), "").embed(["a cat sleeps"]).astype(np.float32)
-    clip = replace(clips[0], features=vector / np.linalg.norm(vector))
-    writer = Writer(config, ModelInputs(FeatureSpec((stream,)), Vocabulary(())))
-    [[dog, cat]] = writer.ranked([clip], written[:1])
-    assert dog.confidence < cat.confidence == pytest.approx(1, abs=1e-3)
-
-
 def test_the_adapter_loads_in_plain_peft(footage, trained):
-    ours = load_model(footage / "writer").captioner.language_model
+    (writer := load_model(footage / "writer").captioner).place_on(CPU)
+    ours = writer.describer.language_model
     base = VisionLanguageModel(str(footage / "describer"), None, CPU).network
     inputs = ours.inputs([np.full((1, 32, 32, 3), 99, np.uint8)], "What?", "a red")
     plain = base(**inputs).logits
@@ -220,12 +202,18 @@ def test_a_sweep_of_writers_extracts_what_every_trial_needs(footage, no_ray, tmp
         )
 
 
-def test_ray_encodes_the_frames_and_trains_the_same_adapters(
-    footage, unbroken, ray_cluster, tmp_path
+@pytest.mark.ray
+def test_the_readmes_command_extracts_encodes_and_trains_in_one_ray_session(
+    footage, unbroken, run_cli, tmp_path
 ):
     changes = STEADY | {"trainer.workers": 1, "storage": tmp_path, "name": "on-ray"}
-    result = dvcray.train("small/writer", footage.writer(changes))
-    file = connect().download_artifacts(result.run_id, "checkpoints/last.safetensors")
+    changes |= {"data.features": "null", "data.videos": footage / "videos"}
+    words = [f"{key}={value}" for key, value in footage.writer(changes).items()]
+    done = run_cli("train", "small/writer", *words, "--json")
+    assert done.returncode == 0, done.stderr
+    assert (done.stderr.count("Starting Ray"), done.stderr.count("Loading ")) == (1, 1)
+    run_id = json.loads(done.stdout)["run_id"]
+    file = connect().download_artifacts(run_id, "checkpoints/last.safetensors")
     found = {k[6:]: v for k, v in safetensors.torch.load_file(file).items() if k[:6] == "model."}
     torch.testing.assert_close(found, last_weights(unbroken), rtol=1e-2, atol=1e-3)
     assert len(list(tmp_path.glob("frames-v1/*/*.parquet"))) > 20

@@ -9,10 +9,11 @@ import transformers
 
 from dvcray.errors import InputError
 from dvcray.features.spec import FeatureSpec, StreamSpec
+from dvcray.pipeline.streams import Producers
 from dvcray.runtime.hardware import Hardware
 from dvcray.storage.location import Location
 from dvcray.video.backbone import Backbone
-from dvcray.video.featurizer import Featurizer, bundle_backbone
+from tests import local
 from tests.video.backbones import save_tiny_backbone
 
 CPU = Hardware.choose("cpu", "float32")
@@ -46,8 +47,8 @@ def relative_error(found, expected):
     return np.linalg.norm(found - expected) / np.linalg.norm(expected)
 
 
-def features_of(featurizer, file):
-    return featurizer.features_of("waves", file).streams["features"].features
+def features_of(file, *arguments, **options):
+    return local.features_of(file, *arguments, **options).streams["features"].features
 
 
 @pytest.mark.parametrize("family", PLAIN_FORMS)
@@ -92,7 +93,7 @@ def test_a_video_model_reads_the_frames_of_each_step_in_order(tmp_path, clip, de
 def test_a_pretrained_model_serves_features_that_were_imported_under_its_name(clip):
     name, (file, pictures) = "facebook/dinov2-small", clip
     spec = FeatureSpec((StreamSpec("features", 384, 1.0, name),))
-    found = features_of(Featurizer(spec, Hardware.choose("cpu")), file).astype(np.float32)
+    found = features_of(file, spec, Hardware.choose("cpu")).astype(np.float32)
     inputs = transformers.AutoImageProcessor.from_pretrained(name)(pictures, return_tensors="pt")
     with torch.no_grad():
         expected = transformers.AutoModel.from_pretrained(name)(**inputs).pooler_output
@@ -104,14 +105,14 @@ def test_a_bundled_backbone_stands_in_for_the_original(tmp_path, clip, family):
     save_tiny_backbone(tmp_path / "original", family)
     size = None if family in CLIP_FORMS else 24
     spec = FeatureSpec((Backbone(str(tmp_path / "original"), CPU, image_size=size).stream_spec(2),))
-    before = features_of(Featurizer(spec, CPU), clip[0])
-    bundle_backbone(spec, tmp_path / "bundle")
+    before = features_of(clip[0], spec)
+    Producers().of(spec.streams[0]).stages[1].load(CPU).save(tmp_path / "bundle")
     shutil.rmtree(tmp_path / "original")
-    after = features_of(Featurizer(spec, CPU, bundled=tmp_path / "bundle"), clip[0])
+    after = features_of(clip[0], spec, bundled=tmp_path / "bundle")
     assert len(after) == 6
     np.testing.assert_array_equal(after, before)
     with pytest.raises(InputError, match="original: no such folder"):
-        Featurizer(spec, CPU)
+        Producers().stages(spec)
 
 
 def test_a_backbone_that_does_not_fit_the_spec_is_refused(tmp_path):
@@ -119,12 +120,12 @@ def test_a_backbone_that_does_not_fit_the_spec_is_refused(tmp_path):
     stream = Backbone(str(tmp_path), CPU, image_size=32).stream_spec(1)
     assert stream.image_size is None
     with pytest.raises(InputError, match="width is 16, not 99"):
-        Featurizer(FeatureSpec((replace(stream, width=99),)), CPU)
+        Producers().stages(FeatureSpec((replace(stream, width=99),)))
     with pytest.raises(InputError, match="no backbone is named"):
-        Featurizer(FeatureSpec((replace(stream, backbone=None),)), CPU)
+        Producers().stages(FeatureSpec((replace(stream, backbone=None),)))
     save_tiny_backbone(tmp_path, seed=1)
     with pytest.raises(InputError, match="its revision is sha256"):
-        Featurizer(FeatureSpec((stream,)), CPU)
+        Producers().stages(FeatureSpec((stream,)))
 
 
 def test_unusable_backbones_are_explained(tmp_path):

@@ -3,13 +3,14 @@
 from fractions import Fraction
 
 import av
-import numpy as np
-import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dvcray.distributed.decode_tasks import decode_videos
+from dvcray.features.spec import StreamSpec
+from dvcray.pipeline.decoding import DecodeFrames, raw_video
+from dvcray.pipeline.stage import results_of
+from dvcray.storage.location import Location
 from dvcray.video.decoder import DEADLINE_SECONDS
 from tests.video.numbered import stripes, write_pictures
 from tests.video.playing import (
@@ -95,10 +96,13 @@ def write_sixty_lengths(folder, shortest):
 def test_sixty_consecutive_lengths_of_720p_go_through_extracts_decoding(tmp_path):
     """They are transport streams, which take the path of long videos however short they are."""
     files = write_sixty_lengths(tmp_path, shortest=13)
-    videos = pa.Table.from_pylist([{"id": str(n), "uri": str(file)} for n, file in files.items()])
-    found = {length: [] for length in files}
-    for row in pa.concat_tables(decode_videos(videos, 1, FRAMING, DEADLINE_SECONDS)).to_pylist():
-        assert row["reason"] is None, row
-        found[int(row["id"])].append(np.frombuffer(row["pixels"], np.uint8).reshape(32, 96, 3))
+    videos = [raw_video(str(length), Location.of(file)) for length, file in files.items()]
+    decode, found = (
+        DecodeFrames(StreamSpec("a", 1, 1.0), FRAMING, DEADLINE_SECONDS),
+        {n: [] for n in files},
+    )
+    for length, value in results_of(decode(videos)):
+        if isinstance(value, tuple):
+            found[int(length)].append(value[1])
     for length, frames in found.items():
         assert numbers_on(frames) == list(range(12, length, 25))

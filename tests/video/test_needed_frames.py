@@ -1,5 +1,6 @@
 """Skipping frames must give the pixels that decoding them all gives."""
 
+from collections import Counter
 from contextlib import closing
 from fractions import Fraction
 
@@ -9,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dvcray.distributed.extract_job import parts_of
+from dvcray.pipeline.decoding import DecodeFrames, raw_video
 from dvcray.storage.location import Location
 from dvcray.video.backends import decord_pictures, pyav_pictures
 from dvcray.video.decoder import Decoder
@@ -133,6 +134,13 @@ def test_only_a_file_that_would_keep_other_decoders_idle_is_divided(tmp_path):
         files[name] = Location.of(tmp_path / name)
     assert parts_of(files, 8) == {"long": 6, "middling": 1, "short": 1, "remote": 1}
     assert parts_of({"short": files["short"]}, 64) == {"short": 6}
+
+
+def parts_of(files, num_decoders):
+    videos = [raw_video(key, file) for key, file in files.items()]
+    return Counter(
+        each.video_id for each in DecodeFrames(None, FRAMING, 60).divided(videos, num_decoders)
+    )
 
 
 def test_a_sample_moves_only_to_the_nearest_keyframe_of_its_own_step():

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from dvcray.events import Event
+from dvcray.models.capabilities import Compiles, TakesTuner
 from dvcray.models.pdvc.config import PDVCConfig
 from dvcray.models.pdvc.limits import limits_reached
 from dvcray.models.spec import ModelInputs, ModelSpec, TrainingSetup
@@ -17,10 +18,8 @@ if TYPE_CHECKING:
     from dvcray.models.pdvc.model import PDVC
 
 
-class PDVCSpec(ModelSpec[PDVCConfig]):
+class PDVCSpec(ModelSpec[PDVCConfig], TakesTuner, Compiles):
     config_class = PDVCConfig
-    takes_tuner = True
-    compiles = True
 
     @property
     def needs_segments(self) -> bool:

@@ -1,1 +1,1 @@
-"""Captions with no labels: change points in the features, and a vision-language model."""
+"""`pretrained`: a segmenter and a describer, composed from a config with no training."""

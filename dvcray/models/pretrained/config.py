@@ -1,102 +1,16 @@
 """The settings of a model that needs no training."""
 
 from dataclasses import dataclass, field
-from typing import Literal
-from urllib.parse import urlsplit
+from typing import Annotated, Literal
 
-from dvcray.config.settings import Settings, non_negative, positive
+from pydantic import BeforeValidator
+
+from dvcray.config.released import without_describer_check
+from dvcray.config.validation import ChosenBy
+from dvcray.models.describers.config import DescriberConfig, SpeechConfig
+from dvcray.models.registry import DESCRIBERS, SEGMENTERS
+from dvcray.models.segmenters.interface import KeepConfig, SegmenterConfig
 from dvcray.models.spec import ModelConfig
-
-# Asked what is happening, a small model invents an action for about half of unbroken footage.
-DEFAULT_PROMPT = "What do you see? Answer in a few words."
-
-
-@dataclass(frozen=True)
-class ServerConfig(Settings):
-    """What changes no sentence is left out of `repr`, by which a resumed job knows its model."""
-
-    url: str | None = None
-    """The base address of an OpenAI-compatible server, such as http://127.0.0.1:11434/v1."""
-    concurrency: int = field(default=4, metadata={"ge": 1, "le": 256}, repr=False)
-    """The requests that each worker has open at once."""
-    timeout_seconds: float = field(default=120.0, metadata={"gt": 0}, repr=False)
-    retries: int = field(default=3, metadata={"ge": 0, "le": 10}, repr=False)
-
-    def __post_init__(self) -> None:
-        if self.url is None:
-            return
-        parts = urlsplit(self.url)
-        # The address itself is left out of these messages, since it may hold a key.
-        if "@" in parts.netloc or parts.query or parts.fragment:
-            raise ValueError("url: it may hold no user, key or query; put a key in DVCRAY_API_KEY")
-        if parts.scheme not in ("http", "https") or not parts.hostname:
-            raise ValueError("url: give an address such as http://127.0.0.1:8000/v1")
-
-
-@dataclass(frozen=True)
-class DescriberConfig(Settings):
-    name: str = "HuggingFaceTB/SmolVLM2-500M-Video-Instruct"
-    """A vision-language model's name on the hub or its folder, or its name on the server."""
-    revision: str | None = None
-    """A hub commit. By default it is the tested one or the newest, and is pinned on saving."""
-    prompt: str = field(default=DEFAULT_PROMPT, metadata={"min_length": 1, "max_length": 2000})
-    language: str | None = field(default=None, metadata={"max_length": 50})
-    """Its English name, such as Spanish."""
-    answer_start: str | None = field(default=None, metadata={"max_length": 200})
-    """Words that the model goes on from. By default "A" for the default prompt in English."""
-    max_frames: int = field(default=2, metadata={"ge": 0, "le": 32})
-    """The most frames of an event that moves. With 0, it is worded from its speech alone."""
-    seconds_per_frame: float = positive(7.0)
-    """An event gets at most one frame for each such length, which bounds the cost."""
-    frame_width: int = field(default=512, metadata={"ge": 16, "le": 2048})
-    frame_height: int = field(default=512, metadata={"ge": 16, "le": 2048})
-    max_tokens: int = field(default=20, metadata={"ge": 1, "le": 200})
-    end_chance: float = field(default=0.3, metadata={"gt": 0, "le": 1})
-    """A sentence ends where the model gives its ending this probability. Lower is shorter."""
-    candidates: int = field(default=2, metadata={"ge": 1, "le": 16})
-    """The sentences written for each event. The later ones tell it from its neighbour."""
-    check: bool = False
-    """Whether the backbone's text tower ranks the candidates against the frames."""
-    confidence: Literal["likelihood", "match"] = "likelihood"
-    """A sentence's mean token probability, or its cosine with the frames by that text tower."""
-    batch_size: int | None = field(default=None, metadata={"ge": 1}, repr=False)
-    """Events at a time on a worker. By default, those of 16 frames on a CPU or 96 on a GPU."""
-    server: ServerConfig = field(default_factory=ServerConfig)
-
-    def __post_init__(self) -> None:
-        if self.check and self.server.url:
-            raise ValueError("check: a server gives one sentence, so there is nothing to rank")
-
-    @property
-    def question(self) -> str:
-        return f"{self.prompt} Answer in {self.language}." if self.language else self.prompt
-
-    @property
-    def first_words(self) -> str:
-        if self.answer_start is not None:
-            return self.answer_start.strip()
-        # Left to itself, a small model answers "Cooking." or begins "In this image".
-        return "A" if self.question == DEFAULT_PROMPT else ""
-
-
-@dataclass(frozen=True)
-class SpeechConfig(Settings):
-    enabled: bool = False
-    """Whether changes of topic divide the video too, and prompts quote what is said."""
-    before_seconds: float = non_negative(3.0)
-    """People say what they will do a little before they do it."""
-    after_seconds: float = non_negative(0.0)
-    max_characters: int = field(default=500, metadata={"ge": 1, "le": 8000})
-    """The most of an event's speech that a prompt quotes, from its start."""
-
-
-@dataclass(frozen=True)
-class KeepConfig(Settings):
-    """Which of a segmenter's spans stay, once they are described. By default, all."""
-
-    share: float = field(default=1.0, metadata={"gt": 0, "le": 1})
-    max_overlap: float = field(default=1.0, metadata={"ge": 0, "le": 1})
-    """A span whose IoU with a surer one is above this goes."""
 
 
 @dataclass(frozen=True)
@@ -104,9 +18,15 @@ class PretrainedConfig(ModelConfig):
     kind: str = "pretrained"
     granularity: Literal["fine", "normal", "chapters"] = "normal"
     """How finely change points divide a video."""
-    describer: DescriberConfig = field(default_factory=DescriberConfig)
+    describer: Annotated[
+        DescriberConfig, ChosenBy(DESCRIBERS.config_class), BeforeValidator(without_describer_check)
+    ] = field(default_factory=DescriberConfig)
     speech: SpeechConfig = field(default_factory=SpeechConfig)
     keep: KeepConfig = field(default_factory=KeepConfig)
+    segmenter: Annotated[SegmenterConfig, ChosenBy(SEGMENTERS.config_class)] = field(
+        default_factory=SegmenterConfig
+    )
+    """What finds the events, unless the run names a trained model as its `segmenter`."""
 
     def __post_init__(self) -> None:
         if not (self.describer.max_frames or self.speech.enabled):

@@ -1,76 +1,78 @@
-"""The model with no training, as a kind."""
+"""The model with no training, as a kind. Its runs have no phases."""
 
 from __future__ import annotations
 
-import os
 from dataclasses import replace
-from pathlib import Path
+from importlib.metadata import EntryPoint
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from dvcray.errors import InputError
+from dvcray.models.capabilities import Composed
+from dvcray.models.describers.interface import Describer
 from dvcray.models.pretrained.config import PretrainedConfig
+from dvcray.models.registry import DESCRIBERS, SEGMENTERS
+from dvcray.models.segmenters.change_points import ChangePoints
+from dvcray.models.segmenters.interface import Segmenter
 from dvcray.models.spec import ModelConfig, ModelInputs, ModelSpec, TrainingSetup
-from dvcray.runtime.hub import PretrainedNetwork, absolute_name
 
 if TYPE_CHECKING:
+    from dvcray.models.composed import ComposedCaptioner
     from dvcray.models.interface import Phase
-    from dvcray.models.pretrained.model import PretrainedCaptioner
 
 C = TypeVar("C", bound=PretrainedConfig)
-_ALLOWED_SERVER = "DVCRAY_ALLOW_SERVER"
 
 
-class PretrainedSpec(ModelSpec[C]):
+class PretrainedSpec(ModelSpec[C], Composed):
     config_class: ClassVar[type[ModelConfig]] = PretrainedConfig
-    needs_training: ClassVar[bool] = False
-    reads_frames = True
 
-    @property
-    def needs_device(self) -> bool:
-        return self.config.describer.server.url is None
-
-    @property
-    def needs_speech(self) -> bool:
-        return self.config.speech.enabled
-
-    @property
-    def needs_pixels(self) -> bool:
-        return self.config.describer.max_frames > 0
-
-    @property
-    def local_folders(self) -> list[str]:
-        name = self.config.describer.name
-        return [name] if self.needs_device and Path(name).is_dir() else []
-
-    def build(self, inputs: ModelInputs) -> PretrainedCaptioner:
-        from dvcray.models.pretrained.model import PretrainedCaptioner
-
-        return PretrainedCaptioner(self.config, inputs)
+    def build(self, inputs: ModelInputs) -> ComposedCaptioner:
+        return self.compose(inputs)
 
     def phases(self, model: Any, setup: TrainingSetup) -> list[Phase[Any]]:
         return []
 
+    def epochs(self, num_epochs: int) -> dict[str, int]:
+        return {}
+
     def pinned(self) -> C:
-        describer = self.config.describer
-        if describer.server.url:
-            return self.config
-        name = absolute_name(describer.name)
-        revision = PretrainedNetwork(name, describer.revision, "a vision-language model").revision
-        return replace(self.config, describer=replace(describer, name=name, revision=revision))
+        return replace(self.config, describer=self._describer_class().pinned(self.config.describer))
 
-    def require_trusted(self) -> None:
-        url = self.config.describer.server.url
-        if url and os.environ.get(_ALLOWED_SERVER, "").rstrip("/") != url.rstrip("/"):
+    def compose(self, inputs: ModelInputs) -> ComposedCaptioner:
+        from dvcray.models.composed import ComposedCaptioner
+
+        if self.config.speech.enabled and not inputs.features.speech:
             raise InputError(
-                f"this model sends frames, and any speech or key, to {url!r:.200}. To allow that, "
-                f"set {_ALLOWED_SERVER} to that address"
+                f"model.speech.enabled: the features are {inputs.features}, with no speech; add it "
+                "with `dvcray extract --speech` or `dvcray import-transcripts`"
             )
+        describer = self._describer_class()(self.config.describer, inputs)
+        return ComposedCaptioner(self._segmenter(inputs), describer, self.config.speech)
 
-    def bundle(self, folder: Path) -> None:
-        from dvcray.models.pretrained.loading import load_language_model
-        from dvcray.models.pretrained.model import DESCRIBER_FOLDER
-        from dvcray.runtime.hardware import Hardware
+    def wanted_streams(self) -> tuple[bool, bool]:
+        return self.config.describer.max_frames > 0, self.config.speech.enabled
 
-        describer, cpu = self.config.describer, Hardware.choose("cpu", "float32")
-        if not describer.server.url:
-            load_language_model(describer.name, describer, cpu).save(folder / DESCRIBER_FOLDER)
+    def plugins(self) -> list[EntryPoint]:
+        describer, segmenter = self.config.describer.kind, self.config.segmenter.kind
+        return [*filter(None, (DESCRIBERS.plugin_of(describer), SEGMENTERS.plugin_of(segmenter)))]
+
+    def _describer_class(self) -> type[Describer[Any]]:
+        if self.config.describer.server.url and not DESCRIBERS.plugin_of(
+            self.config.describer.kind
+        ):
+            from dvcray.models.describers.server import ServerDescriber
+
+            return ServerDescriber
+        chosen: type[Describer[Any]] = DESCRIBERS.class_of(self.config.describer.kind)
+        return chosen
+
+    def _segmenter(self, inputs: ModelInputs) -> Segmenter[Any]:
+        from dvcray.models.segmenters.trained import TrainedSegmenter
+
+        config, kind = self.config, SEGMENTERS.class_of(self.config.segmenter.kind)
+        if kind is ChangePoints and not inputs.segmenter:
+            return ChangePoints(config.granularity, config.speech.enabled)
+        segmenter: Segmenter[Any] = (
+            TrainedSegmenter(inputs.segmenter) if inputs.segmenter else kind(config.segmenter)
+        )
+        segmenter.keep = config.keep
+        return segmenter

@@ -7,6 +7,14 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
 from dvcray.events import Event
+from dvcray.models.capabilities import (
+    ChecksParent,
+    Grounds,
+    HasOwnScores,
+    Staged,
+    StoresPart,
+    TakesTuner,
+)
 from dvcray.models.evaluator import Evaluator
 from dvcray.models.sgr.config import SGRConfig, Stop
 from dvcray.models.sgr.evaluator import GROUNDING_SCORES, StagesEvaluator
@@ -21,9 +29,10 @@ if TYPE_CHECKING:
     from dvcray.models.sgr.model import SGR
 
 
-class SGRSpec(ModelSpec[SGRConfig]):
+class SGRSpec(
+    ModelSpec[SGRConfig], TakesTuner, Staged, StoresPart, HasOwnScores, ChecksParent, Grounds
+):
     config_class = SGRConfig
-    takes_tuner = takes_warm_start = True
     extra_scores = tuple(GROUNDING_SCORES)
 
     def build(self, inputs: ModelInputs) -> SGR:

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from dvcray.events import Event
+from dvcray.models.capabilities import HasOwnScores, LearnsFromText, StoresPart
 from dvcray.models.evaluator import Evaluator
 from dvcray.models.spec import ModelInputs, ModelSpec, TrainingSetup
 from dvcray.models.tuner.config import TunerConfig
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
     from dvcray.models.tuner.phase import AlignedTuner
 
 
-class TunerSpec(ModelSpec[TunerConfig]):
+class TunerSpec(ModelSpec[TunerConfig], LearnsFromText, StoresPart, HasOwnScores):
     config_class = TunerConfig
     writes_captions = False
     needs_whole_batch = True
@@ -29,7 +30,6 @@ class TunerSpec(ModelSpec[TunerConfig]):
     default_selection = "training_loss"
     default_ranking = "video_recall_at_10"
 
-    @property
     def text_encoder(self) -> str:
         return self.config.text_encoder
 

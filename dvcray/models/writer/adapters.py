@@ -13,9 +13,9 @@ import transformers
 from torch import Tensor, nn
 
 from dvcray.errors import InputError
-from dvcray.models.pretrained.config import DescriberConfig
-from dvcray.models.pretrained.language_model import ROLE
-from dvcray.models.pretrained.loading import is_text_only, settings_of
+from dvcray.models.describers.config import DescriberConfig
+from dvcray.models.describers.language_model import ROLE
+from dvcray.models.describers.loading import is_text_only, settings_of
 from dvcray.models.writer.config import LoRAConfig
 from dvcray.runtime.hub import PretrainedNetwork
 

@@ -22,7 +22,6 @@ class WriterConfig(PretrainedConfig):
     lora: LoRAConfig = field(default_factory=LoRAConfig)
     max_training_tokens: int = positive(48)
     """A longer sentence is learnt only this far."""
-
     span_noise: float = non_negative(0.0)
     """In training, the speech is of a span whose ends are off by this share of its length."""
 
@@ -30,5 +29,7 @@ class WriterConfig(PretrainedConfig):
         super().__post_init__()
         if self.describer.server.url:
             raise ValueError("describer.server: a writer trains its model here, not on a server")
+        if self.describer.kind != "transformers":
+            raise ValueError("describer.kind: a writer adapts only a transformers model")
         if self.describer.answer_start:
             raise ValueError("describer.answer_start: a writer learns how its sentences begin")

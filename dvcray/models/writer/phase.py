@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -14,12 +14,15 @@ from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
 from dvcray.events import Event
-from dvcray.features.frame_cache import Encodings, FrameCache
-from dvcray.models.frames import Clip, Finder
+from dvcray.features.frame_cache import Encodings
+from dvcray.models.composed import ComposedCaptioner
+from dvcray.models.describers.interface import Clip
+from dvcray.models.describers.sentences import with_full_stop
 from dvcray.models.interface import Batch, Example, Phase
-from dvcray.models.pretrained.sentences import with_full_stop
+from dvcray.models.selection import select_events
 from dvcray.models.spec import TrainingSetup
-from dvcray.models.writer.model import NO_FRAMES, Writer
+from dvcray.models.writer.config import WriterConfig
+from dvcray.models.writer.describer import NO_FRAMES, AdaptedDescriber
 from dvcray.runtime.groups import in_groups
 
 _PADDING = -100
@@ -40,18 +43,20 @@ class WriterBatch(Batch):
 
 
 class WriterPhase(Phase[WriterBatch]):
-    def __init__(self, model: Writer, cache: FrameCache | None, setup: TrainingSetup) -> None:
-        super().__init__(model.config.kind, setup.num_epochs, setup.optimizer, {"caption": 1.0})
-        self.model, self._cache, self._setup = model, cache, setup
+    def __init__(
+        self, model: ComposedCaptioner, config: WriterConfig, setup: TrainingSetup
+    ) -> None:
+        super().__init__(config.kind, setup.num_epochs, setup.optimizer, {"caption": 1.0})
+        self.model, self._config, self._setup = model, config, setup
+        self._describer = cast(AdaptedDescriber, model.describer)
 
     def prepare(self, examples: Iterable[Example]) -> None:
-        """Loads the base and the tokenizer now, ahead of the thread that makes batches."""
-        self.model.load()
+        """Copies the tokenizer now, ahead of the thread that makes batches."""
         self._tokens("")
 
     def with_a_stream_dropped(self, example: Example, random: np.random.Generator) -> Example:
         """Takes away an event's frames or its speech, if it has both."""
-        video, config = example.video, self.model.config
+        video, config = example.video, self._config
         has_frames = video.has_pixels and config.describer.max_frames
         if not (config.speech.enabled and has_frames and len(video.streams) > 1):
             return example
@@ -87,7 +92,7 @@ class WriterPhase(Phase[WriterBatch]):
 
     def forward(self, batch: WriterBatch) -> dict[str, Tensor]:
         # DDP needs a gradient for every adapter, even from a batch with no events.
-        loss = 0 * torch.stack([each.sum() for each in self.model.adapters.parameters()]).sum()
+        loss = 0 * torch.stack([each.sum() for each in self.model.parameters()]).sum()
         frames, targets = batch.frames, batch.targets
         events = zip(batch.frame_counts, batch.speech, strict=True)
         for (num_frames, _), same in groupby(
@@ -97,49 +102,50 @@ class WriterPhase(Phase[WriterBatch]):
             own, frames = frames[: count * num_frames], frames[count * num_frames :]
             tokens, targets = targets[:count], targets[count:]
             tokens = tokens[:, : int((tokens != _PADDING).sum(1).max())]
-            prompts = self.model.prompts(own.unflatten(0, (count, num_frames)), speech)
-            logits = self.model.language_model.answer_logits(prompts, tokens.clamp(min=0))
+            prompts = self._describer.prompts(own.unflatten(0, (count, num_frames)), speech)
+            logits = self._describer.language_model.answer_logits(prompts, tokens.clamp(min=0))
             loss = loss + functional.cross_entropy(
                 logits.flatten(0, 1).float(), tokens.flatten(), reduction="sum"
             )
         return {"caption": loss}
 
     def validate(self, examples: Sequence[Example]) -> list[list[Event]]:
-        model, setup = self.model, self._setup
-        found = [Example(each.video, setup.found_events[each.video.id]) for each in examples]
-        pairs = (
-            (model.clip_of(example, index), frames)
-            for example in found
-            for index, frames in enumerate(self._encodings(example))
+        describer, found = self._describer, self._setup.found_events
+        rows = (
+            (example.video.id, clip, frames)
+            for example in (Example(each.video, found[each.video.id]) for each in examples)
+            for clip, frames in zip(
+                self.model.clips_of(example), self._encodings(example), strict=True
+            )
         )
-        by_video: dict[str, list[Clip]] = {example.video.id: [] for example in found}
-        size = model.batch_size(model.language_model.hardware.device.type)
-        for group in in_groups(pairs, size):
-            clips, encodings = zip(*group, strict=True)
-            for clip, own in zip(clips, model.from_encodings(clips, encodings), strict=True):
-                by_video[clip.video_id].append(replace(clip, candidates=tuple(own)))
-        finder: Finder = "segmenter" if setup.has_segmenter else "model"
-        return [model.settle(clips, finder) for clips in by_video.values()]
+        by_video: dict[str, list[Clip]] = {example.video.id: [] for example in examples}
+        size = describer.batch_size(describer.language_model.hardware.device.type)
+        for group in in_groups(rows, size):
+            ids, clips, encodings = zip(*group, strict=True)
+            written = describer.from_encodings(clips, encodings)
+            for key, clip, own in zip(ids, clips, written, strict=True):
+                by_video[key].append(replace(clip, candidates=tuple(own)))
+        return [select_events(clips, self.model.segmenter) for clips in by_video.values()]
 
     def _encodings(self, example: Example) -> list[Encodings]:
         times = self.model.frame_times(example)
-        if self._cache is None or not any(times):
+        if (cache := self._setup.frame_cache) is None or not any(times):
             return [NO_FRAMES] * len(times)
-        return self._cache.read(example.video, times)
+        return cache.read(example.video, times)
 
     def _speech(self, example: Example, event: Event, random: np.random.Generator) -> str:
-        """Moves the span's ends at random, since the finder's spans will not be the true ones."""
+        """Moves the span's ends at random, since a segmenter's will not be the true ones."""
         start, end = example.span_of(event)
-        noise = random.normal(size=2) * self.model.config.span_noise * (end - start)
+        noise = random.normal(size=2) * self._config.span_noise * (end - start)
         first, last = sorted(noise + np.array([start, end]))
         return self.model.speech_of(example, Event(first, last, ""))
 
     @cached_property
     def _tokenizer(self) -> Any:
         """A copy, since its options are state, and batches are made beside the step."""
-        return copy.deepcopy(self.model.language_model.tokenizer)
+        return copy.deepcopy(self._describer.language_model.tokenizer)
 
     def _tokens(self, sentence: str) -> Tensor:
-        text = self.model.language_model.joiner + with_full_stop(" ".join(sentence.split()))
+        text = self._describer.language_model.joiner + with_full_stop(" ".join(sentence.split()))
         ids = self._tokenizer(text, add_special_tokens=False, split_special_tokens=True).input_ids
-        return torch.tensor(ids[: self.model.config.max_training_tokens])
+        return torch.tensor(ids[: self._config.max_training_tokens])

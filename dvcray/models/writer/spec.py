@@ -2,42 +2,62 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from dvcray.annotations.words import split_words
 from dvcray.events import Event
+from dvcray.models.capabilities import Adapts, ChecksParent
 from dvcray.models.pretrained.spec import PretrainedSpec
 from dvcray.models.spec import ModelConfig, ModelInputs, TrainingSetup
+from dvcray.models.weights import under
 from dvcray.models.writer.config import WriterConfig
 from dvcray.text.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
+    from torch import Tensor
+
+    from dvcray.features.frame_cache import Encodings
+    from dvcray.models.composed import ComposedCaptioner
     from dvcray.models.interface import Phase
-    from dvcray.models.writer.model import Writer
+    from dvcray.models.writer.describer import AdaptedDescriber
+    from dvcray.runtime.hardware import Hardware
+    from dvcray.video.sampling import Pixels
 
 
-class WriterSpec(PretrainedSpec[WriterConfig]):
+class WriterSpec(PretrainedSpec[WriterConfig], Adapts, ChecksParent):
     config_class = WriterConfig
-    needs_training = True
 
-    @property
+    def epochs(self, num_epochs: int) -> dict[str, int]:
+        return {self.config.kind: num_epochs}
+
     def frame_encoder(self) -> str | None:
         if not (describer := self.config.describer).max_frames:
             return None
         size = f"{describer.frame_width}x{describer.frame_height}"
         return f"{Path(describer.name).name[:60]}-{str(describer.revision)[-12:]}-{size}"
 
-    def build(self, inputs: ModelInputs) -> Writer:
-        from dvcray.models.writer.model import Writer
+    def load_frame_encoder(
+        self, inputs: ModelInputs, hardware: Hardware
+    ) -> Callable[[Pixels], Encodings]:
+        describer = self._describer_class()(self.config.describer, inputs)
+        describer.load_language_model(hardware)
+        return describer.encode
 
-        return Writer(self.config, inputs)
+    def build(self, inputs: ModelInputs) -> ComposedCaptioner:
+        from dvcray.models.writer.adapters import Adapters
 
-    def phases(self, model: Writer, setup: TrainingSetup) -> list[Phase[Any]]:
+        model = self.compose(inputs)
+        describer = cast("AdaptedDescriber", model.describer)
+        adapters = Adapters(self.config.lora, describer.weights, describer.config)
+        model.adapters = describer.adapters = adapters
+        return model
+
+    def phases(self, model: ComposedCaptioner, setup: TrainingSetup) -> list[Phase[Any]]:
         from dvcray.models.writer.phase import WriterPhase
 
-        return [WriterPhase(model, setup.frame_cache, setup)]
+        return [WriterPhase(model, self.config, setup)]
 
     def limits(self, videos: Collection[Sequence[Event]], vocabulary: Vocabulary) -> Iterator[str]:
         most = self.config.describer.max_tokens
@@ -55,8 +75,15 @@ class WriterSpec(PretrainedSpec[WriterConfig]):
         if parent.lora != self.config.lora:
             raise ValueError(f"has other adapters: {parent.lora}")
 
-    def export(self, model: Writer, folder: Path) -> None:
-        from dvcray.models.writer.adapters import ADAPTER_FOLDER
+    def export(self, weights: Mapping[str, Tensor], folder: Path) -> None:
+        from dvcray.models.writer.adapters import ADAPTER_FOLDER, Adapters
 
         describer = self.config.describer
-        model.adapters.export(folder / ADAPTER_FOLDER, describer.name, describer.revision)
+        adapters = Adapters(self.config.lora, describer.name, describer)
+        adapters.load_state_dict(under("adapters.", weights))
+        adapters.export(folder / ADAPTER_FOLDER, describer.name, describer.revision)
+
+    def _describer_class(self) -> type[AdaptedDescriber]:
+        from dvcray.models.writer.describer import AdaptedDescriber
+
+        return AdaptedDescriber

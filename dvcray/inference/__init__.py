@@ -1,1 +1,0 @@
-"""A loaded model, from video to events."""

@@ -1,0 +1,111 @@
+"""What only some kinds of model can do. A kind's spec inherits those that apply to it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from importlib.metadata import EntryPoint
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
+
+from dvcray.events import Event
+from dvcray.models.evaluator import Evaluator
+from dvcray.models.spec import ModelConfig, ModelInputs, TrainingSetup
+
+if TYPE_CHECKING:
+    from torch import Tensor, nn
+
+    from dvcray.features.frame_cache import Encodings
+    from dvcray.models.composed import ComposedCaptioner
+    from dvcray.models.interface import Grounder
+    from dvcray.runtime.hardware import Hardware
+    from dvcray.video.sampling import Pixels
+
+
+class TakesTuner:
+    """Its `build` puts `ModelInputs.tuner` ahead of the model."""
+
+
+class Compiles:
+    """Its phases gain from `trainer.compile`."""
+
+
+@runtime_checkable
+class Composed(Protocol):
+    """It is a segmenter and a pretrained describer, so it needs no vocabulary of its own."""
+
+    def compose(self, inputs: ModelInputs) -> ComposedCaptioner:
+        """Makes the model without any trained weights, and loads no network."""
+
+    def wanted_streams(self) -> tuple[bool, bool]:
+        """Whether extraction computes visual features for it, and whether it transcribes."""
+
+    def plugins(self) -> list[EntryPoint]:
+        """Lists the entry points of the parts that other packages add."""
+
+
+@runtime_checkable
+class Adapts(Composed, Protocol):
+    """It trains adapters on a frozen network, whose encodings of frames are cached."""
+
+    def frame_encoder(self) -> str | None:
+        """Names the cache of encodings, if the network reads frames."""
+
+    def load_frame_encoder(
+        self, inputs: ModelInputs, hardware: Hardware
+    ) -> Callable[[Pixels], Encodings]: ...
+
+    def export(self, weights: Mapping[str, Tensor], folder: Path) -> None:
+        """Adds the adapters to a model's folder, as other tools read them."""
+
+
+@runtime_checkable
+class LearnsFromText(Protocol):
+    """It trains against sentence embeddings, with parts that the stored model lacks."""
+
+    def text_encoder(self) -> str: ...
+
+    def for_training(self, model: Any, setup: TrainingSetup) -> nn.Module:
+        """Adds those parts. Checkpoints hold the result's weights."""
+
+
+@runtime_checkable
+class StoresPart(Protocol):
+    def stored_weights(self, weights: Mapping[str, Tensor]) -> Mapping[str, Tensor]:
+        """Picks, from a checkpoint's weights, those of the model that `build` makes."""
+
+
+@runtime_checkable
+class HasOwnScores(Protocol):
+    extra_scores: tuple[str, ...]
+    """The names that `evaluator` adds to the caption metrics."""
+
+    def evaluator(self, captions: Evaluator, events: Mapping[str, tuple[Event, ...]]) -> Evaluator:
+        """Makes what scores `Phase.validate` on one split, whose mended labels are `events`."""
+
+
+@runtime_checkable
+class ChecksParent(Protocol):
+    def require_continuable(self, parent: ModelConfig) -> None:
+        """Raises ValueError, worded to follow its name, if a parent of this kind does not suit."""
+
+
+@runtime_checkable
+class Staged(Protocol):
+    """A run may stop after any of its phases, or take over another run's with `start_from`."""
+
+    def stopped_at(self, phase: str, stopping_point: str) -> ModelConfig:
+        """Gives the config of the model that a run chose among its `Phase.stopping_points`."""
+
+    def shared_phases(
+        self, other: ModelConfig, weights: Mapping[str, Tensor]
+    ) -> tuple[tuple[str, ...], Mapping[str, Tensor]]:
+        """Finds the phases that a trained model has in common with this one, and their weights.
+
+        Raises ValueError with the cause, worded to follow the other model's name.
+        """
+
+
+@runtime_checkable
+class Grounds(Protocol):
+    def grounder(self, model: Any) -> Grounder:
+        """Makes what finds a user's sentences in a video."""

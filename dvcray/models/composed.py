@@ -1,0 +1,60 @@
+"""A captioner that is composed of a segmenter and a describer."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from torch import nn
+
+from dvcray.errors import InputError
+from dvcray.events import Event
+from dvcray.models.describers.config import SpeechConfig
+from dvcray.models.describers.context import speech_around
+from dvcray.models.describers.interface import Clip, Describer
+from dvcray.models.describers.keyframes import keyframe_times, rows_of
+from dvcray.models.interface import Example
+from dvcray.models.segmenters.interface import Segmenter
+from dvcray.runtime.hardware import Hardware
+
+
+class ComposedCaptioner(nn.Module):
+    """The pipeline runs its two halves apart. Its only weights are a describer's adapters."""
+
+    def __init__(
+        self, segmenter: Segmenter[Any], describer: Describer[Any], speech: SpeechConfig
+    ) -> None:
+        super().__init__()
+        self.segmenter, self.describer, self.speech = segmenter, describer, speech
+
+    def place_on(self, hardware: Hardware) -> None:
+        self.to(hardware.device)
+        self.describer.load(hardware)
+
+    def clips_of(self, example: Example) -> list[Clip]:
+        """Chooses what the describer is shown of each event, from the features alone."""
+        passes = self.describer.passes(example.events)
+        if not set(passes) <= set(range(self.describer.num_passes)):
+            raise InputError(f"{type(self.describer).__name__}.passes exceeds its num_passes")
+        return [
+            Clip(
+                event, times, _mean_feature(example, event), self.speech_of(example, event), number
+            )
+            for event, times, number in zip(
+                example.events, self.frame_times(example), passes, strict=True
+            )
+        ]
+
+    def frame_times(self, example: Example) -> Sequence[tuple[float, ...]]:
+        config = self.describer.config
+        # Without speech to stand in, a video that has no pixels fails when they are decoded.
+        if self.speech.enabled and not (config.max_frames and example.video.has_pixels):
+            return [()] * len(example.events)
+        return [tuple(keyframe_times(example, event, config)) for event in example.events]
+
+    def speech_of(self, example: Example, event: Event) -> str:
+        return speech_around(example.video, example.span_of(event), self.speech)
+
+
+def _mean_feature(example: Example, event: Event) -> Any:
+    total = example.video.first_stream.unit_rows(rows_of(example, event)).sum(0)
+    return total / max(float(np.linalg.norm(total)), 1e-12)

@@ -1,0 +1,96 @@
+"""What words an event from its frames and its speech. It imports no torch."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar, Generic, TypeVar
+
+import numpy as np
+import numpy.typing as npt
+
+from dvcray.events import Event
+from dvcray.models.describers.config import DescriberConfig
+from dvcray.models.spec import ModelInputs
+from dvcray.video.sampling import Pixels
+
+if TYPE_CHECKING:
+    from dvcray.runtime.hardware import Hardware
+
+NO_PIXELS: Pixels = np.empty((0, 0, 0, 3), np.uint8)
+_FRAMES_PER_BATCH = {"cpu": 16, "cuda": 96}
+
+
+@dataclass(frozen=True)
+class Candidate:
+    sentence: str
+    confidence: float | None = None
+
+
+@dataclass(frozen=True)
+class Clip:
+    """One event on its way to a sentence. It gains pixels, and then candidates in their place."""
+
+    event: Event
+    times_seconds: tuple[float, ...]
+    """The times of its frames. There are none where speech stands in for them."""
+    features: npt.NDArray[np.float32]
+    """(width,) the event's L2-normalised mean feature."""
+    speech: str = ""
+    """What is said around the event, if the model uses speech."""
+    pass_number: int = 0
+    context: tuple[Event, ...] = ()
+    """The events that overlap or adjoin it and were described in earlier passes."""
+    pixels: Pixels = field(default_factory=lambda: NO_PIXELS)
+    """(frames, height, width, 3) RGB."""
+    candidates: tuple[Candidate, ...] = ()
+    """The best comes first."""
+
+
+C = TypeVar("C", bound=DescriberConfig)
+
+
+class Describer(ABC, Generic[C]):
+    """It is pickled and sent to workers before `load`, so its constructor loads nothing large."""
+
+    config_class: ClassVar[type[DescriberConfig]] = DescriberConfig
+    needs_device = True
+    """False where the work is done elsewhere, so that no GPU need be reserved."""
+    num_passes = 1
+    """A video's events are described in this many passes, each seeing the earlier sentences."""
+
+    def __init__(self, config: C, inputs: ModelInputs) -> None:
+        self.config = config
+
+    @classmethod
+    def pinned(cls, config: C) -> C:
+        """Gives the config with each pretrained network pinned to a Hub commit."""
+        return config
+
+    @property
+    def local_folders(self) -> list[str]:
+        """The folders of weights that every node must see."""
+        return []
+
+    def load(self, hardware: Hardware) -> None:
+        """Loads any networks onto `hardware.device`, once in each process that describes."""
+        return
+
+    def batch_size(self, device: str) -> int:
+        """The clips in one call of `describe`, on `cpu` or `cuda`."""
+        most = _FRAMES_PER_BATCH[device] // max(self.config.max_frames, 1)
+        return self.config.batch_size or max(1, most)
+
+    def passes(self, events: Sequence[Event]) -> Sequence[int]:
+        """Gives the pass, from 0, in which each of a video's events is described."""
+        return [index % self.num_passes for index in range(len(events))]
+
+    @abstractmethod
+    def describe(self, clips: Sequence[Clip]) -> Sequence[Sequence[Candidate] | str]:
+        """Gives each clip one or more sentences, best first, or the reason why it has none."""
+
+    def bundle(self, folder: Path) -> None:
+        """Saves its networks in a model's folder, for `bundle_backbone=true`."""
+        return

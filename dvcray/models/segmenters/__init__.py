@@ -1,0 +1,1 @@
+"""Segmenters, which find the spans to describe: change points, a trained model, or given spans."""

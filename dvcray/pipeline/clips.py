@@ -1,0 +1,158 @@
+"""The stages of a composed captioner: find the events, and decode and describe a clip of each."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import compress
+from typing import Any
+
+import numpy as np
+
+from dvcray.events import Event, spans_of
+from dvcray.features.record import VideoFeatures
+from dvcray.features.result import Failure
+from dvcray.features.spec import FeatureSpec
+from dvcray.models.composed import ComposedCaptioner
+from dvcray.models.describers.interface import NO_PIXELS, Clip, Describer
+from dvcray.models.interface import Example
+from dvcray.models.segmenters.interface import GivenSpans, Segmenter
+from dvcray.models.selection import select_events
+from dvcray.pipeline.decoding import DecodingStage
+from dvcray.pipeline.stage import (
+    CpuStage,
+    DeviceStage,
+    End,
+    JoinStage,
+    Record,
+    Stage,
+    local_folders,
+)
+from dvcray.runtime.hardware import Hardware
+from dvcray.runtime.progress import Progress
+from dvcray.storage.location import Location
+from dvcray.video.sampling import Framing, Pixels
+
+
+def clip_stages(
+    model: ComposedCaptioner, features: FeatureSpec, spans: Mapping[str, Sequence[Event]] | None
+) -> list[Stage]:
+    segmenter = model.segmenter if spans is None else GivenSpans(spans)
+    describe = DescribeClips(model.describer)
+    stages: list[Stage] = [FindEvents(segmenter, model, features)]
+    for number in range(model.describer.num_passes):
+        stages += [DecodeClips(model.describer.config.framing, number), describe, JoinClips()]
+    return [*stages, SelectEvents(segmenter)]
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A video whose events are on their way to sentences. It has shed its features."""
+
+    video: VideoFeatures
+    clips: tuple[Clip, ...]
+
+
+@dataclass
+class FindEvents(CpuStage):
+    segmenter: Segmenter[Any]
+    model: ComposedCaptioner
+    features: FeatureSpec
+
+    def process(self, record: Record) -> Iterator[Record]:
+        video = record.value.as_long_as_in(self.features)
+        example = Example(video, tuple(self.segmenter.find_events(video)))
+        yield record.holding(Draft(replace(video, streams={}), tuple(self.model.clips_of(example))))
+
+
+class DecodeClips(DecodingStage):
+    """Gives the clips of one pass their pixels, and their neighbours' earlier sentences."""
+
+    def __init__(self, framing: Framing, pass_number: int) -> None:
+        super().__init__()
+        self._framing, self._pass_number = framing, pass_number
+        self.piece_bytes = framing.width * framing.height * 3
+
+    def process(self, record: Record) -> Iterator[Record]:
+        draft: Draft = record.value
+        due = {
+            n: clip for n, clip in enumerate(draft.clips) if clip.pass_number == self._pass_number
+        }
+        times = {index: clip.times_seconds for index, clip in due.items()}
+        earlier = _described(draft.clips)
+        with Progress(f"{record.title}: describing", len(due), "events") as progress:
+            for index, pixels in self._pixels(draft.video, times):
+                context = _around(due[index].event, earlier)
+                yield record.holding(replace(due[index], pixels=pixels, context=context), index)
+                progress.advance()
+        yield record.holding(End(len(due), (draft, list(due))))
+
+    def _pixels(
+        self, video: VideoFeatures, times: Mapping[int, Sequence[float]]
+    ) -> Iterator[tuple[int, Pixels]]:
+        """Decodes once, and holds a frame only while an event still waits for it."""
+        if not any(times.values()):
+            yield from ((index, np.empty((0, *self._framing.shape), np.uint8)) for index in times)
+            return
+        uses = Counter(time for own in times.values() for time in own)
+        waiting = sorted(times, key=lambda index: -times[index][-1])
+        held: dict[float, Pixels] = {}
+        frames = self._frames_at(video, wanted := sorted(uses), self._framing)
+        for time, frame in zip(wanted, frames, strict=True):
+            held[time] = frame
+            while waiting and times[waiting[-1]][-1] == time:
+                own = times[index := waiting.pop()]
+                yield index, np.stack([held[each] for each in own])
+                uses.subtract(own)
+                held = {key: value for key, value in held.items() if uses[key]}
+
+
+def _described(clips: Sequence[Clip]) -> list[Event]:
+    return [replace(c.event, sentence=c.candidates[0].sentence) for c in clips if c.candidates]
+
+
+def _around(event: Event, others: Sequence[Event]) -> tuple[Event, ...]:
+    """Picks the events that overlap one, and the nearest before it and after it."""
+    starts, ends = spans_of(others).T
+    earliest = max(ends[ends <= event.start_seconds], default=event.start_seconds)
+    latest = min(starts[starts >= event.end_seconds], default=event.end_seconds)
+    return tuple(compress(others, (ends >= earliest) & (starts <= latest)))
+
+
+class DescribeClips(DeviceStage[None]):
+    memory_advice = "Lower model.describer.batch_size"
+
+    def __init__(self, describer: Describer[Any]) -> None:
+        self._describer, self.needs_device = describer, describer.needs_device
+
+    def paths(self, records: Sequence[Record]) -> Mapping[str, Sequence[Location]]:
+        return {"the model": local_folders(*self._describer.local_folders)}
+
+    def batch_size(self, device: str) -> int:
+        return self._describer.batch_size(device)
+
+    def load_network(self, hardware: Hardware) -> None:
+        self._describer.load(hardware)
+
+    def process(self, network: None, records: Sequence[Record]) -> list[Clip | Failure]:
+        written = self._describer.describe([record.value for record in records])
+        return [
+            Failure(record.source, str(own or "the describer gave it no sentence"))
+            if isinstance(own, str) or not own
+            else replace(record.value, pixels=NO_PIXELS, context=(), candidates=tuple(own))
+            for record, own in zip(records, written, strict=True)
+        ]
+
+
+class JoinClips(JoinStage):
+    def join(self, whole: tuple[Draft, list[int]], pieces: Sequence[Clip]) -> Draft:
+        draft, indices = whole
+        described = dict(enumerate(draft.clips)) | dict(zip(indices, pieces, strict=True))
+        return replace(draft, clips=tuple(described.values()))
+
+
+@dataclass
+class SelectEvents(CpuStage):
+    segmenter: Segmenter[Any]
+
+    def process(self, record: Record) -> Iterator[Record]:
+        yield record.holding(select_events(record.value.clips, self.segmenter))

@@ -1,0 +1,65 @@
+"""Loads a run's inputs as they were when the run began, even if an earlier release began it."""
+
+import hashlib
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+from dvcray.config.files import apply_overrides
+from dvcray.config.identity import stable_repr
+from dvcray.config.released import former_values
+from dvcray.config.validation import validate
+from dvcray.errors import InputError
+from dvcray.features.table import FeatureTable
+from dvcray.pipeline.streams import Producers
+from dvcray.training.config import RunConfig
+from dvcray.training.features import features_of
+from dvcray.training.inputs import RunInputs
+from dvcray.training.preflight import load_inputs
+from dvcray.training.runs import RunFolder, RunIdentity
+from dvcray.training.segmenter import OpenModel
+from dvcray.training.splits import load_references, load_splits, open_table
+from dvcray.training.untrained import untrained_model
+
+log = logging.getLogger(__name__)
+
+
+def load_run(
+    config: RunConfig, given: Mapping[str, Any], open_model: OpenModel, fresh: bool
+) -> tuple[RunInputs, RunIdentity]:
+    """`given` is what the user's files and overrides set, without the defaults."""
+    if not config.needs_training:
+        return _without_phases(config, open_model)
+    inputs = load_inputs(config, load_splits(config.data), open_model)
+    identity = RunIdentity(inputs.config, inputs.fingerprint)
+    if fresh:
+        return inputs, identity
+    if former := former_values(config, given):
+        values = apply_overrides(dict(given), former | {"data.features": config.data.features})
+        earlier, own = load_run(validate(RunConfig, values, config.name), values, open_model, fresh)
+        if RunFolder.is_unfinished(own.folder()) and not identity.has_begun:
+            log.info(f"The run keeps the defaults that it began with: {former}")
+            return earlier, own
+    if identity.keeps_split_of(own := RunIdentity(inputs.config, inputs.former_fingerprint)):
+        return load_inputs(config, load_splits(config.data, is_former=True), open_model), own
+    return inputs, identity
+
+
+def _without_phases(config: RunConfig, open_model: OpenModel) -> tuple[RunInputs, RunIdentity]:
+    data = config.data
+    if data.train:
+        raise InputError(
+            f"data.train: the kind {config.model.kind!r} learns nothing; data.val scores it"
+        )
+    if (data.val or data.test) and not data.features:
+        raise InputError("scoring needs the videos: give data.videos=FOLDER")
+    table = open_table(data) if data.features else None
+    features = features_of(config, table.spec if table else None, open_model, Producers())
+    table = table.as_in(features) if table else FeatureTable(config.storage_location, features, {})
+    splits = load_references(data, table)
+    inputs = load_inputs(config, splits, open_model)
+    model = untrained_model(config, splits.table.spec, inputs.for_model.segmenter)
+    parts = model.digest, model.segmenter and model.segmenter.digest, model.card.features
+    digest = hashlib.sha256((stable_repr(parts) + splits.fingerprint).encode()).hexdigest()[:16]
+    # The digest covers the pinned networks, so the config counts as it was given.
+    return inputs, RunIdentity(config, digest)

@@ -1,0 +1,47 @@
+"""A describer that names an event's main colour, and a segmenter that cuts at even steps."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import dvcray
+
+_CHANNELS = ("red", "green", "blue")
+
+
+@dataclass(frozen=True)
+class ColourConfig(dvcray.DescriberConfig):
+    kind: str = "colour"
+    subject: str = "The picture"
+
+
+class ColourDescriber(dvcray.Describer[ColourConfig]):
+    config_class = ColourConfig
+    needs_device = False
+    # Every second event waits for the second pass, and so knows what came before it.
+    num_passes = 2
+
+    def describe(self, clips: Sequence[dvcray.Clip]) -> list[list[dvcray.Candidate]]:
+        return [[self._candidate(clip)] for clip in clips]
+
+    def _candidate(self, clip: dvcray.Clip) -> dvcray.Candidate:
+        means = clip.pixels.mean(axis=(0, 1, 2))
+        colour = _CHANNELS[means.argmax()]
+        before = [each for each in clip.context if each.start_seconds < clip.event.start_seconds]
+        verb = "stays" if before and colour in before[-1].sentence else "is"
+        return dvcray.Candidate(f"{self.config.subject} {verb} {colour}.", float(means.max() / 255))
+
+
+@dataclass(frozen=True)
+class StepsConfig(dvcray.SegmenterConfig):
+    kind: str = "steps"
+    seconds: float = field(default=10.0, metadata={"gt": 0})
+
+
+class StepsSegmenter(dvcray.Segmenter[StepsConfig]):
+    config_class = StepsConfig
+
+    def find_events(self, video: dvcray.VideoFeatures) -> list[dvcray.Event]:
+        step, end = self.config.seconds, video.duration_seconds
+        starts = (number * step for number in range(math.ceil(end / step)))
+        return [dvcray.Event(start, min(start + step, end), "") for start in starts]

@@ -1,0 +1,66 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from dvcray.events import Event
+from dvcray.features.record import Stream
+from dvcray.models.card import WindowSizes
+from dvcray.models.windows import crop, merge, windows_over
+from tests.models.tiny_sgr import make_video
+
+WINDOWS = WindowSizes(length_seconds=20, above_seconds=45)
+
+
+def video_of_shots(ends):
+    video = make_video(ends[-1])
+    stream = video.streams["features"]
+    shots = np.searchsorted(ends, stream.times_seconds)
+    return replace(video, streams={"": Stream(stream.features[shots], stream.times_seconds)})
+
+
+def test_only_a_far_longer_video_is_cut_and_its_windows_cover_it():
+    assert WindowSizes.fitting([20] * 199 + [5000]) == WindowSizes(20, 30)
+    assert windows_over(make_video(45), WINDOWS) == []
+    assert windows_over(video_of_shots([47]), WINDOWS) == [(0, 19), (13, 32), (26, 45), (39, 47)]
+
+
+def test_windows_begin_and_end_between_shots():
+    video = video_of_shots([8, 16, 25, 32, 41, 49])
+    assert windows_over(video, WINDOWS) == [(0, 16), (8, 25), (16, 32), (25, 41), (32, 49)]
+
+
+def test_a_window_has_the_rows_of_its_time():
+    video = make_video(47)
+    [stream] = crop(video, (9, 29)).streams.values()
+    np.testing.assert_array_equal(stream.features, video.streams["features"].features[9:29])
+    assert stream.times_seconds[[0, -1]].tolist() == [0.5, 19.5]
+
+
+@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("events_are_shots", [True, False])
+def test_a_captioner_that_is_right_in_each_window_is_right_in_the_whole(seed, events_are_shots):
+    # Wherever the edges fall, an event no longer than the least overlap is whole in some window.
+    lengths = np.random.default_rng(seed).integers(2, 10 if events_are_shots else 6, 30)
+    edges = lengths.cumsum().tolist()
+    truth = [Event(a, b, f"{a}", 1.0) for a, b in zip([0, *edges], edges, strict=False)]
+    windows = windows_over(
+        video_of_shots(edges) if events_are_shots else make_video(edges[-1]), WINDOWS
+    )
+    found = [
+        [
+            Event(max(e.start_seconds, start) - start, min(e.end_seconds, end) - start, e.sentence)
+            for e in truth
+            if e.end_seconds > start and e.start_seconds < end
+        ]
+        for start, end in windows
+    ]
+    merged = merge(windows, found)
+    assert [e.sentence for e in merged] == [e.sentence for e in truth]
+    assert [e.end_seconds for e in merged] == pytest.approx(edges)
+
+
+def test_overlapping_events_stay_unless_another_window_saw_them_better():
+    first = [Event(2, 12, "long"), Event(4, 6, "within it"), Event(15, 20, "cut short")]
+    merged = merge([(0, 20), (10, 30)], [first, [Event(5, 14, "whole")]])
+    assert merged == [*first[:2], Event(15, 24, "whole")]
