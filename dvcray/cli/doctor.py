@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 import dvcray
-from dvcray.cli.printing import DeviceOption, JsonOption, print_json
+from dvcray.cli.shared import DeviceOption, JsonOption, print_result
 
 
 def doctor(
@@ -21,6 +21,6 @@ def doctor(
 ) -> None:
     """Check this machine or cluster, and say how to mend what fails. A failure exits 3."""
     result = dvcray.doctor(storage=storage, device=device, workers=workers)
-    print_json(result.to_json()) if as_json else print(*result.checks, sep="\n")
+    print_result(result.to_json(), "\n".join(map(str, result.checks)), as_json)
     if not result.passed:
         raise typer.Exit(3)

@@ -6,12 +6,13 @@ from typing import Annotated
 import typer
 
 import dvcray
-from dvcray.cli.printing import (
+from dvcray.cli.shared import (
     DeviceOption,
     JsonOption,
     PrecisionOption,
     WorkersOption,
-    print_json,
+    api_arguments,
+    print_result,
 )
 from dvcray.features.result import TableUpdate
 from dvcray.features.spec import DEFAULT_BACKBONE, DEFAULT_STREAM, DEFAULT_TRANSCRIBER
@@ -23,13 +24,17 @@ TextEncoderOption = Annotated[
     str | None,
     typer.Option(help="What embeds the speech.", show_default="the table's own, or MiniLM"),
 ]
+AnnotationsOption = Annotated[
+    list[str] | None, typer.Option(metavar="FILE...", help="These give the durations.")
+]
 MaxFailedOption = Annotated[
     int, typer.Option(min=0, help="Exit with status 3 if more videos than this fail.")
 ]
 
 
 def extract(
-    videos: Annotated[list[str], typer.Argument(metavar="VIDEO_OR_FOLDER")],
+    context: typer.Context,
+    sources: Annotated[list[str], typer.Argument(metavar="VIDEO_OR_FOLDER")],
     out: OutOption,
     backbone: Annotated[
         str, typer.Option(help="A transformers image or video model, by name or folder; or none.")
@@ -68,28 +73,11 @@ def extract(
     as_json: JsonOption = False,
 ) -> None:
     """Turn videos into a feature table. Run again, it does only what is new or changed."""
-    update = dvcray.extract(
-        videos,
-        out,
-        backbone=backbone,
-        fps=fps,
-        image_size=image_size,
-        keyframes=keyframes,
-        limit=limit,
-        prune=prune,
-        max_failed=max_failed,
-        device=device,
-        workers=workers,
-        precision=precision,
-        gpus_per_worker=gpus_per_worker,
-        stream=stream,
-        speech=speech,
-        text_encoder=text_encoder,
-    )
-    _report(update, out, as_json)
+    _report(dvcray.extract(**api_arguments(context)), out, as_json)
 
 
 def import_features(
+    context: typer.Context,
     sources: Annotated[list[str], typer.Argument(metavar="SOURCE")],
     out: OutOption,
     fps: Annotated[float | None, typer.Option(help="Rows a second.")] = None,
@@ -97,56 +85,34 @@ def import_features(
         str | None,
         typer.Option(help="The image model that made them, so that raw video can be captioned."),
     ] = None,
-    annotations: Annotated[
-        list[str] | None, typer.Option(metavar="FILE...", help="These give the durations.")
-    ] = None,
+    annotations: AnnotationsOption = None,
     max_failed: MaxFailedOption = 0,
     as_json: JsonOption = False,
 ) -> None:
     """Turn .npy, .npz or HDF5 features into a feature table."""
-    update = dvcray.import_features(
-        sources,
-        out,
-        fps=fps,
-        backbone=backbone,
-        annotations=annotations or (),
-        max_failed=max_failed,
-    )
-    _report(update, out, as_json)
+    _report(dvcray.import_features(**api_arguments(context)), out, as_json)
 
 
 def import_transcripts(
+    context: typer.Context,
     sources: Annotated[list[str], typer.Argument(metavar="FILE_OR_FOLDER")],
     out: OutOption,
-    annotations: Annotated[
-        list[str] | None, typer.Option(metavar="FILE...", help="These give the durations.")
-    ] = None,
+    annotations: AnnotationsOption = None,
     text_encoder: TextEncoderOption = None,
     max_failed: MaxFailedOption = 0,
     as_json: JsonOption = False,
 ) -> None:
     """Add SRT, VTT or Whisper's JSON to a feature table, as speech."""
-    update = dvcray.import_transcripts(
-        sources,
-        out,
-        annotations=annotations or (),
-        text_encoder=text_encoder,
-        max_failed=max_failed,
-    )
-    _report(update, out, as_json)
+    _report(dvcray.import_transcripts(**api_arguments(context)), out, as_json)
 
 
 def _report(update: TableUpdate, out: str, as_json: bool) -> None:
     for failure in update.failed:
         log.warning(f"{failure.path}: {failure.reason}")
-    if as_json:
-        print_json(update.to_json())
-    else:
-        pruned = "" if update.pruned is None else f", {len(update.pruned):,} pruned"
-        print(
-            f"{out}: {update.written:,} written, {update.skipped:,} already there, "
-            f"{len(update.failed):,} failed{pruned}"
-        )
+    counts = f"{update.written:,} written, {update.skipped:,} already there"
+    pruned = "" if update.pruned is None else f", {len(update.pruned):,} pruned"
+    text = f"{out}: {counts}, {len(update.failed):,} failed{pruned}"
+    print_result(update.to_json(), text, as_json)
     if update.too_many_failed:
         log.error(
             f"{len(update.failed):,} failed, and --max-failed allows {update.max_failed}; "

@@ -1,23 +1,24 @@
 """`predict`, `caption`, `ground` and `search`."""
 
-import dataclasses
 import logging
 import os
 import re
+from dataclasses import asdict
 from typing import Annotated
 
 import typer
 
 import dvcray
-from dvcray.cli.printing import (
+from dvcray.cli.shared import (
     DeviceOption,
     FreshOption,
     JsonOption,
     OverwriteOption,
     PrecisionOption,
     WorkersOption,
-    print_json,
-    print_rows,
+    api_arguments,
+    print_result,
+    two_columns,
 )
 
 log = logging.getLogger(__name__)
@@ -30,6 +31,7 @@ ModelArgument = Annotated[
 
 
 def predict(
+    context: typer.Context,
     model: ModelArgument,
     table: Annotated[
         str,
@@ -57,25 +59,9 @@ def predict(
     as_json: JsonOption = False,
 ) -> None:
     """Caption many videos, with Ray Data. It does only what is new, and exits 3 if any fails."""
-    result = dvcray.predict(
-        model,
-        table,
-        out,
-        overrides=overrides or (),
-        features=features,
-        videos_in=videos_in,
-        segments=segments,
-        device=device,
-        workers=workers,
-        precision=precision,
-        batch_size=batch_size,
-        overwrite=overwrite,
-        fresh=fresh,
-    )
-    if as_json:
-        print_json(result.to_json())
-    else:
-        print(f"Wrote the events of {result.num_videos:,} videos to {result.file}")
+    result = dvcray.predict(**api_arguments(context))
+    text = f"Wrote the events of {result.num_videos:,} videos to {result.file}"
+    print_result(result.to_json(), text, as_json)
     for failure in result.failed:
         log.error(f"{failure.path}: {failure.reason}")
     if result.failed:
@@ -83,6 +69,7 @@ def predict(
 
 
 def caption(
+    context: typer.Context,
     model: Annotated[
         str,
         typer.Argument(
@@ -111,16 +98,8 @@ def caption(
     overrides = [word for word in words if _OVERRIDE.match(word) and not os.path.exists(word)]
     if not (places := [word for word in words if word not in overrides]):
         raise dvcray.InputError("no videos were given")
-    result = dvcray.caption(
-        places[0],
-        places[1:],
-        overrides=overrides,
-        format=format,
-        out=out,
-        overwrite=overwrite,
-        device=device,
-        precision=precision,
-    )
+    positional = {"model": places[0], "videos": places[1:], "overrides": overrides}
+    result = dvcray.caption(**api_arguments(context) | positional)
     if as_json or out is None:
         print(render(result.events, "json" if as_json else format), end="")
     else:
@@ -132,6 +111,7 @@ def caption(
 
 
 def ground(
+    context: typer.Context,
     model: ModelArgument,
     video: Annotated[str, typer.Argument(help="A video file.")],
     sentences: Annotated[list[str], typer.Argument(help="Each in quotes.")],
@@ -145,13 +125,8 @@ def ground(
     """Find sentences in a video, by an SGR model or by any other's backbone."""
     from dvcray.outputs.captions import timeline
 
-    events = dvcray.ground(
-        model, video, sentences, paragraph=paragraph, device=device, precision=precision
-    )
-    if as_json:
-        print_json({"events": [dataclasses.asdict(event) for event in events]})
-    else:
-        print("\n".join(timeline(events)))
+    events = dvcray.ground(**api_arguments(context))
+    print_result({"events": [*map(asdict, events)]}, "\n".join(timeline(events)), as_json)
 
 
 def search(
@@ -165,8 +140,8 @@ def search(
     from dvcray.outputs.captions import span_text
 
     hits = dvcray.search(table, text, top=top, device=device)
-    if as_json:
-        print_json({"hits": [dataclasses.asdict(hit) for hit in hits]})
-    elif hits:
-        spans = (span_text(hit.start_seconds, hit.end_seconds) for hit in hits)
-        print_rows([(f"{h.score:6.3f}   {s}", h.video) for h, s in zip(hits, spans, strict=True)])
+    rows = [
+        (f"{hit.score:6.3f}   {span_text(hit.start_seconds, hit.end_seconds)}", hit.video)
+        for hit in hits
+    ]
+    print_result({"hits": [*map(asdict, hits)]}, two_columns(rows), as_json)

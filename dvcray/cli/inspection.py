@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 import dvcray
-from dvcray.cli.printing import JsonOption, print_json, print_rows
+from dvcray.cli.shared import JsonOption, print_result, two_columns
 from dvcray.outputs.scores import headline
 
 _ONLY_IN_JSON = ("durations", "spec", "config", "model_labelled")
@@ -22,19 +22,12 @@ def inspect(
     facts = dvcray.inspect(source, features=features)
     is_damaged = bool(facts.get("damaged_parts"))
     hidden = _ONLY_IN_JSON if is_damaged else (*_ONLY_IN_JSON, "damaged_parts", "damaged_videos")
-    if as_json:
-        print_json(facts)
-    else:
-        print_rows(
-            [
-                (
-                    name.replace("_", " "),
-                    headline(value) if name == "scores" and value else _shown(value),
-                )
-                for name, value in facts.items()
-                if name not in hidden and value is not None
-            ]
-        )
+    rows = [
+        (name.replace("_", " "), headline(value) if name == "scores" and value else _shown(value))
+        for name, value in facts.items()
+        if name not in hidden and value is not None
+    ]
+    print_result(facts, two_columns(rows), as_json)
     if is_damaged:
         raise typer.Exit(2)
 

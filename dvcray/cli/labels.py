@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 import dvcray
-from dvcray.cli.printing import JsonOption, OverwriteOption, print_json
+from dvcray.cli.shared import JsonOption, OverwriteOption, print_result
 
 
 def convert(
@@ -32,8 +32,6 @@ def convert(
 ) -> None:
     """Write labels or predictions in another format, or as Label Studio's tasks."""
     result = dvcray.convert(source, out, format=format, videos=videos, fps=fps, overwrite=overwrite)
-    if as_json:
-        print_json(result.to_json())
-    else:
-        where = " and ".join(result.files) if len(result.files) <= 2 else out
-        print(f"Wrote {result.num_videos:,} video{'s' * (result.num_videos > 1)} to {where}")
+    where = " and ".join(result.files) if len(result.files) <= 2 else out
+    text = f"Wrote {result.num_videos:,} video{'s' * (result.num_videos > 1)} to {where}"
+    print_result(result.to_json(), text, as_json)

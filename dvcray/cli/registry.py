@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 import dvcray
-from dvcray.cli.printing import DeviceOption, JsonOption, WorkersOption, print_json
+from dvcray.cli.shared import DeviceOption, JsonOption, WorkersOption, api_arguments, print_result
 
 NameArgument = Annotated[str, typer.Argument(help="A registered model's name.")]
 AliasOption = Annotated[str, typer.Option(help="The alias to move.")]
@@ -13,6 +13,7 @@ DryRunOption = Annotated[bool, typer.Option("--dry-run", help="Decide, but chang
 
 
 def promote(
+    context: typer.Context,
     name: NameArgument,
     version: Annotated[int, typer.Option(min=1, help="The candidate.")],
     alias: AliasOption = "champion",
@@ -32,20 +33,8 @@ def promote(
     as_json: JsonOption = False,
 ) -> None:
     """Move an alias to a version, if it beats the holder or, with none, the blind baseline."""
-    decision = dvcray.promote(
-        name,
-        version,
-        alias=alias,
-        references=references or (),
-        features=features,
-        metric=metric,
-        minimum=minimum,
-        dry_run=dry_run,
-        force=force,
-        device=device,
-        workers=workers,
-    )
-    print_json(decision.to_json()) if as_json else print(decision)
+    decision = dvcray.promote(**api_arguments(context))
+    print_result(decision.to_json(), str(decision), as_json)
     if decision.outcome == "refused":
         raise typer.Exit(3)
 
@@ -58,4 +47,4 @@ def rollback(
 ) -> None:
     """Give an alias back to the version that held it before."""
     decision = dvcray.rollback(name, alias=alias, dry_run=dry_run)
-    print_json(decision.to_json()) if as_json else print(decision)
+    print_result(decision.to_json(), str(decision), as_json)

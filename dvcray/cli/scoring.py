@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import dvcray
-from dvcray.cli.printing import JsonOption, OverwriteOption, print_json, print_rows
+from dvcray.cli.shared import JsonOption, OverwriteOption, api_arguments, print_result, two_columns
 from dvcray.metrics.results import DEFAULT_RESAMPLES, Comparison, Evaluation, VideoCounts
 from dvcray.outputs.scores import headline
 
@@ -29,6 +29,7 @@ SeedOption = Annotated[int, typer.Option(help="The random seed of the bootstrap.
 
 
 def evaluate(
+    context: typer.Context,
     predictions: Annotated[str, typer.Argument(metavar="PREDICTIONS")],
     references: References,
     toolkit: ToolkitOption = 2018,
@@ -48,23 +49,12 @@ def evaluate(
     as_json: JsonOption = False,
 ) -> None:
     """Score predictions as the published tools do, without Java."""
-    evaluation = dvcray.evaluate(
-        predictions,
-        references,
-        toolkit=toolkit,
-        paragraphs=paragraphs or (),
-        blind_from=blind_from or (),
-        intervals=intervals,
-        resamples=resamples,
-        seed=seed,
-    )
-    if as_json:
-        print_json(evaluation.to_json())
-    else:
-        _print_evaluation(evaluation)
+    evaluation = dvcray.evaluate(**api_arguments(context))
+    print_result(evaluation.to_json(), _evaluation_text(evaluation), as_json)
 
 
 def compare(
+    context: typer.Context,
     predictions_a: Annotated[str, typer.Argument(metavar="PREDICTIONS_A")],
     predictions_b: Annotated[str, typer.Argument(metavar="PREDICTIONS_B")],
     references: References,
@@ -75,22 +65,13 @@ def compare(
     as_json: JsonOption = False,
 ) -> None:
     """Show whether B's scores differ from A's by more than chance."""
-    comparison = dvcray.compare(
-        predictions_a,
-        predictions_b,
-        references,
-        toolkit=toolkit,
-        paragraphs=paragraphs or (),
-        resamples=resamples,
-        seed=seed,
-    )
-    if as_json:
-        print_json(comparison.to_json())
-    else:
-        _print_comparison(comparison, predictions_a, predictions_b)
+    comparison = dvcray.compare(**api_arguments(context))
+    text = _comparison_text(comparison, predictions_a, predictions_b)
+    print_result(comparison.to_json(), text, as_json)
 
 
 def report(
+    context: typer.Context,
     predictions: Annotated[list[str], typer.Argument(help="One file for each model.")],
     out: Annotated[str, typer.Option(help="The HTML file to write.")],
     references: Annotated[
@@ -107,26 +88,17 @@ def report(
     as_json: JsonOption = False,
 ) -> None:
     """Write one HTML file that shows predictions beside the truth, and lets you correct them."""
-    file = dvcray.report(
-        predictions,
-        out,
-        references=references or (),
-        videos=videos or (),
-        thumbnails=thumbnails,
-        labels=labels,
-        overwrite=overwrite,
-    )
-    print_json({"file": file}) if as_json else print(f"Wrote {file}")
+    file = dvcray.report(**api_arguments(context))
+    print_result({"file": file}, f"Wrote {file}", as_json)
 
 
-def _print_evaluation(evaluation: Evaluation) -> None:
+def _evaluation_text(evaluation: Evaluation) -> str:
     intervals, by_threshold = evaluation.intervals, evaluation.per_threshold
     rows = [["", "score", *["95% interval"] * bool(intervals), *(f"IoU {t}" for t in by_threshold)]]
     for name, score in evaluation.scores.items():
         bounds = [f"{intervals[name].low:.2f} to {intervals[name].high:.2f}"] if intervals else []
         parts = [f"{row[name]:.2f}" if name in row else "" for row in by_threshold.values()]
         rows.append([name, f"{score:.2f}", *bounds, *parts])
-    _print_table(rows)
     notes = [("distinct", f"{evaluation.distinct_sentences:.0f}% of the sentences")]
     notes += [("references", "model-labelled")] * bool(evaluation.model_labelled)
     notes += [("videos", _counts(evaluation.videos)), ("signature", str(evaluation.signature))]
@@ -137,41 +109,30 @@ def _print_evaluation(evaluation: Evaluation) -> None:
             ("blind", headline(blind.scores)),
             ("blind says", f"{blind.sentence!r:.200} at {spans} of every video"),
         ]
-    print_rows(notes)
+    return _table_with_notes(rows, notes)
 
 
-def _print_comparison(comparison: Comparison, name_a: str, name_b: str) -> None:
+def _comparison_text(comparison: Comparison, name_a: str, name_b: str) -> str:
     a, b = comparison.a, comparison.b
     rows = [["", "A", "B", "B - A", "95% interval", "p", ""]]
     for name, change in comparison.differences.items():
-        rows.append(
-            [
-                name,
-                f"{a.scores[name]:.2f}",
-                f"{b.scores[name]:.2f}",
-                f"{change.difference:+.2f}",
-                f"{change.low:+.2f} to {change.high:+.2f}",
-                f"{change.p_value:.3f}",
-                "*" if change.is_significant else "",
-            ]
-        )
-    _print_table(rows)
-    print_rows(
-        [
-            ("*", f"the interval excludes 0 ({comparison.num_resamples:,} paired resamples)"),
-            ("A", f"{name_a}: {_counts(a.videos)}"),
-            ("B", f"{name_b}: {_counts(b.videos)}"),
-            ("signature", str(a.signature)),
-        ]
-    )
+        scores = f"{a.scores[name]:.2f}", f"{b.scores[name]:.2f}", f"{change.difference:+.2f}"
+        interval = f"{change.low:+.2f} to {change.high:+.2f}"
+        mark = "*" if change.is_significant else ""
+        rows.append([name, *scores, interval, f"{change.p_value:.3f}", mark])
+    notes = [
+        ("*", f"the interval excludes 0 ({comparison.num_resamples:,} paired resamples)"),
+        ("A", f"{name_a}: {_counts(a.videos)}"),
+        ("B", f"{name_b}: {_counts(b.videos)}"),
+        ("signature", str(a.signature)),
+    ]
+    return _table_with_notes(rows, notes)
 
 
-def _print_table(rows: Sequence[Sequence[str]]) -> None:
-    name_width, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-    for name, *cells in rows:
-        figures = map(str.rjust, cells, widths)
-        print("   ".join([name.ljust(name_width), *figures]).rstrip())
-    print()
+def _table_with_notes(rows: Sequence[Sequence[str]], notes: Sequence[tuple[str, str]]) -> str:
+    _, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    table = [(name, "   ".join(map(str.rjust, cells, widths))) for name, *cells in rows]
+    return f"{two_columns(table)}\n\n{two_columns(notes)}"
 
 
 def _counts(videos: VideoCounts) -> str:

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import dvcray
-from dvcray.cli.printing import FreshOption, JsonOption, OverwriteOption, print_json, print_rows
+from dvcray.cli.shared import FreshOption, JsonOption, OverwriteOption, print_result, two_columns
 from dvcray.outputs.scores import headline
 
 OverridesArgument = Annotated[
@@ -24,9 +24,6 @@ def train(
 ) -> None:
     """Train a model with Ray Train, and register it in MLflow."""
     result = dvcray.train(config, overrides or (), out=out, fresh=fresh, overwrite=overwrite)
-    if as_json:
-        print_json(result.to_json())
-        return
     rows = [("model", result.model_uri), ("MLflow run", result.run_id)]
     rows += [("folder", out)] if out else []
     rows += [("validation", headline(result.scores))] if result.scores else []
@@ -35,7 +32,8 @@ def train(
     if result.distinct_sentences is not None:
         rows += [("distinct", f"{result.distinct_sentences:.0f}% of the validation sentences")]
     rows += [("test", headline(result.test_scores))] if result.test_scores else []
-    print_rows(rows + _references("tested against", result.test_model_labelled))
+    rows += _references("tested against", result.test_model_labelled)
+    print_result(result.to_json(), two_columns(rows), as_json)
 
 
 def _references(title: str, is_model_labelled: bool | None) -> list[tuple[str, str]]:
@@ -54,14 +52,11 @@ def sweep(
 ) -> None:
     """Search for the best config with Ray Tune, and register its model."""
     result = dvcray.sweep(config, overrides or (), fresh=fresh)
-    if as_json:
-        print_json(result.to_json())
-        return
-    print(result.table(), end="\n\n")
     rows = [("model", result.model_uri), ("MLflow run", result.run_id)]
     rows += [("blind", headline(result.blind_scores))] if result.blind_scores else []
     rows += _references("scored against", result.model_labelled)
-    print_rows([*rows, ("best config", result.best_config), ("plot", result.plot)])
+    rows += [("best config", result.best_config), ("plot", result.plot)]
+    print_result(result.to_json(), f"{result.table()}\n\n{two_columns(rows)}", as_json)
 
 
 def demo(as_json: JsonOption = False) -> None:
@@ -69,14 +64,13 @@ def demo(as_json: JsonOption = False) -> None:
     from dvcray.outputs.captions import timeline
 
     result = dvcray.demo()
-    if as_json:
-        print_json(result.to_json())
-        return
     model, scores = result.training.model_uri, headline(result.training.scores)
-    print_rows([("model", model), ("validation", scores), ("unseen video", result.video)])
-    print()
+    summary = two_columns(
+        [("model", model), ("validation", scores), ("unseen video", result.video)]
+    )
     pairs = zip_longest(timeline(result.truth), timeline(result.predicted), fillvalue="")
-    print_rows([("truth", "predicted"), *pairs])
+    events = two_columns([("truth", "predicted"), *pairs])
+    print_result(result.to_json(), f"{summary}\n\n{events}", as_json)
 
 
 def ui(port: Annotated[int, typer.Option(min=1, max=65535, help="On 127.0.0.1.")] = 5000) -> None:
