@@ -14,9 +14,15 @@ from dvcray.runtime.checks import Check, run_check
 from dvcray.runtime.choices import require_choices
 from dvcray.storage.location import Location, PathLike
 from dvcray.storage.workspace import is_thrown_away, workspace
-from dvcray.tracking import probe
+from dvcray.tracking.run import TrackedRun
+from dvcray.tracking.store import explained, shown_uri
 
 log = logging.getLogger(__name__)
+
+_MLFLOW_REMEDY = (
+    "Set MLFLOW_TRACKING_URI on every node to a server that it can reach, and list that name in "
+    "the server's --allowed-hosts"
+)
 
 
 @dataclass(frozen=True)
@@ -45,7 +51,7 @@ def doctor(
     log.info("Checking storage and MLflow")
     writes = partial(_check_storage, file, is_named=storage is not None)
     checks = [written := run_check("driver", "storage", writes, STORAGE_REMEDY)]
-    checks.append(run_check("driver", "MLflow", probe.probe_mlflow, probe.REMEDY))
+    checks.append(run_check("driver", "MLflow", _check_mlflow, _MLFLOW_REMEDY))
     try:
         with ray_session():
             checks.extend(check_cluster(device, workers, file if written.passed else None))
@@ -66,3 +72,17 @@ def _check_storage(file: Location, is_named: bool) -> str:
     if file.read_bytes() != content:
         raise InputError(f"{file} came back changed")
     return f"wrote and read a file in {file.uri.rpartition('/')[0]}"
+
+
+def _check_mlflow() -> str:
+    """Leaves only a deleted run, in the experiment `dvcray-doctor`."""
+    config = {"mark": uuid.uuid4().hex}
+    run = TrackedRun.create("dvcray-doctor", "probe", config, {})
+    with explained("the probe"):
+        try:
+            if run.read_config() != config:
+                raise ValueError("an artifact came back changed")
+        finally:
+            run.set_status("FINISHED")
+            run.client.delete_run(run.id)
+    return f"wrote and read a run and an artifact in {shown_uri()}"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
 from typing import TYPE_CHECKING
 
@@ -12,11 +12,7 @@ from dvcray.pipeline.executor import LocalPipeline, Resources
 from dvcray.pipeline.stage import Record, Stage
 
 if TYPE_CHECKING:
-    from dvcray.sweeps.folder import SweepFolder
-    from dvcray.sweeps.space import Space
-    from dvcray.sweeps.state import SweepState
-    from dvcray.tracking.sweep_log import SweepLog
-    from dvcray.training.config import RunConfig
+    from dvcray.tracking.sweep import TrackedSweep
     from dvcray.training.history import Report
     from dvcray.training.inputs import RunInputs
     from dvcray.training.runs import RunFolder
@@ -47,36 +43,22 @@ class LocalExecutor:
         hardware = Hardware.choose(inputs.config.trainer.device, inputs.config.trainer.precision)
         assemble_loop(inputs, inputs.splits.table.read, folder.checkpoints, hardware, report).run()
 
-    def search(
-        self,
-        space: Space,
-        folder: SweepFolder,
-        state: SweepState,
-        sweep_log: SweepLog,
-        inputs: Mapping[RunConfig, RunInputs],
-    ) -> None:
+    def search(self, sweep: TrackedSweep) -> None:
         """Runs one trial at a time, each to its end."""
-        from dvcray.sweeps.trial import TrialInputs, trial_reports
-        from dvcray.sweeps.trial_queue import TrialQueue
-        from dvcray.tracking.model_source import model_folder
 
         def train(run: RunInputs, own: RunFolder) -> Generator[Report]:
             reports: list[Report] = []
             self.train(run, own, "", reports.append)
             yield from reports
 
-        queue, load = TrialQueue(space, state, concurrency=1), TrialInputs(inputs, model_folder)
-        while trial := queue.start_next():
-            sweep_log.started(trial)
+        while trial := sweep.start_next(concurrency=1):
             try:
-                for report in trial_reports(trial, space, folder, load, train):
-                    queue.note(trial, report)
-                    sweep_log.reported(trial, report)
+                for report in sweep.runner.reports(trial, train):
+                    sweep.note(trial, report)
             except DvcrayError as error:
-                queue.end(trial, str(error))
+                sweep.end(trial, str(error))
             else:
-                queue.end(trial)
-            sweep_log.ended(trial)
+                sweep.end(trial)
 
 
 Executor = RayExecutor | LocalExecutor

@@ -1,10 +1,8 @@
 """`promote`: moves an alias in the registry, with the evidence on record."""
 
-import logging
 import math
 import os
 from collections.abc import Sequence
-from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -15,12 +13,10 @@ from dvcray.metrics.scorer import SCORE_NAMES
 from dvcray.pipeline.executor import Resources
 from dvcray.storage.location import PathLike
 from dvcray.tracking.aliases import Alias
-from dvcray.tracking.comparison import ModelComparison, TooFewVideosError, has_nothing_to_show
-from dvcray.tracking.decisions import Decision, Evidence, weigh
+from dvcray.tracking.comparison import TooFewVideosError, compare_versions, has_nothing_to_show
+from dvcray.tracking.decisions import Decision, weigh
 from dvcray.tracking.store import StoreDownError
 from dvcray.training.selection import parse_sum
-
-log = logging.getLogger(__name__)
 
 
 def promote(
@@ -66,13 +62,11 @@ def promote(
         if is_unopposed and has_nothing_to_show(target, version):
             decision = decide("promoted", "it has learnt nothing from labels, and it has no rival")
         else:
-            with ExitStack() as kept:
-                comparison = ModelComparison.of(
-                    target, version, champion, files, features, names, kept
+            resources = Resources(device, workers=workers)
+            with open_executor() as executor:
+                evidence = compare_versions(
+                    target, version, champion, files, features, names, executor, resources
                 )
-                for warning in comparison.warnings:
-                    log.warning(warning)
-                evidence = comparison.recall(earlier, champion) or _run(comparison, device, workers)
             earned, reason = weigh(evidence, champion, minimum)
             decision = decide("promoted" if earned else "refused", reason, evidence)
     except TooFewVideosError as error:
@@ -89,11 +83,6 @@ def promote(
             target.move(holders, [*holders, version])
         target.record(version, decision.to_json())
     return decision
-
-
-def _run(comparison: ModelComparison, device: str, workers: int | None) -> Evidence:
-    with open_executor() as executor:
-        return comparison.run(executor, Resources(device, workers=workers))
 
 
 def _was_rolled_back(version: int, alias: str, decisions: Sequence[dict[str, Any]]) -> bool:

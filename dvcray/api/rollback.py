@@ -10,8 +10,7 @@ def rollback(name: str, *, alias: str = "champion", dry_run: bool = False) -> De
     target = Alias(name, alias)
     if not (holders := target.holders()):
         raise InputError(f"{target}: no version holds this alias")
-    alive = target.versions()
-    earlier = [version for version in holders[:-1] if version in alive]
+    earlier = [version for version in holders[:-1] if target.has_version(version)]
     while earlier[-1:] == holders[-1:]:
         earlier.pop()
     if not earlier:

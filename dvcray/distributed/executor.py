@@ -5,7 +5,7 @@ It imports Ray, and starts it, only when there is work. A job that has finished 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import ExitStack, closing
 from typing import TYPE_CHECKING
 
@@ -13,11 +13,7 @@ from dvcray.pipeline.executor import Resources
 from dvcray.pipeline.stage import Record, Stage
 
 if TYPE_CHECKING:
-    from dvcray.sweeps.folder import SweepFolder
-    from dvcray.sweeps.space import Space
-    from dvcray.sweeps.state import SweepState
-    from dvcray.tracking.sweep_log import SweepLog
-    from dvcray.training.config import RunConfig
+    from dvcray.tracking.sweep import TrackedSweep
     from dvcray.training.history import Report
     from dvcray.training.inputs import RunInputs
     from dvcray.training.runs import RunFolder
@@ -49,18 +45,11 @@ class RayExecutor:
             for each in reports:
                 report(each)
 
-    def search(
-        self,
-        space: Space,
-        folder: SweepFolder,
-        state: SweepState,
-        sweep_log: SweepLog,
-        inputs: Mapping[RunConfig, RunInputs],
-    ) -> None:
+    def search(self, sweep: TrackedSweep) -> None:
         from dvcray.distributed import tune_job
 
         self._start()
-        tune_job.search_on_ray(space, folder, state, sweep_log, inputs)
+        tune_job.search_on_ray(sweep)
 
     def _start(self) -> None:
         from dvcray.distributed.session import ray_session

@@ -25,17 +25,13 @@ from dvcray.distributed.waiting import wait_for_room
 from dvcray.errors import DvcrayError
 from dvcray.runtime.environment import environment
 from dvcray.sweeps.config import EarlyStopping
-from dvcray.sweeps.folder import SweepFolder
-from dvcray.sweeps.space import Space
 from dvcray.sweeps.state import SweepState, Trial
-from dvcray.sweeps.trial import TrialInputs, trial_reports
-from dvcray.sweeps.trial_queue import TrialQueue
-from dvcray.tracking.model_source import model_folder
-from dvcray.tracking.sweep_log import SweepLog
+from dvcray.sweeps.trial import TrialRunner
+from dvcray.tracking.sweep import TrackedSweep
 from dvcray.tracking.system_metrics import SystemMetrics
 from dvcray.training.batches import ReadVideos
 from dvcray.training.caches import fill_caches
-from dvcray.training.config import DataConfig, RunConfig
+from dvcray.training.config import DataConfig
 from dvcray.training.history import Report
 from dvcray.training.inputs import RunInputs
 from dvcray.training.runs import RunFolder
@@ -58,16 +54,10 @@ _SWITCHES = {
 }
 
 
-def search_on_ray(
-    space: Space,
-    folder: SweepFolder,
-    state: SweepState,
-    sweep_log: SweepLog,
-    inputs: Mapping[RunConfig, RunInputs],
-) -> None:
+def search_on_ray(sweep: TrackedSweep) -> None:
     """Prepares what the trials share, and runs them until none is left. Needs a running Ray."""
-    first = space.probes[0].model
-    capacity, device = cluster_capacity(), first.trainer.device
+    space, splits = sweep.space, sweep.runner.splits
+    capacity, device = cluster_capacity(), space.first_run.trainer.device
     concurrency, plan = plan_trials(
         capacity,
         device,
@@ -80,24 +70,21 @@ def search_on_ray(
     log.info(f"Device: {plan.device}; trials run {concurrency} at a time, each with {plan}")
     wait_for_room(plan, copies=concurrency)
     everything = plan_workers(capacity, plan.device, None)
-    for each in inputs.values():
-        require_shared_inputs(each, folder.location)
-    for each in inputs.values():
+    for each in sweep.inputs.values():
+        require_shared_inputs(each, sweep.folder.location)
+    for each in sweep.inputs.values():
         fill_caches(each, DataJobs(everything))
-    load = TrialInputs(inputs, model_folder)
-    readers = video_sources(list(load.splits.values()), first.data.cache_gib)
-    shared = _Shared(space, folder, plan, load, dict(zip(load.splits, readers, strict=True)))
-    _run_trials(shared, state, _QueueSearcher(TrialQueue(space, state, concurrency), sweep_log))
+    readers = video_sources(list(splits.values()), space.first_run.data.cache_gib)
+    shared = _Shared(sweep.runner, plan, dict(zip(splits, readers, strict=True)))
+    _run_trials(sweep, shared, concurrency)
 
 
 @dataclass(frozen=True)
 class _Shared:
     """What the driver prepares once for all trials."""
 
-    space: Space
-    folder: SweepFolder
+    runner: TrialRunner
     plan: WorkerPlan
-    load: TrialInputs
     readers: Mapping[DataConfig, ReadVideos]
 
     def train(
@@ -117,7 +104,7 @@ class _Trainable(ray.tune.Trainable):
         self._trial = trial = Trial(**config["trial"])
         monitor = config["system_metrics"]
         train = partial(shared.train, SystemMetrics(**monitor) if monitor else None)
-        self._reports = trial_reports(trial, shared.space, shared.folder, shared.load, train)
+        self._reports = shared.runner.reports(trial, train)
 
     def step(self) -> dict[str, Any]:
         try:
@@ -135,15 +122,15 @@ class _Trainable(ray.tune.Trainable):
         self._reports.close()
 
 
-def _run_trials(shared: _Shared, state: SweepState, searcher: "_QueueSearcher") -> None:
-    stopping = shared.space.config.early_stopping
+def _run_trials(sweep: TrackedSweep, shared: _Shared, concurrency: int) -> None:
+    searcher, stopping = _QueueSearcher(sweep, concurrency), sweep.space.config.early_stopping
     scratch = tempfile.TemporaryDirectory(prefix="dvcray-", ignore_cleanup_errors=True)
     trainable = ray.tune.with_parameters(_Trainable, shared=shared)
     tuner = ray.tune.Tuner(
         ray.tune.with_resources(trainable, {"cpu": _CPUS_OF_A_TRIAL}),
         tune_config=ray.tune.TuneConfig(
             search_alg=searcher,
-            scheduler=ResumedASHA(stopping, state) if stopping else None,
+            scheduler=ResumedASHA(stopping, sweep.state) if stopping else None,
             num_samples=-1,
             trial_dirname_creator=lambda trial: trial.trial_id,
         ),
@@ -169,7 +156,7 @@ def _run_trials(shared: _Shared, state: SweepState, searcher: "_QueueSearcher") 
 
 
 class ResumedASHA(ASHAScheduler):
-    """ASHA whose rungs begin with the trials that ended before the sweep was cut off."""
+    """ASHA whose rungs start with the trials that ended before the sweep was interrupted."""
 
     def __init__(self, stopping: EarlyStopping, state: SweepState) -> None:
         super().__init__(
@@ -202,10 +189,10 @@ class ResumedASHA(ASHAScheduler):
 class _QueueSearcher(Searcher):
     """Hands Tune the queue's trials. Tune's own searchers cannot repeat only survivors' seeds."""
 
-    def __init__(self, queue: TrialQueue, sweep_log: SweepLog) -> None:
+    def __init__(self, sweep: TrackedSweep, concurrency: int) -> None:
         super().__init__()
-        self._queue, self._log = queue, sweep_log
-        self._trials: dict[str, Trial] = {}
+        self.sweep, self._concurrency = sweep, concurrency
+        self.trials: dict[str, Trial] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         """Leaves all out of Tune's snapshots, since the sweep resumes from its own state."""
@@ -215,30 +202,19 @@ class _QueueSearcher(Searcher):
         """Does nothing, for the same reason as `__getstate__`."""
 
     def suggest(self, trial_id: str) -> Any:
-        if (trial := self._queue.start_next()) is None:
-            return Searcher.FINISHED if self._queue.is_idle else None
-        self._trials[trial_id] = trial
-        self._log.started(trial)
+        if (trial := self.sweep.start_next(self._concurrency)) is None:
+            return None if self.sweep.queue.running else Searcher.FINISHED
+        self.trials[trial_id] = trial
         monitor = SystemMetrics.of(trial.run_id)
         return {"trial": asdict(trial), "system_metrics": asdict(monitor) if monitor else None}
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
         """Does nothing, since only a callback is told why a trial crashed."""
 
-    def note(self, trial_id: str, result: dict[str, Any]) -> None:
-        trial = self._trials[trial_id]
-        trial.error = result.get("problem")
-        if report := result.get("report"):
-            self._queue.note(trial, report)
-            self._log.reported(trial, report)
-
-    def end(self, trial_id: str, crash: str | None = None) -> None:
-        trial = self._trials.pop(trial_id)
-        self._queue.end(trial, trial.error or crash)
-        self._log.ended(trial)
-
 
 class _Outcomes(ray.tune.Callback):
+    """Reaches the sweep only through the searcher, which keeps it out of Tune's snapshots."""
+
     def __init__(self, searcher: _QueueSearcher) -> None:
         self._searcher = searcher
         self._last_freed = time.monotonic()
@@ -251,11 +227,16 @@ class _Outcomes(ray.tune.Callback):
     def on_trial_result(
         self, iteration: int, trials: Any, trial: Any, result: dict[str, Any], **info: Any
     ) -> None:
-        self._searcher.note(trial.trial_id, result)
+        own = self._searcher.trials[trial.trial_id]
+        own.error = result.get("problem")
+        if report := result.get("report"):
+            self._searcher.sweep.note(own, report)
 
     def on_trial_complete(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
-        self._searcher.end(trial.trial_id)
+        own = self._searcher.trials.pop(trial.trial_id)
+        self._searcher.sweep.end(own, own.error)
 
     def on_trial_error(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
         lines = str(trial.get_error() or "its process died").strip().splitlines()
-        self._searcher.end(trial.trial_id, crash=f"{lines[-1][:500]} (see Ray's log)")
+        own = self._searcher.trials.pop(trial.trial_id)
+        self._searcher.sweep.end(own, own.error or f"{lines[-1][:500]} (see Ray's log)")

@@ -21,7 +21,7 @@ _TRIES_FOR_A_NEW_SETTING = 400
 
 
 def draw_setting(space: Space, state: SweepState) -> Setting | None:
-    """A setting at the grid's next point, or None if those that it finds have all been tried."""
+    """Samples a setting at the next grid point. Returns None if it finds no untried one."""
     point = space.grid[state.num_draws % len(space.grid)]
     groups = state.by_setting()
     tried = [trials[0].setting for trials in groups]
@@ -50,7 +50,7 @@ def draw_setting(space: Space, state: SweepState) -> Setting | None:
     clashing = None
     for _ in range(_TRIES_FOR_A_NEW_SETTING):
         if (setting := space.setting(pick)) not in tried:
-            if space.allows(setting):
+            if space.chain_if_valid(setting):
                 return setting
             clashing = setting
         if setting.keys() <= point.keys():
@@ -84,7 +84,7 @@ def _rounded(value: float, within: FloatDistribution) -> float:
 def _as_optuna_trial(
     space: Space, trials: list[Trial], distributions: dict[str, BaseDistribution]
 ) -> FrozenTrial | None:
-    """What one setting's trials tell Optuna. A stopped one ranks below any that finished."""
+    """Converts one setting's trials for Optuna. A stopped one ranks below any that finished."""
     outcome: dict[str, Any]
     if objectives := [trial.curve[-1][1] for trial in trials if trial.status == "finished"]:
         outcome = {"value": statistics.mean(objectives)}

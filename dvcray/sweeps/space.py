@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import product
 from typing import Any, Self
 
-from dvcray.config.files import apply_overrides
+from dvcray.config.files import apply_overrides, flattened
 from dvcray.config.identity import stable_repr
 from dvcray.config.validation import validate
 from dvcray.errors import InputError
@@ -67,24 +67,29 @@ class Space:
 
     @cached_property
     def probes(self) -> list[Chain]:
-        """Chains that between them have each point of the grid, listed value and end of a range."""
+        """Chains that together cover every grid point, listed value and end of a range."""
         settings = [self._example(point) for point in self.grid]
         settings += [self._example(values) for _, values in self._single_values()]
         return list(dict.fromkeys(map(self.chain, settings)))
 
     @property
+    def first_run(self) -> RunConfig:
+        """One trial's config, for the keys that all trials share."""
+        return self.probes[0].model
+
+    @property
     def seeds(self) -> tuple[int, ...]:
-        return self.config.seeds or (self.probes[0].model.seed,)
+        return self.config.seeds or (self.first_run.seed,)
 
     @cached_property
     def most_trials(self) -> int:
-        """Early stopping, and choices that run out, make for fewer."""
+        """An upper bound, since early stopping and exhausted choices lead to fewer trials."""
         is_sampled = any(not dimension.grid for dimension in self.dimensions.values())
         return len(self.grid) * (self.config.samples if is_sampled else 1) * len(self.seeds)
 
     @cached_property
     def rank_by(self) -> list[str]:
-        first = self.probes[0].model
+        first = self.first_run
         if len({chain.model.spec.writes_captions for chain in self.probes}) > 1:
             raise InputError(f"{self.source}: tuners and captioners cannot be ranked together")
         default = first.spec.default_ranking
@@ -114,18 +119,18 @@ class Space:
     def with_values(self, overrides: dict[str, Any]) -> Self:
         return replace(self, base=apply_overrides(self.base, overrides))
 
-    def allows(self, setting: Setting) -> bool:
+    def chain_if_valid(self, setting: Setting, seed: int | None = None) -> Chain | None:
+        """Returns None if sampled values clash. Their trial will fail, and report why."""
         try:
-            self.chain(setting)
+            return self.chain(setting, seed)
         except InputError:
-            return False
-        return True
+            return None
 
     def takes_whole_numbers(self, key: str) -> bool:
         return any(isinstance(chain.value_of(key), int) for chain in self.probes)
 
     def identity(self, of_run: Callable[[RunConfig], RunConfig] = identifying) -> str:
-        """Writes out all that decides which trials are run. How many run at once does not."""
+        """Serialises everything that decides which trials run. Concurrency is left out."""
         chains = [Chain(of_run(c.model), c.tuner and of_run(c.tuner)) for c in self.probes]
         return stable_repr((replace(self.config, concurrency=None, trials_per_gpu=1), chains))
 
@@ -164,9 +169,7 @@ class Space:
         place = f"{self.source}: sweep.space"
         if not self.dimensions and len(self.config.seeds) < 2:
             raise InputError(f"{place}: it is empty, so there is nothing to compare")
-        variant_keys = [
-            key for values in self.config.variants.values() for key in _dotted(values or {})
-        ]
+        variant_keys = [k for each in self.config.variants.values() for k in flattened(each or {})]
         for key in (*self.config.space, *variant_keys):
             for fixed, reason in _FIXED_KEYS.items():
                 if fixed == key or fixed.startswith(f"{key}."):
@@ -201,11 +204,3 @@ class Space:
                 raise InputError(
                     f"{self.source}: sweep.space: {key}: {first} and {values[key]} are the same"
                 )
-
-
-def _dotted(values: dict[str, Any]) -> Iterator[str]:
-    for key, value in values.items():
-        if isinstance(value, dict):
-            yield from (f"{key}.{rest}" for rest in _dotted(value))
-        else:
-            yield key

@@ -1,6 +1,5 @@
 """Decides which trial starts next."""
 
-from dvcray.errors import InputError
 from dvcray.sweeps.sampling import draw_setting
 from dvcray.sweeps.space import Setting, Space
 from dvcray.sweeps.state import SweepState, Trial
@@ -19,35 +18,28 @@ class TrialQueue:
     once, and no trial holds workers while it waits.
     """
 
-    def __init__(self, space: Space, state: SweepState, concurrency: int) -> None:
-        self._space, self._state, self._concurrency = space, state, concurrency
+    def __init__(self, space: Space, state: SweepState) -> None:
+        self._space, self._state = space, state
         self._tuners: dict[int, RunConfig | None] = {}
-        self._running: set[int] = set()
+        self.running: set[int] = set()
         self._training_a_tuner: set[int] = set()
 
-    @property
-    def is_idle(self) -> bool:
-        return not self._running
-
-    def start_next(self) -> Trial | None:
+    def start_next(self, concurrency: int) -> Trial | None:
         """Takes a trial, if one can start now. If none can and none runs, the sweep is over."""
-        while len(self._running) < self._concurrency:
+        while len(self.running) < concurrency:
             waiting = [
                 trial
                 for trial in self._state.trials
-                if trial.status == "unfinished" and trial.number not in self._running
+                if trial.status == "unfinished" and trial.number not in self.running
             ]
             busy = {self._tuners[number] for number in self._training_a_tuner} - {None}
             if free := next((each for each in waiting if self._tuner_of(each) not in busy), None):
-                self._running.add(free.number)
+                self.running.add(free.number)
                 self._training_a_tuner.add(free.number)
                 free.curve, free.error = [], None
                 return free
             # Settings drawn far ahead would learn nothing from the trials now running.
-            if (
-                len({repr(each.setting) for each in waiting}) >= self._concurrency
-                or not self._draw()
-            ):
+            if len({repr(each.setting) for each in waiting}) >= concurrency or not self._draw():
                 break
         return None
 
@@ -67,7 +59,7 @@ class TrialQueue:
         trial.error, trial.status = error, "failed"
         if error is None:
             trial.status = "finished" if trial.curve[-1][0] >= 100 else "stopped"
-        self._running.discard(trial.number)
+        self.running.discard(trial.number)
         self._training_a_tuner.discard(trial.number)
         if trial.status == "finished" and trial.may_stop:
             self._add(trial.setting, self._space.seeds[1:], may_stop=False)
@@ -89,10 +81,6 @@ class TrialQueue:
 
     def _tuner_of(self, trial: Trial) -> RunConfig | None:
         if trial.number not in self._tuners:
-            try:
-                tuner = self._space.chain(trial.setting, trial.seed).tuner
-            except InputError:
-                # Drawn values can clash. The trial will meet the same error, and report it.
-                tuner = None
-            self._tuners[trial.number] = tuner
+            chain = self._space.chain_if_valid(trial.setting, trial.seed)
+            self._tuners[trial.number] = chain.tuner if chain else None
         return self._tuners[trial.number]

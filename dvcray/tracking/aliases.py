@@ -1,15 +1,13 @@
 """Who holds an alias, who held it before, and the decisions recorded on versions."""
 
 import json
-import tempfile
 import time
-from pathlib import Path
 from typing import Any
 
-import yaml
 from mlflow.utils.validation import _validate_alias_name, _validate_alias_name_reserved
 
 from dvcray.errors import InputError
+from dvcray.tracking.run import TrackedRun
 from dvcray.tracking.store import StoreDownError, connect, explained
 
 _DECISION_TAG = "dvcray.decision.v1."
@@ -47,9 +45,14 @@ class Alias:
             history = json.dumps(holders[-_MAX_HOLDERS:])
             self._client.set_registered_model_tag(self.model, _HOLDERS_TAG + self.name, history)
 
-    def versions(self) -> set[int]:
-        """Lists the present and earlier holders that have not been deleted."""
-        return {version for version in self.holders() if self._exists(version)}
+    def has_version(self, version: int) -> bool:
+        try:
+            self._version(version)
+        except StoreDownError:
+            raise
+        except InputError:
+            return False
+        return True
 
     def decisions(self, version: int) -> list[dict[str, Any]]:
         """Reads the decisions that are recorded on a version, oldest first."""
@@ -62,21 +65,11 @@ class Alias:
             self._client.set_model_version_tag(self.model, str(version), key, json.dumps(decision))
 
     def data_of(self, version: int) -> Any:
-        """The `data` section of the config that trained it."""
-        run_id = self._version(version).run_id
-        with tempfile.TemporaryDirectory() as scratch, explained(f"the run of version {version}"):
-            file = self._client.download_artifacts(run_id, "config.yaml", scratch)
-            return yaml.safe_load(Path(file).read_bytes()).get("data")
+        """Reads the `data` section of the config that trained a version."""
+        run = TrackedRun(self._client, self._version(version).run_id)
+        with explained(f"the run of version {version}"):
+            return run.read_config().get("data")
 
     def _version(self, version: int) -> Any:
         with explained(f"version {version} of {self.model!r}"):
             return self._client.get_model_version(self.model, str(version))
-
-    def _exists(self, version: int) -> bool:
-        try:
-            self._version(version)
-        except StoreDownError:
-            raise
-        except InputError:
-            return False
-        return True

@@ -2,16 +2,17 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 from dvcray.annotations.mending import mend_events
 from dvcray.config.validation import validate
 from dvcray.errors import InputError
-from dvcray.events import Event, match_ids
+from dvcray.events import match_ids
 from dvcray.features.table import FeatureTable
+from dvcray.metrics.blind import BlindBaseline
 from dvcray.metrics.files import MODEL_LABELLED
 from dvcray.metrics.language import ANY_LANGUAGE, is_english
 from dvcray.metrics.scorer import Scorer
@@ -22,13 +23,14 @@ from dvcray.models.seen import SeenVideos
 from dvcray.pipeline.events import predict_events
 from dvcray.pipeline.executor import Resources, StageExecutor
 from dvcray.pipeline.stage import results_of
-from dvcray.storage.location import Location, PathLike
+from dvcray.storage.location import PathLike
 from dvcray.tracking.aliases import Alias
 from dvcray.tracking.decisions import Evidence
 from dvcray.tracking.model_source import model_folder
 from dvcray.training.blind_check import fit_blind, score_blind
 from dvcray.training.config import DataConfig
 from dvcray.training.splits import (
+    Splits,
     Videos,
     events_in,
     has_model_labels,
@@ -41,11 +43,8 @@ from dvcray.training.splits import (
 
 log = logging.getLogger(__name__)
 
-_Labels = tuple[Mapping[str, tuple[Event, ...]], Mapping[str, float]]
-"""Each video's events, and each video's duration."""
-
 MIN_VIDEOS = 5
-"""Luck wins on all of four videos one time in 16, and that would pass any bootstrap."""
+"""A model wins on all of four videos by chance one time in 16, which would pass any bootstrap."""
 
 
 class TooFewVideosError(InputError):
@@ -96,127 +95,65 @@ class _Version:
                 )
 
 
-@dataclass(frozen=True)
-class ModelComparison:
-    versions: Sequence[_Version]
-    """The challenger, then any champion."""
-    ids: Sequence[str]
-    scorer: Scorer
-    names: Sequence[str]
-    """The scores whose sum decides."""
-    is_model_labelled: bool
-    files: Mapping[str, Location]
-    """The videos that the challenger's run named, for a model that looks at frames."""
-    blind_score: float | None
-    """What a trained challenger must beat where there is no champion."""
-
-    @classmethod
-    def of(
-        cls,
-        alias: Alias,
-        version: int,
-        champion: int | None,
-        references: Sequence[PathLike],
-        features: PathLike | None,
-        names: Sequence[str],
-        kept: ExitStack,
-    ) -> Self:
-        """`kept` holds the models' folders, from which they load bundled networks later."""
-        videos: Sequence[Videos]
-        training_labels: _Labels | None = None
-        has_own_table = features is None
-        if references:
-            if not (features := features or _data_of(alias, version).features):
-                raise InputError(f"version {version} was saved without a table; give --features")
-            table = FeatureTable.open(features)
-            videos = [with_features(file, table) for file in references]
-        else:
-            data = _data_of(alias, version)
-            if not (data.train or data.val or data.test):
-                raise InputError(f"version {version} was saved without labels; give --references")
-            data = replace(data, features=str(features or data.features))
-            if data.train:
-                splits = load_splits(replace(data, streams=()))
-                table, videos = splits.table, splits.test or splits.val
-                training_labels = splits.train, table.durations
-            else:
-                table = FeatureTable.open(str(data.features))
-                subset = "test" if data.test else "val"
-                videos = [with_features(file, table, subset) for file in getattr(data, subset)]
-        videos = prefer_reviewed(videos, "the references")
-        ids = ids_in(videos)
-        versions = [_Version.load(alias, version, table, False, kept)]
+def compare_versions(
+    alias: Alias,
+    version: int,
+    champion: int | None,
+    references: Sequence[PathLike],
+    features: PathLike | None,
+    names: Sequence[str],
+    executor: StageExecutor,
+    resources: Resources,
+) -> Evidence:
+    """Scores by the sum of `names`. An earlier decision's scores are reused if nothing differs."""
+    table, videos, splits = _held_out(alias, version, references, features)
+    videos = prefer_reviewed(videos, "the references")
+    ids = ids_in(videos)
+    # The models' folders must last, since bundled networks load from them during prediction.
+    with ExitStack() as kept:
+        versions = [challenger := _Version.load(alias, version, table, False, kept)]
         if champion is not None:
             versions.append(_Version.load(alias, champion, table, True, kept))
-            versions[-1].ids_for(ids)
-        faces_blind = champion is None and _has_learnt(versions[0].model.card, versions[0].seen)
+        fingerprints = [each.table.fingerprint(each.ids_for(ids)) for each in versions]
+        faces_blind = champion is None and _has_learnt(challenger.model.card, challenger.seen)
         if (faces_blind or champion is not None) and len(ids) < MIN_VIDEOS:
             rival = "the blind baseline" if faces_blind else f"version {champion}"
             raise TooFewVideosError(
                 f"it takes {MIN_VIDEOS} held-out videos to show a gain over {rival}, and it has "
                 f"{len(ids)}"
             )
-        sentences = [e.sentence for each in videos for video in each.values() for e in video.events]
-        if not set(names) <= set(ANY_LANGUAGE) and not is_english(sentences):
-            raise InputError(
-                f"{'+'.join(names)} is for English, and these captions are not; use --metric f1"
+        _require_language(videos, names)
+        blind_score = None
+        if faces_blind:
+            blind = _fit_baseline(splits or _own_splits(alias, version), videos, table)
+            blind_score = _sum(score_blind(blind, videos, table.durations), names)
+            log.info(
+                f"With no champion, the score to beat is the blind baseline's, {blind_score:.2f}"
             )
+        warnings = [leak for each in versions for leak in each.leaks(ids)]
+        warnings += [MODEL_LABELLED] if has_model_labels(videos) else []
+        for warning in warnings:
+            log.warning(warning)
+
+        scorer = Scorer(videos)
+        terms = "+".join(names), str(scorer.signature), " ".join(fingerprints)
+        if recorded := _recorded_evidence(alias, version, champion, terms):
+            return replace(recorded, blind_score=blind_score)
         files = {}
         # A model that decodes no frames does without its videos, if they are gone.
         with suppress(InputError):
-            files = video_files(_data_of(alias, version)) if has_own_table else {}
-        blind_score = None
-        if faces_blind:
-            training_labels = training_labels or _training_labels(alias, version, table, videos)
-            blind_score = _blind_score(training_labels, videos, table, names)
-        is_model_labelled = bool(has_model_labels(videos))
-        return cls(versions, ids, Scorer(videos), names, is_model_labelled, files, blind_score)
-
-    @property
-    def warnings(self) -> tuple[str, ...]:
-        leaks = (leak for each in self.versions for leak in each.leaks(self.ids))
-        return (*leaks, *[MODEL_LABELLED] * self.is_model_labelled)
-
-    def recall(self, decisions: Sequence[dict[str, Any]], champion: int | None) -> Evidence | None:
-        """Finds the evidence of an earlier decision, if it came from this very comparison."""
-        terms = self._terms()
-        for decision in reversed(decisions):
-            evidence = decision["evidence"] or {}
-            if decision["rival"] == champion and terms.items() <= evidence.items():
-                log.info("These versions have already been scored on these videos")
-                recorded = validate(Evidence, evidence, "the recorded evidence")
-                return replace(recorded, blind_score=self.blind_score)
-        return None
-
-    def run(self, executor: StageExecutor, resources: Resources) -> Evidence:
+            files = video_files(_data_of(alias, version)) if features is None else {}
         statistics = []
-        for each in self.versions:
-            log.info(f"Scoring version {each.version} on {len(self.ids):,} videos")
-            ids = each.ids_for(self.ids)
-            records = predict_events(each.model, each.table, ids, self.files, executor, resources)
-            statistics.append(self.scorer.statistics(dict(results_of(records))))
-        results = [self.scorer.aggregate(each).scores for each in statistics]
-        for scores in results:
-            require_scores(scores, self.names)
-        score, *champion_score = (sum(scores[name] for name in self.names) for scores in results)
-        own, *others = statistics
-        return Evidence(
-            **self._terms(),
-            num_videos=len(self.ids),
-            score=score,
-            rival_score=champion_score[0] if others else None,
-            gain=self.scorer.compare_sum(others[0], own, self.names) if others else None,
-            warnings=self.warnings,
-            blind_score=self.blind_score,
-        )
-
-    def _terms(self) -> dict[str, str]:
-        tables = (each.table.fingerprint(each.ids_for(self.ids)) for each in self.versions)
-        return {
-            "metric": "+".join(self.names),
-            "signature": str(self.scorer.signature),
-            "features_fingerprint": " ".join(tables),
-        }
+        for each in versions:
+            log.info(f"Scoring version {each.version} on {len(ids):,} videos")
+            own_ids = each.ids_for(ids)
+            records = predict_events(each.model, each.table, own_ids, files, executor, resources)
+            statistics.append(scorer.statistics(dict(results_of(records))))
+    scores = [_sum(scorer.aggregate(each).scores, names) for each in statistics]
+    rival_score = gain = None
+    if champion is not None:
+        rival_score, gain = scores[1], scorer.compare_sum(statistics[1], statistics[0], names)
+    return Evidence(*terms, len(ids), scores[0], rival_score, gain, tuple(warnings), blind_score)
 
 
 def has_nothing_to_show(alias: Alias, version: int) -> bool:
@@ -233,30 +170,70 @@ def _has_learnt(card: ModelCard, seen: SeenVideos) -> bool:
     return bool(card.spec.epochs(1) or seen.trained_on)
 
 
-def _training_labels(
-    alias: Alias, version: int, table: FeatureTable, references: Sequence[Videos]
-) -> _Labels:
-    """Gives the version's labels or, without them, the references, which are harder to beat."""
+def _held_out(
+    alias: Alias, version: int, references: Sequence[PathLike], features: PathLike | None
+) -> tuple[FeatureTable, Sequence[Videos], Splits | None]:
+    """Returns the table and references to score on, and the run's splits if they supplied them."""
+    if references:
+        if not (features := features or _data_of(alias, version).features):
+            raise InputError(f"version {version} was saved without a table; give --features")
+        table = FeatureTable.open(features)
+        return table, [with_features(file, table) for file in references], None
+    data = _data_of(alias, version)
+    if not (data.train or data.val or data.test):
+        raise InputError(f"version {version} was saved without labels; give --references")
+    features = str(features or data.features)
+    if data.train:
+        splits = load_splits(replace(data, features=features, streams=()))
+        return splits.table, splits.test or splits.val, splits
+    table, subset = FeatureTable.open(features), "test" if data.test else "val"
+    return table, [with_features(file, table, subset) for file in getattr(data, subset)], None
+
+
+def _require_language(references: Sequence[Videos], names: Sequence[str]) -> None:
+    sentences = [e.sentence for each in references for video in each.values() for e in video.events]
+    if not set(names) <= set(ANY_LANGUAGE) and not is_english(sentences):
+        raise InputError(
+            f"{'+'.join(names)} is for English, and these captions are not; use --metric f1"
+        )
+
+
+def _recorded_evidence(
+    alias: Alias, version: int, champion: int | None, terms: tuple[str, str, str]
+) -> Evidence | None:
+    for decision in reversed(alias.decisions(version)):
+        evidence = decision["evidence"] or {}
+        its_terms = tuple(map(evidence.get, ("metric", "signature", "features_fingerprint")))
+        if decision["rival"] == champion and its_terms == terms:
+            log.info("These versions have already been scored on these videos")
+            return validate(Evidence, evidence, "the recorded evidence")
+    return None
+
+
+def _own_splits(alias: Alias, version: int) -> Splits | None:
     try:
-        splits = load_splits(replace(_data_of(alias, version), streams=()))
-        return splits.train, splits.table.durations
+        return load_splits(replace(_data_of(alias, version), streams=()))
     except InputError:
         log.info(f"Version {version} has no training labels at hand to fit the blind baseline to")
+        return None
+
+
+def _fit_baseline(
+    splits: Splits | None, references: Sequence[Videos], table: FeatureTable
+) -> BlindBaseline:
+    """Fits it to the training labels or, without them, the references, which are harder to beat."""
+    if splits:
+        return fit_blind(splits.train, splits.table.durations)
     events = events_in(references).items()
     mended = {key: mend_events(own, table.durations[key], Counter()) for key, own in events}
     if not any(mended.values()):
         raise InputError("the references have no events")
-    return mended, table.durations
+    return fit_blind(mended, table.durations)
 
 
-def _blind_score(
-    labels: _Labels, references: Sequence[Videos], table: FeatureTable, names: Sequence[str]
-) -> float:
-    scores = score_blind(fit_blind(*labels), references, table.durations)
+def _sum(scores: dict[str, float], names: Sequence[str]) -> float:
     require_scores(scores, names)
-    score = sum(scores[name] for name in names)
-    log.info(f"With no champion, the score to beat is the blind baseline's, {score:.2f}")
-    return score
+    return sum(scores[name] for name in names)
 
 
 def _data_of(alias: Alias, version: int) -> DataConfig:

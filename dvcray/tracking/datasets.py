@@ -2,8 +2,6 @@
 
 import hashlib
 import json
-import tempfile
-from pathlib import Path
 
 from mlflow.entities import Dataset, DatasetInput, InputTag
 
@@ -19,14 +17,13 @@ _CONTEXTS = {"train": "training", "val": "validation", "test": "test"}
 
 def record_datasets(run: TrackedRun, data: DataConfig, table: FeatureTable) -> None:
     datasets = [_dataset(table.location, table.fingerprint(), "features")]
-    with tempfile.TemporaryDirectory(prefix="dvcray-") as scratch:
+    with run.new_artifacts() as artifacts:
         for split, context in _CONTEXTS.items():
             for number, source in enumerate(getattr(data, split), 1):
                 name, content = _label_file(Location.of(source), split)
-                (Location.of(scratch) / f"labels/{split}/{number}/{name}").write_bytes(content)
+                (artifacts / f"labels/{split}/{number}/{name}").write_bytes(content)
                 digest = hashlib.sha256(content).hexdigest()[:16]
                 datasets.append(_dataset(Location.of(source), digest, context))
-        run.log_folder(Path(scratch))
     run.client.log_inputs(run.id, datasets)
 
 

@@ -60,13 +60,8 @@ def weigh(evidence: Evidence, rival: int | None, minimum: float | None) -> tuple
         )
     if (gain := evidence.gain) is None:
         return True, f"{found}, and it has no rival"
-    outcome = (
-        "better than"
-        if gain.low > 0
-        else "worse than"
-        if gain.high < 0
-        else "not clearly better than"
-    )
+    loss = "worse than" if gain.high < 0 else "not clearly better than"
+    outcome = "better than" if gain.low > 0 else loss
     return gain.low > 0, (
         f"{found}, {outcome} version {rival}'s {evidence.rival_score:.2f} "
         f"({gain.difference:+.2f}; 95% interval {gain.low:+.2f} to {gain.high:+.2f})"

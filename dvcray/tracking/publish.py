@@ -1,6 +1,5 @@
 """Records a finished run's artifacts in MLflow, and registers its model."""
 
-import tempfile
 from pathlib import Path
 
 from dvcray.annotations.files import read_predictions
@@ -25,25 +24,21 @@ def publish(
     if (version := registered_version(run, inputs.config.name)) is not None:
         return version
     best, _ = state.best()
-    files = (
-        {"predictions/validation.json": checkpoints.validation_file(best)}
-        if inputs.splits.val
-        else {}
-    )
+    files = {}
+    if inputs.splits.val:
+        files["predictions/validation.json"] = checkpoints.validation_file(best)
     if inputs.config.needs_training:
         files["checkpoints/best.safetensors"] = checkpoints.file(best)
         files["checkpoints/last.safetensors"] = checkpoints.file(state.history[-1])
     if state.test:
         files["predictions/test.json"] = checkpoints.test_file
-    with tempfile.TemporaryDirectory(prefix="dvcray-") as scratch:
-        artifacts = Location.of(scratch)
+    with run.new_artifacts() as artifacts:
         for name, file in files.items():
             (artifacts / name).write_bytes(file.read_bytes())
         if inputs.config.spec.writes_captions and inputs.splits.val:
             predictions = read_predictions(artifacts / "predictions/validation.json")
             page = render_page(report_content({inputs.config.name: predictions}, inputs.splits.val))
             (artifacts / "report.html").write_bytes(page)
-        run.log_folder(Path(scratch))
     card = write_model(inputs, checkpoints, state, Location.of(folder))
     if inputs.config.bundle_backbone:
         add_backbone(inputs, folder)

@@ -28,7 +28,7 @@ _VERSION_URI = re.compile(r"models:/(?P<name>[^/@]+)(?:@(?P<alias>[^/]+)|/(?P<ve
 
 
 def registered_version(run: TrackedRun, name: str) -> int | None:
-    """The version that this run has already registered."""
+    """Returns the version that this run has already registered, if any."""
     versions = run.client.search_model_versions(f"run_id = '{run.id}'")
     return max((int(found.version) for found in versions if found.name == name), default=None)
 
@@ -36,9 +36,8 @@ def registered_version(run: TrackedRun, name: str) -> int | None:
 def register_model(run: TrackedRun, folder: Path, card: ModelCard) -> int:
     """Logs the folder as an MLflow model of the run, and returns its new version."""
     client = run.client
-    with tempfile.TemporaryDirectory(prefix="dvcray-") as scratch:
-        _wrap(folder, card, Path(scratch) / "model")
-        run.log_folder(Path(scratch))
+    with run.new_artifacts() as artifacts:
+        _save_mlflow_model(folder, card, artifacts / "model")
     try:
         client.create_registered_model(card.name)
     except MlflowException as error:
@@ -58,7 +57,7 @@ def register_model(run: TrackedRun, folder: Path, card: ModelCard) -> int:
 
 
 def download_model(uri: str, destination: Path) -> Path:
-    """The model folder behind a `models:/` or `runs:/` URI."""
+    """Downloads the model folder behind a `models:/` or `runs:/` URI."""
     client = connect()
     with explained(uri):
         source = uri if uri.startswith("runs:/") else _source_of(uri, client)
@@ -84,8 +83,8 @@ def _source_of(uri: str, client: mlflow.MlflowClient) -> str:
     return str(client.get_model_version_download_uri(name, version))
 
 
-def _wrap(folder: Path, card: ModelCard, destination: Path) -> None:
-    """A standard MLflow model. It carries our code, since no package index has dvcray."""
+def _save_mlflow_model(folder: Path, card: ModelCard, destination: Location) -> None:
+    """Saves a standard MLflow model. It carries our code, since no package index has dvcray."""
     import mlflow.pyfunc
 
     from dvcray.tracking import pyfunc

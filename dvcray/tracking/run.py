@@ -2,6 +2,7 @@
 
 import json
 import sys
+import tempfile
 import time
 import traceback
 from collections.abc import Iterator, Mapping
@@ -9,11 +10,13 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
+import yaml
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, Run
 from mlflow.exceptions import MlflowException
 
 from dvcray.config.files import flattened
+from dvcray.storage.location import Location
 from dvcray.storage.lock import LockLostError
 from dvcray.storage.workspace import workspace
 from dvcray.tracking.database import IN_WORKSPACE_TAG
@@ -49,7 +52,7 @@ class TrackedRun:
         tags: Mapping[str, str],
         as_params: bool = True,
     ) -> Self:
-        """Makes a run. A child that a killed driver made, and never noted, is taken up instead."""
+        """Creates a run, or reuses the child run that a killed driver left unrecorded."""
         client = connect(create=True)
         with explained(f"experiment {experiment!r}"):
             experiment_id = _experiment_id(client, experiment)
@@ -109,8 +112,17 @@ class TrackedRun:
     def set_tag(self, name: str, value: str) -> None:
         self.client.set_tag(self.id, name, value)
 
-    def log_folder(self, folder: Path) -> None:
-        self.client.log_artifacts(self.id, str(folder))
+    @contextmanager
+    def new_artifacts(self) -> Iterator[Location]:
+        """Yields an empty folder, whose files are uploaded when the block ends."""
+        with tempfile.TemporaryDirectory(prefix="dvcray-") as scratch:
+            yield Location.of(scratch)
+            self.client.log_artifacts(self.id, scratch)
+
+    def read_config(self) -> Any:
+        with tempfile.TemporaryDirectory(prefix="dvcray-") as scratch:
+            file = self.client.download_artifacts(self.id, "config.yaml", scratch)
+            return yaml.safe_load(Path(file).read_bytes())
 
 
 def _child_with(client: MlflowClient, experiment_id: str, tags: Mapping[str, str]) -> Run | None:

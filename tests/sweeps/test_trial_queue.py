@@ -19,8 +19,8 @@ def space(*overrides, config="small/pdvc"):
 
 def play(space, objective=lambda trial: 0.0, percent=lambda trial: 100, state=None, most=10**6):
     state = state or SweepState()
-    queue = TrialQueue(space, state, concurrency=1)
-    while most and (trial := queue.start_next()):
+    queue = TrialQueue(space, state)
+    while most and (trial := queue.start_next(concurrency=1)):
         trial.curve, trial.scores = (
             [(percent(trial), objective(trial))],
             {"meteor": objective(trial), "soda_c": 0},
@@ -89,11 +89,11 @@ def test_only_a_setting_that_survives_gets_its_other_seeds():
 
 def test_a_trial_waits_while_another_trains_its_tuner():
     widths = "sweep.space={model.width: {grid: [64, 128]}}"
-    queue = TrialQueue(space(widths, "tuner={extends: small/tuner}"), SweepState(), concurrency=2)
-    first = queue.start_next()
-    assert queue.start_next() is None
+    queue = TrialQueue(space(widths, "tuner={extends: small/tuner}"), SweepState())
+    first = queue.start_next(concurrency=2)
+    assert queue.start_next(concurrency=2) is None
     queue.note(first, TrialReport((), RunState()))
-    assert queue.start_next().number == 2
+    assert queue.start_next(concurrency=2).number == 2
 
 
 def test_the_ranking_gives_mean_and_spread_and_puts_unfinished_settings_last():

@@ -1,4 +1,4 @@
-"""Records a sweep's trials in its state, in MLflow and on the terminal, from the driver."""
+"""A sweep on the driver: it hands out trials, and records them in its state and in MLflow."""
 
 import dataclasses
 import logging
@@ -6,15 +6,14 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from dvcray.errors import InputError
 from dvcray.outputs.scores import headline
 from dvcray.runtime.progress import Progress
 from dvcray.storage.lock import LockLostError
-from dvcray.sweeps.folder import SweepFolder
+from dvcray.sweeps.inputs import SweepInputs
 from dvcray.sweeps.ranking import short_names, shown
-from dvcray.sweeps.space import Space
 from dvcray.sweeps.state import SweepState, Trial
-from dvcray.sweeps.trial import TrialReport
+from dvcray.sweeps.trial import TrialReport, TrialRunner
+from dvcray.sweeps.trial_queue import TrialQueue
 from dvcray.tracking.backlog import Backlog
 from dvcray.tracking.run import TrackedRun
 from dvcray.tracking.store import StoreDownError
@@ -26,70 +25,70 @@ log = logging.getLogger(__name__)
 _SECONDS_BETWEEN_LINES = 30
 
 
-class SweepLog:
-    def __init__(
-        self, space: Space, folder: SweepFolder, state: SweepState, parent: TrackedRun
-    ) -> None:
-        self._space, self._folder, self._state, self._parent = space, folder, state, parent
-        self._running: set[int] = set()
+class TrackedSweep:
+    """An executor takes trials from `start_next`, and reports on each to `note` and `end`."""
+
+    def __init__(self, runner: TrialRunner, inputs: SweepInputs, parent: TrackedRun) -> None:
+        self.runner, self.inputs, self.parent = runner, inputs, parent
+        self.space, self.folder = runner.space, runner.folder
+        self.state = SweepState.read(self.folder.location)
+        self.queue = TrialQueue(self.space, self.state)
         self._reports: dict[int, TrialReport] = {}
         self._backlog = Backlog()
         self._progress: Progress | None = None
         self._last_line = time.monotonic()
 
     def run_of(self, trial: Trial) -> TrackedRun:
-        """The trial's child run, made anew if the store lacks it."""
+        """Returns the trial's child run, which is created if the store lacks it."""
         if run := TrackedRun.reopen(trial.run_id):
             return run
-        first = self._space.probes[0].model
+        first = self.space.first_run
         tags = {
-            "mlflow.parentRunId": self._parent.id,
-            "dvcray.storage": str(self._folder.of_trial(trial.number).location),
+            "mlflow.parentRunId": self.parent.id,
+            "dvcray.storage": str(self.folder.of_trial(trial.number).location),
         }
-        try:
-            chain = self._space.chain(trial.setting, trial.seed)
-        except InputError:
-            params = {}
-        else:
-            params = dataclasses.asdict(self._folder.last_of(chain))
+        chain = self.space.chain_if_valid(trial.setting, trial.seed)
+        params = dataclasses.asdict(self.folder.last_of(chain)) if chain else {}
         name = f"{first.name}-{trial.number:03} {_describe(trial)}"[:250]
         run = TrackedRun.create(first.experiment, name, params, tags)
         run.log_params({"sweep": trial.setting})
         trial.run_id = run.id
-        self._folder.write_state(self._state)
+        self.folder.write_state(self.state)
         return run
 
     @contextmanager
     def searching(self) -> Iterator[None]:
         """Shows progress while trials run. At the end it records what MLflow has missed."""
-        if num_ended := sum(trial.status != "unfinished" for trial in self._state.trials):
+        for trial in self.state.trials:
+            # A failed trial is retried, since its cause may be what interrupted the sweep.
+            trial.status = "unfinished" if trial.status == "failed" else trial.status
+        if num_ended := sum(trial.status != "unfinished" for trial in self.state.trials):
             log.info(f"Resuming the sweep, in which {num_ended} trials have ended")
-        with Progress("Sweeping", self._space.most_trials, "trials", num_ended) as self._progress:
+        with Progress("Sweeping", self.space.most_trials, "trials", num_ended) as self._progress:
             yield
-        for trial in self._state.trials:
-            self.changed(trial)
+        for trial in self.state.trials:
+            self._record_soon(trial)
         self._backlog.drain()
 
-    def started(self, trial: Trial) -> None:
-        self._running.add(trial.number)
-        self._reports[trial.number] = TrialReport((), RunState())
-        self.changed(trial)
-        self._say(f"Trial {trial.number} starts: {_describe(trial)}")
+    def start_next(self, concurrency: int) -> Trial | None:
+        if trial := self.queue.start_next(concurrency):
+            self._reports[trial.number] = TrialReport((), RunState())
+            self._record_soon(trial)
+            self._say(f"Trial {trial.number} starts: {_describe(trial)}")
+        return trial
 
-    def changed(self, trial: Trial) -> None:
-        self._backlog.put(trial.number, lambda: self._record(trial))
-
-    def reported(self, trial: Trial, report: TrialReport) -> None:
+    def note(self, trial: Trial, report: TrialReport) -> None:
+        self.queue.note(trial, report)
         self._reports[trial.number] = report
-        self.changed(trial)
+        self._record_soon(trial)
         if report.point and time.monotonic() - self._last_line >= _SECONDS_BETWEEN_LINES:
             self._say(f"Trial {trial.number} at {report.point[0]:.0f}%: {headline(trial.scores)}")
 
-    def ended(self, trial: Trial) -> None:
-        self._running.remove(trial.number)
+    def end(self, trial: Trial, error: str | None = None) -> None:
+        self.queue.end(trial, error)
         if self._progress:
             self._progress.advance()
-        self._folder.write_state(self._state)
+        self.folder.write_state(self.state)
         if trial.status == "failed":
             del self._reports[trial.number]
             log.warning(f"trial {trial.number} failed: {trial.error}")
@@ -98,18 +97,21 @@ class SweepLog:
             self._say(f"Trial {trial.number} stopped early, {where}: {headline(trial.scores)}")
         else:
             self._say(f"Trial {trial.number} finished: {headline(trial.scores)}")
-        self.changed(trial)
+        self._record_soon(trial)
 
     def close(self) -> None:
         with suppress(StoreDownError, LockLostError):
-            self._folder.claim.require_held()
-            for trial in self._state.trials:
-                if trial.number in self._running:
+            self.folder.claim.require_held()
+            for trial in self.state.trials:
+                if trial.number in self.queue.running:
                     self.run_of(trial).set_status("KILLED")
+
+    def _record_soon(self, trial: Trial) -> None:
+        self._backlog.put(trial.number, lambda: self._record(trial))
 
     def _record(self, trial: Trial) -> None:
         """Brings the child run up to date with the trial's reports."""
-        self._folder.claim.require_held()
+        self.folder.claim.require_held()
         run = self.run_of(trial)
         if trial.status != "unfinished" and run.tag("dvcray.outcome") == trial.status != "failed":
             return
@@ -123,16 +125,12 @@ class SweepLog:
         run.set_tag("dvcray.outcome", trial.status)
 
     def _record_epochs(self, trial: Trial, run: TrackedRun) -> None:
-        if not self._space.allows(trial.setting):
+        if not (chain := self.space.chain_if_valid(trial.setting, trial.seed)):
             return
-        chain, report = (
-            self._space.chain(trial.setting, trial.seed),
-            self._reports.get(trial.number),
-        )
-        if report is None:
+        if not (report := self._reports.get(trial.number)):
             # It ran under an earlier driver, or failed before it could report its last epochs.
-            tuner = self._folder.of_tuner(chain.tuner).checkpoints.state() if chain.tuner else None
-            state = self._folder.of_trial(trial.number).checkpoints.state()
+            tuner = self.folder.of_tuner(chain.tuner).checkpoints.state() if chain.tuner else None
+            state = self.folder.of_trial(trial.number).checkpoints.state()
             report = TrialReport(tuner.history if tuner else (), state)
         if chain.tuner:
             run.log_params({"tuner_config": dataclasses.asdict(chain.tuner)})
