@@ -118,7 +118,8 @@ model, table, out = sys.argv[1:]
 
 def attempt(*arguments, **options):
     try:
-        print("RESULT", dvcray.predict(model, *arguments, **options).num_videos, flush=True)
+        result = dvcray.predict(model, *arguments, fresh=True, **options)
+        print("RESULT", result.num_videos, flush=True)
     except dvcray.DvcrayError as error:
         print("RESULT", error, flush=True)
 
@@ -182,6 +183,6 @@ def test_predict_reads_videos_from_s3_and_resumes_there(
     Location(f"{uri}/broken.mp4").delete()
     caplog.set_level("INFO", "dvcray")
     assert dvcray.predict("pretrained", uri, out, **options).failed == ()
-    assert "Resuming: 1 of 1" in caplog.text
+    assert "Nothing is new or changed" in caplog.text
     assert read_predictions(out) == dvcray.caption(video, **options).events
     assert not any(info.is_file for _, info in Location(f"{out}.partial").children(recursive=True))
