@@ -6,7 +6,7 @@ from pathlib import Path
 
 from dvcray.api.executors import open_executor
 from dvcray.errors import InputError
-from dvcray.features.merging import require_stream_name
+from dvcray.features.merging import require_stream_name, text_encoder_for
 from dvcray.features.naming import named_as_in, record_moves
 from dvcray.features.pruning import folders_to_prune, prune_deleted
 from dvcray.features.result import TableUpdate
@@ -26,7 +26,6 @@ from dvcray.pipeline.streams import Producers
 from dvcray.pipeline.tables import Extraction
 from dvcray.runtime.choices import require_choices
 from dvcray.runtime.hub import absolute_name, folder_revision
-from dvcray.speech.spec import text_encoder_for
 from dvcray.storage.location import Location, PathLike
 from dvcray.video.decoder import DEADLINE_SECONDS
 from dvcray.video.discovery import find_stamped_videos

@@ -11,6 +11,7 @@ from dvcray.events import match_ids
 from dvcray.features.arrays import SUFFIXES, ArrayReader, StoredArray
 from dvcray.features.layouts import StreamLayout, VideoArrays, group_by_video, side_file_names
 from dvcray.features.loading import load_video, spec_of
+from dvcray.features.naming import require_no_namesake
 from dvcray.features.record import VideoFeatures
 from dvcray.features.result import Failure, TableUpdate, UnusableFile
 from dvcray.features.sources import Sources, as_locations, list_files, stamp_of
@@ -67,28 +68,22 @@ def import_features(
             TableWriter(Location.of(out)) as writer,
             Progress("Importing", len(videos)) as progress,
         ):
-            is_new_stream = writer.spec and not set(spec.names) & set(writer.spec.names)
-            known = (
-                match_ids(videos, writer.ids)
-                if writer.spec and (is_new_stream or writer.spec.has_masks)
-                else {}
-            )
+            known = match_ids(videos, writer.ids)
             for own_id, stored in videos.items():
+                progress.advance()
                 video_id, duration = known.get(own_id, own_id), durations.get(own_id)
                 stamp = " ".join([*stored.stamps, str(duration)])
+                if all(writer.stamps(video_id).get(name) == stamp for name in spec.names):
+                    writer.use_spec(spec)
+                    skipped += 1
+                    continue
                 try:
-                    if all(writer.stamps(video_id).get(name) == stamp for name in spec.names):
-                        writer.use_spec(spec)
-                        skipped += 1
-                        continue
                     video = load_video(video_id, stored, duration, layout, spec, reader)
                 except UnusableFile as error:
                     failed.append(error.failure)
                     continue
-                finally:
-                    progress.advance()
                 writer.use_spec(spec)
-                writer.require_no_namesake(video_id, video.source, spec.names)
+                require_no_namesake(writer, video_id, video.source, spec.names)
                 is_news = writer.add(video, stamp)
                 written, skipped = written + is_news, skipped + (not is_news)
                 if _is_off_rate(video, spec.streams[0]):
@@ -107,7 +102,7 @@ def _find_arrays(sources: Sources, reader: ArrayReader) -> tuple[list[StoredArra
         log.info(f"Passing over {len(others):,} other files, such as {others[0]}")
     arrays, failed = [], []
     for file, stamp in _with_side_files(stamps, sources).items():
-        if not file.name.lower().endswith(SUFFIXES):
+        if file.suffix not in SUFFIXES:
             raise InputError(f"{file}: features are read from {', '.join(SUFFIXES)} files only")
         try:
             arrays += reader.arrays_in(file, stamp)

@@ -6,14 +6,14 @@ from collections.abc import Mapping, Sequence
 from dvcray.annotations.durations import annotated_durations
 from dvcray.errors import InputError
 from dvcray.events import Event, located, match_ids, path_of
+from dvcray.features.merging import text_encoder_for
 from dvcray.features.record import VideoFeatures
 from dvcray.features.result import Failure, TableUpdate
 from dvcray.features.sources import Sources, as_locations, stamp_of
 from dvcray.features.spec import SPEECH_STREAM, FeatureSpec
-from dvcray.features.staleness import IMPORTED
+from dvcray.features.staleness import IMPORTED, transcript_in, transcript_stamp
 from dvcray.features.table_writer import TableWriter
 from dvcray.runtime.progress import Progress
-from dvcray.speech.spec import text_encoder_for, transcript_in, transcript_stamp
 from dvcray.speech.transcripts import (
     MAX_BYTES,
     are_twins,

@@ -3,9 +3,8 @@
 from dvcray.errors import InputError
 from dvcray.features.table import FeatureTable
 from dvcray.outputs.dataframes import Rows
-from dvcray.retrieval.index import MomentIndex
+from dvcray.retrieval.index import Hit, MomentIndex, best_hits
 from dvcray.retrieval.queries import check_query, embed_queries, searched_stream
-from dvcray.retrieval.ranking import Hit, best_hits
 from dvcray.storage.location import PathLike
 
 _MAX_HITS = 10_000

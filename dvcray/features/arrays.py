@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import PurePosixPath
 from tokenize import TokenError
 from typing import IO, Any, TypeVar
@@ -59,13 +60,10 @@ class ArrayReader(ExitStack):
     def arrays_in(self, file: Location, stamp: str) -> list[StoredArray]:
         """An array is named by its key, or by what holds it where the key is like `features`."""
         stem = PurePosixPath(file.name).stem
-        if _suffix(file) == ".npy":
+        if file.suffix == ".npy":
             return [StoredArray(stem, file, None, stamp)]
         with _explained(str(file)):
-            keys = [
-                PurePosixPath(key)
-                for key in self._retrying(file, lambda: _keys_of(self._open(file)))
-            ]
+            keys = [*map(PurePosixPath, self._read_with(file, _keys_of))]
         if not keys:
             raise UnusableFile(str(file), "it holds no arrays")
         # Beside a video's `features`, other arrays are its times, labels and the like.
@@ -84,34 +82,24 @@ class ArrayReader(ExitStack):
     def load(self, array: StoredArray) -> npt.NDArray[np.float16]:
         """(rows, width)"""
         with _explained(str(array)):
-            return _as_half(self._retrying(array.file, lambda: self._read(array, _require_rows)))
+            return _as_half(self._read_with(array.file, partial(_read, array.key, _require_rows)))
 
     def load_numbers(self, array: StoredArray) -> npt.NDArray[np.float64]:
         """Loads one number or a list of them, as a flat array."""
         with _explained(str(array)):
-            numbers = self._retrying(array.file, lambda: self._read(array, _require_list))
+            numbers = self._read_with(array.file, partial(_read, array.key, _require_list))
             return np.array(numbers, np.float64).ravel()
 
-    def _retrying(self, file: Location, read: Callable[[], T]) -> T:
+    def _read_with(self, file: Location, read: Callable[[Any], T]) -> T:
         def attempt() -> T:
             try:
-                return read()
+                return read(self._open(file))
             except OSError:
                 # An archive that failed half way through a read cannot be trusted.
                 self._file = None
                 raise
 
         return file.retrying(attempt)
-
-    def _read(self, array: StoredArray, require_shape: _Check) -> npt.NDArray[Any]:
-        opened = self._open(array.file)
-        if isinstance(opened, h5py.File):
-            return _read_dataset(opened[array.key], require_shape)
-        if isinstance(opened, zipfile.ZipFile):
-            with opened.open(f"{array.key}.npy") as member:
-                return _read_npy(member, require_shape)
-        opened.seek(0)
-        return _read_npy(opened, require_shape)
 
     def _open(self, file: Location) -> Any:
         if file != self._file:
@@ -120,9 +108,9 @@ class ArrayReader(ExitStack):
             stream = self.enter_context(file.filesystem.open_input_file(file.path))
             if not stream.size():
                 raise ValueError("the file is empty")
-            if _suffix(file) == ".npy":
+            if file.suffix == ".npy":
                 self._opened = stream
-            elif _suffix(file) == ".npz":
+            elif file.suffix == ".npz":
                 if stream.read(2) != b"PK":
                     raise zipfile.BadZipFile("not a zip archive, as an .npz file is")
                 self._opened = self.enter_context(zipfile.ZipFile(stream))
@@ -132,16 +120,22 @@ class ArrayReader(ExitStack):
         return self._opened
 
 
-def _suffix(file: Location) -> str:
-    return PurePosixPath(file.name).suffix.lower()
-
-
 def _keys_of(archive: Any) -> list[str]:
     if isinstance(archive, zipfile.ZipFile):
         return [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
     keys: list[str] = []
     archive.visititems(lambda key, at: keys.append(key) if isinstance(at, h5py.Dataset) else None)
     return keys
+
+
+def _read(key: str | None, require_shape: _Check, opened: Any) -> npt.NDArray[Any]:
+    if isinstance(opened, h5py.File):
+        return _read_dataset(opened[key], require_shape)
+    if isinstance(opened, zipfile.ZipFile):
+        with opened.open(f"{key}.npy") as member:
+            return _read_npy(member, require_shape)
+    opened.seek(0)
+    return _read_npy(opened, require_shape)
 
 
 def _read_npy(stream: IO[bytes], require_shape: _Check) -> npt.NDArray[Any]:

@@ -5,18 +5,19 @@ import math
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from typing import TypeVar
 
 import numpy as np
+import numpy.typing as npt
 
-from dvcray.features.arrays import ArrayReader
+from dvcray.features.arrays import ArrayReader, StoredArray
 from dvcray.features.layouts import StreamLayout, VideoArrays
 from dvcray.features.record import Stream, VideoFeatures
 from dvcray.features.result import UnusableFile
 from dvcray.features.spec import FeatureSpec, StreamSpec
-from dvcray.features.timestamps import Timestamps, read_frame_rate, read_timestamps
 
 log = logging.getLogger(__name__)
 
@@ -24,6 +25,17 @@ T = TypeVar("T")
 
 _SAMPLE_SIZE = 9
 _RATE_TOLERANCE = 0.01
+
+
+@dataclass(frozen=True)
+class Timestamps:
+    """The times that the video_features program saves beside a video's features."""
+
+    times_seconds: npt.NDArray[np.float64]
+    """(rows,)"""
+    fps: float | None
+    """Rows a second. None if a lone row does not tell."""
+    duration_seconds: float | None
 
 
 def spec_of(
@@ -112,12 +124,40 @@ def _width(stream: StreamLayout, reader: ArrayReader, video: VideoArrays) -> int
 
 
 def _timestamps(stream: StreamLayout, reader: ArrayReader, video: VideoArrays) -> Timestamps | None:
-    array = video.timestamps.get(stream.name)
-    return read_timestamps(array, video.frame_rates.get(stream.name), reader) if array else None
+    """A row's time is the start of its frame, or the end of its stack of frames."""
+    if not (array := video.timestamps.get(stream.name)):
+        return None
+    times = reader.load_numbers(array) / 1000
+    # OpenCV gives the time 0 to the last frames, which its decoder had held back.
+    num_timed = len(np.trim_zeros(times, "b"))
+    if 1 < num_timed < len(times):
+        last, gap = times[num_timed - 1], np.median(np.diff(times[:num_timed]))
+        times[num_timed:] = last + gap * np.arange(1, len(times) - num_timed + 1)
+    if not np.isfinite(times).all() or times[0] < 0 or (np.diff(times) < 0).any():
+        raise UnusableFile(str(array), "its times must start at 0 or later, and rise")
+    if len(times) > 1:
+        step = float(times[-1] - times[0]) / (len(times) - 1)
+        if not step:
+            raise UnusableFile(str(array), "its times are all the same")
+    elif times[0]:
+        return Timestamps(times, None, float(times[0]))
+    elif frame_rate := video.frame_rates.get(stream.name):
+        step = 1 / _frame_rate(frame_rate, reader)
+    else:
+        return Timestamps(times, None, None)
+    are_starts = times[0] < step / 2
+    return Timestamps(times, 1 / step, round(float(times[-1] + step * are_starts), 6))
+
+
+def _frame_rate(array: StoredArray, reader: ArrayReader) -> float:
+    rate = reader.load_numbers(array)
+    if len(rate) > 1 or not 0 < rate[0] < np.inf:
+        raise UnusableFile(str(array), "a frame rate is one number above 0")
+    return float(rate[0])
 
 
 def _saved_rate(stream: StreamLayout, reader: ArrayReader, video: VideoArrays) -> float | None:
     if timestamps := _timestamps(stream, reader, video):
         return timestamps.fps
     array = video.frame_rates.get(stream.name)
-    return read_frame_rate(array, reader) if array and stream.has_row_per_frame else None
+    return _frame_rate(array, reader) if array and stream.has_row_per_frame else None

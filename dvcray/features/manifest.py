@@ -82,5 +82,5 @@ def _with_stamps(entry: Any, streams: list[str]) -> Any:
 
 
 def is_part_name(name: str) -> bool:
-    """Strict, since a writer deletes the parts that the manifest does not name."""
+    """Strict, since a job deletes the parts that the manifest does not name."""
     return re.fullmatch(r"part-[0-9a-f]{32}\.parquet", name) is not None

@@ -6,7 +6,9 @@ from dataclasses import replace
 
 from dvcray.errors import InputError
 from dvcray.features.record import Stream, VideoFeatures
-from dvcray.features.spec import FeatureSpec
+from dvcray.features.spec import DEFAULT_TEXT_ENCODER, FeatureSpec
+from dvcray.runtime.hub import absolute_name
+from dvcray.storage.location import PathLike
 
 _COLUMNS = re.compile(r"id|duration|source|.*_(times|ends|texts)")
 
@@ -20,13 +22,20 @@ def joined_spec(table: FeatureSpec, made: FeatureSpec, source: str) -> FeatureSp
             table.only(together).require_within(made, source)
         made.require_within(table, source)
         if table.speech and made.speech and made.speech.transcriber:
-            heard = replace(table.speech, transcriber=made.speech.transcriber)
-            return FeatureSpec((*table.streams[:-1], heard))
+            speech = replace(table.speech, transcriber=made.speech.transcriber)
+            return FeatureSpec((*table.streams[:-1], speech))
         return table
     for name in made.names:
         require_stream_name(name)
     streams = [*table.streams, *(replace(stream, is_optional=True) for stream in made.streams)]
     return FeatureSpec(tuple(sorted(streams, key=lambda stream: stream.is_speech)))
+
+
+def text_encoder_for(table: FeatureSpec | None, asked: PathLike | None) -> tuple[str, str | None]:
+    """Gives a name and a revision. A table goes on with the weights that it began with."""
+    own = table.speech if table else None
+    name = absolute_name(str(asked or (own.backbone if own else DEFAULT_TEXT_ENCODER)))
+    return name, own.revision if own and own.backbone == name else None
 
 
 def require_stream_name(name: str) -> None:

@@ -3,12 +3,13 @@
 import filecmp
 import os
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from itertools import takewhile
 from pathlib import PurePosixPath
 
 from dvcray.errors import InputError
-from dvcray.events import AUDIO_SUFFIXES, VideoPath, distinct_ids, match_ids
+from dvcray.events import AUDIO_SUFFIXES, VIDEO_SUFFIXES, VideoPath, distinct_ids, match_ids
+from dvcray.features.merging import leads
 from dvcray.features.table import FeatureTable
 from dvcray.features.table_writer import TableWriter
 from dvcray.storage.location import Location
@@ -18,7 +19,7 @@ StampedVideos = Mapping[str, tuple[Location, str]]
 
 
 def path_of_file(file: Location | str) -> VideoPath:
-    """Unlike a label's path, it keeps the spelling of accents, and has a suffix of any kind."""
+    """Unlike `path_of`, it keeps the encoding of accents, and drops a suffix of any kind."""
     path = PurePosixPath(str(file))
     return (*path.parts[1:-1], path.stem)
 
@@ -62,6 +63,23 @@ def record_moves(writer: TableWriter, videos: StampedVideos) -> None:
             writer.move(key, str(file))
 
 
+def require_no_namesake(writer: TableWriter, key: str, source: str, made: Collection[str]) -> None:
+    """Refuses to mix up the streams of two files, unless the old one is gone or is a copy."""
+    entry, kept = writer.entry(key), writer.stamps(key)
+    if not (entry and kept and writer.spec) or entry.file == source:
+        return
+    old, new = Location(writer.row(key).source), Location(source)
+    replaces = leads(kept.keys() & made, kept, writer.spec)
+    are_videos = old.suffix in VIDEO_SUFFIXES and new.suffix in VIDEO_SUFFIXES
+    if old == new or not (replaces or are_videos) or not old.is_file():
+        return
+    if not (old.is_local and new.is_local) or _differ(old, new):
+        raise InputError(
+            f"{old} and {new} both have the id {key!r}, and {writer.location} holds the first; "
+            "rename one, or use another table"
+        )
+
+
 def _without(videos: StampedVideos, ids: Mapping[str, str]) -> StampedVideos:
     return {key: video for key, video in videos.items() if key not in ids}
 
@@ -102,9 +120,6 @@ def _differ(old: Location, new: Location) -> bool:
 
 def _is_other_medium(table: FeatureTable, row: str, file: Location) -> bool:
     """Whether the row was imported, or one of the two is a video and the other its sound track."""
-    known = table.file_of(row)
-    return not known or _is_sound(known) != _is_sound(file.name)
-
-
-def _is_sound(name: str) -> bool:
-    return name.lower().endswith(AUDIO_SUFFIXES)
+    if not (known := table.file_of(row)):
+        return True
+    return (Location(known).suffix in AUDIO_SUFFIXES) != (file.suffix in AUDIO_SUFFIXES)

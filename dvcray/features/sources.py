@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Collection, Iterator, Sequence
-from pathlib import PurePosixPath
 
 from pyarrow import fs
 
@@ -38,11 +37,7 @@ def list_files(
         if not source.is_folder():
             raise InputError(f"{source}: no such file or folder")
         files = list(_walk(source, frozenset()))
-        wanted = {
-            file: stamp_of(info)
-            for file, info in files
-            if PurePosixPath(file.name).suffix.lower() in suffixes
-        }
+        wanted = {file: stamp_of(info) for file, info in files if file.suffix in suffixes}
         if not wanted:
             raise InputError(f"{source}: no {kind} in this folder ({', '.join(suffixes)})")
         stamps.update(wanted)

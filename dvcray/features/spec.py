@@ -25,9 +25,9 @@ class StreamSpec(Settings):
     fps: float | None = field(default=None, metadata={"gt": 0})
     """Rows a second."""
     backbone: str | None = None
-    """A transformers model's name on the hub, or its folder."""
+    """A transformers model's name on the Hub, or its folder."""
     revision: str | None = None
-    """The hub's commit, or a digest of the folder's weights."""
+    """The Hub commit, or a digest of the folder's weights."""
     pooling: str | None = None
     preprocessing: str | None = None
     image_size: int | None = field(default=None, metadata={"gt": 0})
@@ -35,7 +35,7 @@ class StreamSpec(Settings):
     is_speech: bool = False
     """Whether rows are timed sentences. The backbone then is their text encoder."""
     transcriber: str | None = None
-    """The Whisper model that heard them, which is also the one to hear raw video."""
+    """The Whisper model that transcribed them, which also transcribes raw video."""
     is_optional: bool = False
     """Whether it is speech, or joined its table later, so that videos may lack it."""
     keyframes: bool = False
@@ -135,7 +135,7 @@ class FeatureSpec(Settings):
         self._refuse(self._differences(other.only(self.names) if has_all else other), source)
 
     def require_match(self, other: "FeatureSpec", source: str) -> None:
-        """Refuse the features that `source` holds, of spec `other`, unless they are of this one."""
+        """Refuses the features in `source`, of spec `other`, unless they are of this spec."""
         found = self._differences(other)
         if not found and self.has_masks != other.has_masks:
             found = ["only one of the two has streams that a video may lack"]

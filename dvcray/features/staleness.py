@@ -1,11 +1,14 @@
 """The one rule for what is stale: a stream is, once the file that it was made from has changed.
 
 A table keeps a stamp for each stream of each video. It is the file's size and modification time,
-followed by the Whisper model for speech. What was imported is never stale.
+followed by the Whisper model for speech. Extraction never replaces what was imported.
 """
+
+from collections.abc import Mapping
 
 from dvcray.features.spec import StreamSpec
 from dvcray.features.table_writer import TableWriter
+from dvcray.storage.location import Location
 
 IMPORTED = "imported"
 """The first word of the stamp of speech that came from a transcript."""
@@ -19,6 +22,16 @@ def file_stamp_in(stamp: str) -> str:
     return stamp.partition(" ")[0]
 
 
+def transcript_stamp(twins: Mapping[Location, str], duration_seconds: float | None) -> str:
+    """`twins` has the stamp of each format's file. The first is named, to tell namesakes apart."""
+    return f"{IMPORTED} {'+'.join(twins.values())} {duration_seconds} {next(iter(twins)).uri}"
+
+
+def transcript_in(stamp: str) -> Location | None:
+    words = stamp.split(" ", 3)
+    return Location(words[3]) if words[0] == IMPORTED and words[3:] else None
+
+
 def is_stale(writer: TableWriter, video_id: str, stream: StreamSpec, file_stamp: str) -> bool:
     """Whether the table lacks this stream of the video as its file is now."""
     stamps = writer.stamps(video_id)
@@ -28,7 +41,7 @@ def is_stale(writer: TableWriter, video_id: str, stream: StreamSpec, file_stamp:
         return False
     # A row's first stream decides its source, and those imported with it share its stamp.
     is_with_first = made == next(iter(stamps.values())) or not stream.backbone
-    return not (is_with_first and writer.has_imported(video_id))
+    return not (is_with_first and writer.row(video_id).is_imported)
 
 
 def is_another_video(made: str, file_stamp: str) -> bool:

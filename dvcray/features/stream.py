@@ -36,12 +36,8 @@ class Stream:
         return len(self.features)
 
     def unit_rows(self, rows: Rows = slice(None)) -> npt.NDArray[np.float32]:
-        """Gives these rows at length 1, so that their products are cosines."""
-        features = self.features[rows].astype(np.float32)
-        unit: npt.NDArray[np.float32] = features / np.linalg.norm(
-            features, axis=1, keepdims=True
-        ).clip(1e-12)
-        return unit
+        """Gives these rows L2-normalised, so that their dot products are cosines."""
+        return l2_normalised(self.features[rows].astype(np.float32))
 
     def part(self, rows: slice, origin_seconds: float = 0.0) -> Self:
         """Gives these rows, on a clock that starts at `origin_seconds`."""
@@ -119,3 +115,9 @@ class Stream:
     def _num_letters(self) -> Floats:
         """In bytes, so that a script with a sign for each syllable counts about as it sounds."""
         return np.array([len(text.encode()) for text in self.texts or ()], np.float64)
+
+
+def l2_normalised(vectors: npt.NDArray[np.float32]) -> npt.NDArray[np.float32]:
+    norms = np.linalg.norm(vectors, axis=1, keepdims=True)
+    normalised: npt.NDArray[np.float32] = vectors / norms.clip(1e-12)
+    return normalised

@@ -5,6 +5,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -26,20 +27,16 @@ log = logging.getLogger(__name__)
 _BYTES_PER_READ = 32 * 2**20
 
 
+@dataclass(frozen=True, eq=False, repr=False)
 class FeatureTable:
     """A table as it was when opened. It holds an index and no features, and can be pickled."""
 
-    def __init__(
-        self,
-        location: Location,
-        spec: FeatureSpec,
-        entries: Mapping[str, Entry],
-        stored: FeatureSpec | None = None,
-    ) -> None:
-        """`stored` is the files' spec, if `spec` has only some of their streams."""
-        self.location, self.spec, self._entries = location, spec, entries
-        self._stored = stored or spec
-        self._files_by_part: dict[str, dict[str, str]] = {}
+    location: Location
+    spec: FeatureSpec
+    entries: Mapping[str, Entry]
+    stored_spec: FeatureSpec | None = None
+    """The files' spec, if `spec` has only some of their streams."""
+    _files_by_part: dict[str, dict[str, str]] = field(default_factory=dict, init=False)
 
     @classmethod
     def open(cls, where: PathLike) -> Self:
@@ -60,11 +57,7 @@ class FeatureTable:
     @cached_property
     def durations(self) -> Mapping[str, float]:
         """Seconds by id, in order of id."""
-        return {key: self._entries[key].duration_seconds for key in sorted(self._entries)}
-
-    @property
-    def entries(self) -> Mapping[str, Entry]:
-        return self._entries
+        return {key: self.entries[key].duration_seconds for key in sorted(self.entries)}
 
     def file_of(self, video_id: str) -> str:
         """Where the video was last found, or "" if its row is imported or cannot be read."""
@@ -83,7 +76,7 @@ class FeatureTable:
 
     def of(self, entries: Mapping[str, Entry]) -> Self:
         """A handle on the rows that these entries of its index point to."""
-        return type(self)(self.location, self.spec, entries, self._stored)
+        return replace(self, entries=entries)
 
     def subset(self, ids: Iterable[str]) -> Self:
         """A handle on these videos alone, light enough to send to a task."""
@@ -93,22 +86,22 @@ class FeatureTable:
         """Keeps to the streams of a model's spec, and to the videos that have any of them."""
         spec.require_within(self.spec, source or str(self.location))
         names = set(spec.names)
-        entries = {key: each for key, each in self._entries.items() if names & each.stamps.keys()}
-        if left_out := self._entries.keys() - entries.keys():
+        entries = {key: each for key, each in self.entries.items() if names & each.stamps.keys()}
+        if left_out := self.entries.keys() - entries.keys():
             log.warning(
                 f"{self.location}: {len(left_out):,} videos, such as {min(left_out)!r}, lack "
                 f"{' and '.join(spec.names)}, and are left out"
             )
-        return type(self)(self.location, spec, entries, self._stored)
+        return replace(self, spec=spec, entries=entries, stored_spec=self.stored_spec or self.spec)
 
     def ids_without(self, stream: str) -> list[str]:
         """Lists the videos for which a stream was never made. A silent video has its speech."""
-        return [key for key in self.durations if stream not in self._entries[key].stamps]
+        return [key for key in self.durations if stream not in self.entries[key].stamps]
 
     def fingerprint(self, ids: Iterable[str] | None = None) -> str:
         """Hashes the features and durations of these videos, or of all, and nothing else."""
         digest = hashlib.sha256()
-        for video_id in sorted(set(self._entries if ids is None else ids)):
+        for video_id in sorted(set(self.entries if ids is None else ids)):
             digest.update(f"{video_id}\0{self._entry(video_id).digest}\0".encode())
         return digest.hexdigest()[:16]
 
@@ -143,13 +136,13 @@ class FeatureTable:
 
     def _rows_in_part(self, part: str, ids: set[str]) -> dict[str, pa.RecordBatch]:
         file = self.location / part
-        row_groups = sorted({self._entries[video_id].row_group for video_id in ids})
+        row_groups = sorted({self.entries[video_id].row_group for video_id in ids})
 
         def read() -> pa.Table:
             with pq.ParquetFile(
                 file.path, filesystem=file.filesystem, page_checksum_verification=True
             ) as parquet:
-                return read_row_groups(parquet, row_groups, self._stored)
+                return read_row_groups(parquet, row_groups, self.stored_spec or self.spec)
 
         try:
             table = file.retrying(read).select(schema_of(self.spec).names)
@@ -171,9 +164,9 @@ class FeatureTable:
         return rows
 
     def _entry(self, video_id: str) -> Entry:
-        if video_id not in self._entries:
+        if video_id not in self.entries:
             raise InputError(f"{self.location}: the table has no video {video_id!r}")
-        return self._entries[video_id]
+        return self.entries[video_id]
 
 
 def _damaged(part: Location, cause: str) -> InputError:

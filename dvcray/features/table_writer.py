@@ -1,6 +1,5 @@
 """Adds videos to a feature table. Killed at any point, it leaves a table that opens."""
 
-import filecmp
 import json
 import logging
 import time
@@ -8,17 +7,15 @@ import uuid
 import zlib
 from collections.abc import Collection, Mapping
 from dataclasses import asdict
-from types import TracebackType
-from typing import Self
+from typing import Any, Self
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from dvcray.errors import InputError
-from dvcray.events import VIDEO_SUFFIXES
 from dvcray.features.damage import check_parts, describe_damage, lost_ids_of
 from dvcray.features.manifest import MANIFEST_NAME, Entry, Manifest, Seal, is_part_name
-from dvcray.features.merging import joined_spec, joined_video, leads
+from dvcray.features.merging import joined_spec, joined_video
 from dvcray.features.record import VideoFeatures
 from dvcray.features.rows import digest_of, row_of, schema_of, videos_in
 from dvcray.features.sources import stamp_of
@@ -45,7 +42,8 @@ class TableWriter:
         self._lock = WriterLock(location, "table")
         self._opened_ns = time.time_ns()
         self._made_folder = False
-        self._manifest: Manifest | None = None
+        self._index: Manifest | None = None
+        """None until a new table is given its spec."""
         self._outdated_parts: set[str] = set()
         """Those that are damaged, or that lack a stream's columns."""
         self._lost_ids: set[str] = set()
@@ -62,7 +60,7 @@ class TableWriter:
         try:
             self._delete_old_drafts()
             if FeatureTable.exists(self.location):
-                self._manifest = Manifest.read(self.location)
+                self._index = Manifest.read(self.location)
                 self._check_parts()
                 self._fill_in_files()
         except BaseException:
@@ -70,16 +68,11 @@ class TableWriter:
             raise
         return self
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
+    def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
         try:
             # Whatever stopped the job, the videos that it finished are worth keeping.
             self.commit()
-            if error is None and self._manifest:
+            if kind is None and self._index:
                 self._drop_superseded_rows()
                 self._delete_unnamed_parts()
                 self._warn_of_lost_videos()
@@ -91,22 +84,21 @@ class TableWriter:
     @property
     def spec(self) -> FeatureSpec | None:
         """The table's spec, or None for a new table."""
-        return self._manifest.spec if self._manifest else None
+        return self._index.spec if self._index else None
 
     @property
     def ids(self) -> Collection[str]:
-        return self._manifest.videos.keys() if self._manifest else ()
+        return self._index.videos.keys() if self._index else ()
 
     @property
     def table(self) -> FeatureTable | None:
         """The rows that have been written so far, or None for a new table."""
-        manifest = self._manifest
-        return FeatureTable(self.location, manifest.spec, manifest.videos) if manifest else None
+        return self._written if self._index else None
 
     def use_spec(self, spec: FeatureSpec) -> None:
         """Gives a new table its spec. An old one must have these streams, or gains them."""
-        if (manifest := self._manifest) is None:
-            self._manifest = Manifest(spec, {}, {})
+        if (manifest := self._index) is None:
+            self._index = Manifest(spec, {}, {})
         elif (joined := joined_spec(manifest.spec, spec, str(self.location))) != manifest.spec:
             if joined.names != manifest.spec.names:
                 log.info(f"{self.location} gains {spec}, beside {manifest.spec}")
@@ -114,57 +106,35 @@ class TableWriter:
                 self._outdated_parts |= manifest.parts.keys()
             manifest.spec = joined
 
+    def entry(self, video_id: str) -> Entry | None:
+        """The video's entry in the index, even if its row is damaged or not yet written."""
+        if video_id in self._pending:
+            return self._pending[video_id][1]
+        return self._index.videos.get(video_id) if self._index else None
+
     def stamps(self, video_id: str) -> Mapping[str, str]:
         """Gives the state of each stream's source, if the table has the video undamaged."""
-        if video_id in self._pending:
-            return self._pending[video_id][1].stamps
-        is_there = video_id in self.ids and video_id not in self._lost_ids
-        return self._require_manifest().videos[video_id].stamps if is_there else {}
-
-    def has_imported(self, video_id: str) -> bool:
-        """Whether the table has the video, undamaged, from a file of arrays."""
-        return bool(self.stamps(video_id)) and self.row(video_id).is_imported
-
-    def require_no_namesake(self, video_id: str, source: str, streams: Collection[str]) -> None:
-        """Refuses to mix up the rows of two files, unless the old one is gone or is a copy."""
-        if not (kept := self.stamps(video_id)):
-            return
-        entry = self._require_manifest().videos.get(video_id)
-        if entry and entry.file == source:
-            return
-        old, new = Location(self.row(video_id).source), Location(source)
-        replaces = leads(kept.keys() & streams, kept, self._require_manifest().spec)
-        are_videos = all(file.name.lower().endswith(VIDEO_SUFFIXES) for file in (old, new))
-        if old == new or not (replaces or are_videos) or not old.is_file():
-            return
-        if not (old.is_local and new.is_local and filecmp.cmp(old, new, shallow=False)):
-            raise InputError(
-                f"{old} and {new} both have the id {video_id!r}, and {self.location} holds the "
-                "first; rename one, or use another table"
-            )
+        entry = self.entry(video_id)
+        return entry.stamps if entry and video_id not in self._lost_ids else {}
 
     def add(self, video: VideoFeatures, stamp: str = "") -> bool:
         """Adds or replaces a video's streams, and keeps its others. False if nothing changes."""
-        manifest, kept = self._require_manifest(), self.stamps(video.id)
+        entry, kept = self.entry(video.id), self.stamps(video.id)
         stamps = {**kept, **dict.fromkeys(video.streams, stamp)}
         old = self.row(video.id) if kept.keys() - video.streams.keys() else None
-        entry = self._pending[video.id][1] if video.id in self._pending else None
-        entry = entry or manifest.videos.get(video.id)
         file = video.source if video.has_pixels else (entry and entry.file) or video.media_file
-        video = joined_video(video, old, kept, manifest.spec)
+        video = joined_video(video, old, kept, self._manifest.spec)
         digest = digest_of(video)
         self._lost_ids.discard(video.id)
-        is_news = (
-            not kept or video.id in self._pending or manifest.videos[video.id].digest != digest
-        )
+        is_stored = bool(kept) and video.id not in self._pending
+        is_news = not is_stored or self._manifest.videos[video.id].digest != digest
         if is_news:
-            row = row_of(video, manifest.spec)
+            row = row_of(video, self._manifest.spec)
             entry = Entry("", 0, video.duration_seconds, row.nbytes, digest, stamps, file)
             self._pending[video.id] = row, entry
             self._pending_bytes += entry.num_bytes
         elif kept != stamps:
-            manifest.videos[video.id] = manifest.videos[video.id]._replace(stamps=stamps, file=file)
-            self._has_changes = True
+            self._amend(video.id, stamps=stamps, file=file)
         if time.monotonic() >= self._next_commit:
             self.commit()
         elif self._pending_bytes >= PART_BYTES:
@@ -173,19 +143,17 @@ class TableWriter:
 
     def move(self, video_id: str, file: str) -> None:
         """Records where a video's file has been found."""
-        videos = self._require_manifest().videos
-        if videos[video_id].file != file:
-            videos[video_id] = videos[video_id]._replace(file=file)
-            self._has_changes = True
+        if self._manifest.videos[video_id].file != file:
+            self._amend(video_id, file=file)
 
     def drop(self, video_id: str) -> None:
         """Takes a video out, with all its streams. Its part is rewritten when the job ends."""
-        del self._require_manifest().videos[video_id]
+        del self._manifest.videos[video_id]
         self._lost_ids.discard(video_id)
         self._has_changes = True
 
     def commit(self) -> None:
-        """Make all that was added so far part of the table."""
+        """Makes all that was added so far part of the table."""
         self._write_part()
         started = time.monotonic()
         if self._has_changes:
@@ -196,13 +164,25 @@ class TableWriter:
 
     def row(self, video_id: str) -> VideoFeatures:
         """Reads a video that has `stamps`."""
-        manifest = self._require_manifest()
         if video_id in self._pending:
-            return next(videos_in(self._pending[video_id][0], manifest.spec))
-        return next(FeatureTable(self.location, manifest.spec, manifest.videos).read([video_id]))
+            return next(videos_in(self._pending[video_id][0], self._manifest.spec))
+        return next(self._written.read([video_id]))
+
+    @property
+    def _manifest(self) -> Manifest:
+        assert self._index, "use_spec comes first"
+        return self._index
+
+    @property
+    def _written(self) -> FeatureTable:
+        return FeatureTable(self.location, self._manifest.spec, self._manifest.videos)
+
+    def _amend(self, video_id: str, **changes: Any) -> None:
+        self._manifest.videos[video_id] = self._manifest.videos[video_id]._replace(**changes)
+        self._has_changes = True
 
     def _check_parts(self) -> None:
-        manifest = self._require_manifest()
+        manifest = self._manifest
         seals, damages = check_parts(self.location, manifest)
         if damages:
             log.warning(describe_damage(self.location, damages))
@@ -218,14 +198,13 @@ class TableWriter:
 
     def _fill_in_files(self) -> None:
         """Migrates an index of version 1 or 2, which is written only with the next change."""
-        manifest = self._require_manifest()
-        table = FeatureTable(self.location, manifest.spec, manifest.videos)
-        for key, entry in manifest.videos.items():
+        table = self._written
+        for key, entry in table.entries.items():
             if entry.file is None:
-                manifest.videos[key] = entry._replace(file=table.file_of(key))
+                self._manifest.videos[key] = entry._replace(file=table.file_of(key))
 
     def _write_manifest(self) -> None:
-        content = self._require_manifest().to_bytes()
+        content = self._manifest.to_bytes()
         try:
             with (self.location / MANIFEST_NAME).replacing() as draft:
                 draft.write(content)
@@ -239,7 +218,7 @@ class TableWriter:
         if not self._pending:
             return
         self._lock.claim.require_held()
-        manifest = self._require_manifest()
+        manifest = self._manifest
         part = f"part-{uuid.uuid4().hex}.parquet"
         groups: list[list[pa.Table]] = []
         entries, room = {}, 0
@@ -259,8 +238,8 @@ class TableWriter:
         self._pending, self._pending_bytes = {}, 0
 
     def _drop_superseded_rows(self) -> None:
-        """Move the live rows out of such parts and outdated ones, which other tools read whole."""
-        manifest = self._require_manifest()
+        """Rewrites outdated parts and those with superseded rows, which other tools would read."""
+        manifest = self._manifest
         stale_parts = {
             part: live
             for part, live in manifest.videos_by_part().items()
@@ -268,9 +247,8 @@ class TableWriter:
             # A lost video keeps its part in the manifest, so that the loss stays known.
             if self._lost_ids.isdisjoint(live)
         }
-        table = FeatureTable(self.location, manifest.spec, manifest.videos)
         for ids in stale_parts.values():
-            for video in table.read(ids):
+            for video in self._written.read(ids):
                 entry = manifest.videos[video.id]
                 self._pending[video.id] = row_of(video, manifest.spec), entry
                 self._pending_bytes += entry.num_bytes
@@ -283,20 +261,20 @@ class TableWriter:
         self.commit()
 
     def _delete_old_drafts(self) -> None:
-        """What killed jobs left, and what a stalled job would commit when it wakes."""
+        """Deletes what killed jobs left, and what a stalled job would commit when it wakes."""
         for file, info in self.location.children():
+            is_draft = file.name.startswith(".") and file.suffix == ".tmp"
             # A young draft may be the renewal of our own lock.
-            if _is_draft(file.name) and info.mtime_ns < self._opened_ns:
+            if is_draft and info.mtime_ns < self._opened_ns:
                 file.delete()
 
     def _delete_unnamed_parts(self) -> None:
-        """Superseded parts, and those of killed jobs."""
+        """Deletes superseded parts, and those of killed jobs."""
         files = self.location.children()
         # After the listing, so that it cannot hold the parts of a job that took over.
         self._lock.claim.require_held()
-        live = self._require_manifest().parts
         for file, _ in files:
-            if is_part_name(file.name) and file.name not in live:
+            if is_part_name(file.name) and file.name not in self._manifest.parts:
                 file.delete()
 
     def _warn_of_lost_videos(self) -> None:
@@ -318,14 +296,6 @@ class TableWriter:
                     f"{self.location}: this folder is not a feature table, and holds other "
                     f"files, such as {file.name}; choose a new or empty folder"
                 )
-
-    def _require_manifest(self) -> Manifest:
-        assert self._manifest, "use_spec comes first"
-        return self._manifest
-
-
-def _is_draft(name: str) -> bool:
-    return name.startswith(".") and name.endswith(".tmp")
 
 
 def _parquet_of(groups: list[list[pa.Table]], spec: FeatureSpec) -> bytes:

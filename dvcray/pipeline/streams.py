@@ -22,7 +22,7 @@ from dvcray.video.decoder import DEADLINE_SECONDS
 
 if TYPE_CHECKING:
     from dvcray.runtime.hardware import Hardware
-    from dvcray.speech.listener import Listener
+    from dvcray.speech.transcriber import SpeechEncoder
     from dvcray.video.backbone import Backbone
 
 log = logging.getLogger(__name__)
@@ -72,7 +72,7 @@ class JoinFrames(JoinStage):
         return replace(whole, streams={**whole.streams, self.name: stream})
 
 
-class Transcribe(DeviceStage["Listener"]):
+class Transcribe(DeviceStage["SpeechEncoder"]):
     is_light = True
 
     def __init__(self, stream: StreamSpec) -> None:
@@ -84,12 +84,12 @@ class Transcribe(DeviceStage["Listener"]):
     def batch_size(self, device: str) -> int:
         return _WINDOWS_PER_BATCH[device]
 
-    def load_network(self, hardware: Hardware) -> Listener:
-        from dvcray.speech.listener import Listener
+    def load_network(self, hardware: Hardware) -> SpeechEncoder:
+        from dvcray.speech.transcriber import SpeechEncoder
 
-        return Listener(self.stream, hardware)
+        return SpeechEncoder(self.stream, hardware)
 
-    def process(self, network: Listener, records: Sequence[Record]) -> list[Stream]:
+    def process(self, network: SpeechEncoder, records: Sequence[Record]) -> list[Stream]:
         return network.transcribe([record.value for record in records])
 
 
@@ -169,9 +169,13 @@ class Producers:
             raise InputError(
                 f"--keyframes: {asked.backbone} reads clips, whose frames must be evenly spread"
             )
-        own = {"name": asked.name, "is_optional": asked.is_optional, "keyframes": asked.keyframes}
-        own |= {"backbone": asked.backbone, "revision": asked.revision} if bundled else {}
-        embed.stream = stream = replace(backbone.stream_spec(asked.fps or 1.0), **own)  # type: ignore[arg-type]
+        stream = backbone.stream_spec(asked.fps or 1.0)
+        stream = replace(
+            stream, name=asked.name, is_optional=asked.is_optional, keyframes=asked.keyframes
+        )
+        if bundled:
+            stream = replace(stream, backbone=asked.backbone, revision=asked.revision)
+        embed.stream = stream
         decode = DecodeFrames(stream, backbone.framing, self._deadline_seconds)
         unit = "clips" if embed.frames_per_sample > 1 else "frames"
         return Producer(stream, [decode, embed, JoinFrames(stream.name)], unit)

@@ -8,7 +8,7 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from dvcray.features.naming import StampedVideos, record_moves
+from dvcray.features.naming import StampedVideos, record_moves, require_no_namesake
 from dvcray.features.result import Failure, TableUpdate
 from dvcray.features.spec import DEFAULT_TRANSCRIBER, FeatureSpec, StreamSpec
 from dvcray.features.staleness import IMPORTED, file_stamp_in, is_stale, stream_stamp
@@ -52,7 +52,7 @@ class Extraction:
         due = {stream: own for stream, own in due.items() if own}
         for stream, own in due.items():
             for key, (file, _) in own.items():
-                writer.require_no_namesake(key, str(file), [stream.name])
+                require_no_namesake(writer, key, str(file), [stream.name])
         producers = [self.producers.of(stream, self.bundled) for stream in due]
         _warn_of_streams_left_stale(writer, videos, {stream.name for stream in due})
         failed: dict[str, Failure] = {}
@@ -132,9 +132,7 @@ class ReadTable(CpuStage):
         self._table, self.batch_size = table.subset(()), batch_size
 
     def paths(self, records: Sequence[Record]) -> Mapping[str, Sequence[Location]]:
-        # Only videos that were given must be there, since a model may need none.
-        given = [Location(r.source) for r in records if r.source != (r.value.file or "")]
-        return {"the table": [self._table.location], "the videos": given}
+        return {"the table": [self._table.location]}
 
     def process(self, record: Record) -> Iterator[Record]:
         return self([record])

@@ -5,12 +5,15 @@ written whole and whatever is missing is made again, so searches need no lock an
 """
 
 import hashlib
+import heapq
 import logging
 import os
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 
 import numpy as np
+import numpy.typing as npt
 import platformdirs
 
 from dvcray.errors import InputError
@@ -25,6 +28,15 @@ log = logging.getLogger(__name__)
 SHARD_BYTES = 8 * 2**20
 # Parquet readers pass over names that begin with an underscore. Other moments need another version.
 _FOLDER = "_search-v1"
+
+
+@dataclass(frozen=True)
+class Hit:
+    video: str
+    start_seconds: float
+    end_seconds: float
+    score: float
+    """The cosine. It ranks the hits of one query, and is not a probability."""
 
 
 class MomentIndex:
@@ -110,6 +122,24 @@ class MomentIndex:
                 if not self._folders:
                     log.warning(f"the index is not kept, so each search will make it anew: {error}")
         return None
+
+
+def best_hits(index: MomentIndex, query: npt.NDArray[np.float32], top: int) -> list[Hit]:
+    """Ranks all moments by their cosine with the query, holding one shard at a time."""
+    import torch  # It widens half precision several times as fast as NumPy.
+
+    hits: list[Hit] = []
+    num_bare = 0
+    for shard in index.shards():
+        scores = (torch.from_numpy(shard.vectors).float() @ torch.from_numpy(query)).numpy()
+        best = np.argsort(-scores, kind="stable")[:top]
+        found = zip(shard.keys_of(best), shard.spans[best].tolist(), scores[best], strict=True)
+        hits += [Hit(index.ids[key], a, b, round(float(score), 5)) for key, (a, b), score in found]
+        hits = heapq.nsmallest(top, hits, lambda hit: (-hit.score, hit.video, hit.start_seconds))
+        num_bare += int((shard.counts == 0).sum())
+    if num_bare:
+        log.warning(f"{num_bare:,} of {len(index.ids):,} videos have no features to search")
+    return hits
 
 
 def _shard_files(folder: Location) -> list[Location]:

@@ -9,9 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import numpy.typing as npt
 
-from dvcray.features.record import Stream
-
-Floats = npt.NDArray[np.float64]
+from dvcray.features.stream import Floats, Stream, l2_normalised
 
 _MIN_SECONDS, _MAX_SECONDS = 2.0, 30.0
 _PENALTY_SECONDS = 3.0
@@ -25,7 +23,7 @@ class Moments:
     spans: Floats
     """(moments, 2) starts and ends, in seconds."""
     vectors: npt.NDArray[np.float16]
-    """(moments, width) each one's mean feature, at length 1."""
+    """(moments, width) each one's L2-normalised mean feature."""
 
 
 def moments_of(stream: Stream, duration_seconds: float) -> Moments:
@@ -43,8 +41,7 @@ def moments_of(stream: Stream, duration_seconds: float) -> Moments:
         sums[firsts] += sums[firsts + 1]
         sums = np.delete(sums, firsts + 1, 0)
         edges, penalties = np.delete(edges, firsts + 1), np.delete(penalties, firsts + 1)
-    vectors = sums / np.linalg.norm(sums, axis=1, keepdims=True).clip(1e-12)
-    return Moments(np.c_[edges[:-1], edges[1:]].round(3), vectors.astype(np.float16))
+    return Moments(np.c_[edges[:-1], edges[1:]].round(3), l2_normalised(sums).astype(np.float16))
 
 
 def _lengths(edges: Floats) -> Floats:
@@ -52,7 +49,7 @@ def _lengths(edges: Floats) -> Floats:
 
 
 def _local_variances(rows: npt.NDArray[np.float32], duration_seconds: float) -> Floats:
-    """(rows,) the variance of each row's stretch of the video, given rows of length 1."""
+    """(rows,) the variance of each row's stretch of the video, given L2-normalised rows."""
     count = min(max(round(duration_seconds / _VARIANCE_SECONDS), 1), len(rows))
     stretches = np.array_split(rows, count)
     variances = [max(1 - np.square(each.mean(0)).sum(), _MIN_VARIANCE) for each in stretches]

@@ -9,6 +9,7 @@ import numpy.typing as npt
 
 from dvcray.errors import InputError
 from dvcray.features.spec import FeatureSpec, StreamSpec
+from dvcray.features.stream import l2_normalised
 from dvcray.runtime.groups import in_groups
 from dvcray.text.tower import ADVICE, text_tower, why_no_text_tower
 
@@ -43,15 +44,13 @@ def searched_stream(spec: FeatureSpec) -> StreamSpec:
 
 
 def embed_queries(texts: Sequence[str], stream: StreamSpec, device: str) -> npt.NDArray[np.float32]:
-    """(texts, width) at length 1."""
+    """(texts, width), L2-normalised."""
     encoder = text_tower(stream, device)
     vectors = np.concatenate([encoder.embed(group) for group in in_groups(texts, _BATCH_SIZE)])
     for text in texts:
         if _overflows(encoder, text):
             log.warning(f"the text tower reads only the beginning of {text!r:.60}")
-    unit: npt.NDArray[np.float32] = vectors.astype(np.float32)
-    unit /= np.linalg.norm(unit, axis=1, keepdims=True).clip(1e-12)
-    return unit
+    return l2_normalised(vectors.astype(np.float32))
 
 
 def _overflows(encoder: "TextEncoder", text: str) -> bool:

@@ -36,14 +36,13 @@ class Hardware:
         if precision == "auto":
             fallback = "float16" if device == "cuda" else "float32"
             precision = "bfloat16" if _has_bfloat16_instructions(device) else fallback
-        name = device
         if device == "cuda":
-            name = f"cuda:{torch.cuda.current_device()}"
+            device = f"cuda:{torch.cuda.current_device()}"
             # cuDNN's attention plans anew for each shape, and decoding has hundreds of them.
             torch.backends.cuda.enable_cudnn_sdp(False)
         if precision == "float16":
-            return cls(torch.device(name), torch.float32, torch.float16)
-        return cls(torch.device(name), getattr(torch, precision))
+            return cls(torch.device(device), torch.float32, torch.float16)
+        return cls(torch.device(device), getattr(torch, precision))
 
     def __str__(self) -> str:
         return f"{self.device.type}, {str(self.dtype).removeprefix('torch.')}"

@@ -3,7 +3,6 @@
 import logging
 import sys
 from time import monotonic
-from types import TracebackType
 from typing import Self
 
 from tqdm import tqdm
@@ -34,12 +33,7 @@ class Progress:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
+    def __exit__(self, *exception: object) -> None:
         self._bar.close()
 
     def advance(self, count: int = 1) -> None:

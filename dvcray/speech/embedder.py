@@ -19,7 +19,7 @@ class SentenceEmbedder:
         """`name` is a text encoder's hub name or folder. `revision` pins a hub model."""
         revision = PretrainedNetwork(name, revision, "a text encoder").revision
         self._encoder = TextEncoder(name, revision, device)
-        width = self._encoder.embed(["a"]).shape[1]
+        width = self._encoder.width
         self.spec = StreamSpec(
             SPEECH_STREAM, width, backbone=name, revision=revision, is_speech=True, is_optional=True
         )

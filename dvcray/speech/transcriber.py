@@ -1,4 +1,4 @@
-"""Transcribes windows of sound with Whisper, where a voice is heard."""
+"""Transcribes the voiced parts of windows of sound with Whisper, and embeds the sentences."""
 
 import zlib
 from collections.abc import Iterator, Sequence
@@ -13,8 +13,11 @@ import transformers
 
 from dvcray.errors import InputError
 from dvcray.events import Event
+from dvcray.features.spec import StreamSpec
+from dvcray.features.stream import Stream
 from dvcray.runtime.hardware import Hardware
 from dvcray.runtime.hub import PretrainedNetwork, quiet
+from dvcray.speech.embedder import SentenceEmbedder
 from dvcray.speech.sentences import sentences_of
 from dvcray.speech.voice import VoiceDetector
 from dvcray.video.audio import RATE, SoundWindow
@@ -28,6 +31,19 @@ _LEAST_WORD_SECONDS = 0.4
 _MAX_TOKENS = 224
 # Whisper's own sign that it has fallen into a loop.
 _MAX_COMPRESSION = 2.4
+
+
+class SpeechEncoder:
+    """Turns windows of sound into rows of a speech stream: sentences, with a vector for each."""
+
+    def __init__(self, stream: StreamSpec, hardware: Hardware) -> None:
+        self._transcriber = Transcriber(str(stream.transcriber), hardware)
+        device = str(hardware.device)
+        self._embedder = SentenceEmbedder(str(stream.backbone), stream.revision, device)
+        self.spec = replace(self._embedder.spec, transcriber=stream.transcriber)
+
+    def transcribe(self, windows: Sequence[SoundWindow]) -> list[Stream]:
+        return [*map(self._embedder.stream_of, self._transcriber.transcribe(windows))]
 
 
 class Transcriber:
@@ -45,33 +61,20 @@ class Transcriber:
 
     def transcribe(self, windows: Sequence[SoundWindow]) -> list[list[Event]]:
         """Gives each window's sentences, on the video's clock."""
-        windows = [*map(self._detector.mixed, windows)]
+        sounds, voices = [], []
+        for row, window in enumerate(map(self._detector.mixed, windows)):
+            spans = self._detector.voiced_spans(window.samples)
+            if np.diff(spans).sum() >= _LEAST_WORD_SECONDS:
+                # Whisper times its first words at zero, and invents more after the last.
+                start, end = max(spans[0, 0] - _LEAD_SECONDS, 0), spans[-1, 1] + _LEAD_SECONDS
+                sounds.append(window.samples[int(start * RATE) : int(end * RATE)])
+                voices.append((row, spans - start, window.start_seconds + start))
         found: list[list[Event]] = [[] for _ in windows]
-        voiced = {
-            row: self._detector.voiced_spans(each.samples) for row, each in enumerate(windows)
-        }
-        voiced = {
-            row: spans
-            for row, spans in voiced.items()
-            if np.diff(spans).sum() >= _LEAST_WORD_SECONDS
-        }
-        # Whisper times its first words at zero, and invents more after the last.
-        cuts = {
-            row: (max(spans[0, 0] - _LEAD_SECONDS, 0), spans[-1, 1] + _LEAD_SECONDS)
-            for row, spans in voiced.items()
-        }
-        sounds = [
-            windows[row].samples[int(a * RATE) : int(b * RATE)] for row, (a, b) in cuts.items()
-        ]
-        for row, segments in zip(cuts, self._segments(sounds) if sounds else (), strict=True):
-            spans, origin = voiced[row] - cuts[row][0], windows[row].start_seconds + cuts[row][0]
+        transcripts = self._segments(sounds) if sounds else []
+        for (row, spans, origin), segments in zip(voices, transcripts, strict=True):
             cues = [cue for cue in segments if _voice_in(spans, cue).sum() >= _LEAST_VOICE_SECONDS]
             found[row] = [
-                replace(
-                    each,
-                    start_seconds=origin + each.start_seconds,
-                    end_seconds=origin + each.end_seconds,
-                )
+                Event(origin + each.start_seconds, origin + each.end_seconds, each.sentence)
                 for each in sentences_of(cues, partial(_time_in_voice, spans))
             ]
         return found

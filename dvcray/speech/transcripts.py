@@ -28,14 +28,14 @@ _ROUNDING_SECONDS = 0.05
 def find_transcripts(sources: Sources) -> dict[str, dict[Location, str]]:
     """Gives each video's files with their stamps, by id. Whisper writes several formats at once."""
     stamps, _ = list_files(sources, SUFFIXES, "transcripts")
-    if odd := [file for file in stamps if not file.name.lower().endswith(SUFFIXES)]:
+    if odd := [file for file in stamps if file.suffix not in SUFFIXES]:
         raise InputError(f"{odd[0]}: transcripts are read from {', '.join(SUFFIXES)} files only")
     # yt-dlp leaves these beside subtitles.
     stamps = {file: stamp for file, stamp in stamps.items() if not file.name.endswith(".info.json")}
     if not stamps:
         raise InputError("no transcripts were given, only .info.json files")
     files: dict[VideoPath, dict[Location, str]] = {}
-    for file in sorted(stamps, key=lambda each: (SUFFIXES.index(_suffix(each)), each.uri)):
+    for file in sorted(stamps, key=lambda each: (SUFFIXES.index(each.suffix), each.uri)):
         twins = files.setdefault(path := video_path_of(file), {})
         if not are_twins(other := next(iter(twins), file), file):
             raise InputError(f"{other} and {file} are both for the video {path[-1]!r}; keep one")
@@ -59,7 +59,7 @@ def are_twins(first: Location, second: Location) -> bool:
 
 def read_newest(twins: Sequence[Location]) -> tuple[Location, list[Event]]:
     """Reads the first of a transcript's formats if they agree, and otherwise the newest."""
-    if not twins[1:]:
+    if len(twins) == 1:
         return twins[0], read_transcript(twins[0])
     by_age = sorted(twins, key=lambda file: -(file.info().mtime_ns or 0))
     read = {}
@@ -68,7 +68,7 @@ def read_newest(twins: Sequence[Location]) -> tuple[Location, list[Event]]:
             read[file] = read_transcript(file)
         except InputError as error:
             # It may be a botched correction. A JSON file may be about something else.
-            if not read and _suffix(file) != ".json":
+            if not read and file.suffix != ".json":
                 raise
             log.warning(f"Passing over {error}")
     newest = next(iter(read))
@@ -87,7 +87,7 @@ def _agree(first: Sequence[Event], second: Sequence[Event]) -> bool:
 def read_transcript(file: Location) -> list[Event]:
     """Gives the sentences in order. A silent video has none."""
     content = file.read_bytes(MAX_BYTES)
-    if _suffix(file) == ".json":
+    if file.suffix == ".json":
         cues = [*_cues_in(parse_json(content, str(file)), file)]
     else:
         cues = subtitles.parse_dialogue(decode(content, file), str(file))
@@ -124,7 +124,3 @@ def _cues_in(document: Any, file: Location) -> Iterator[Event]:
             ) from None
         speaker = cue.get("speaker")
         yield Event(start, end, text if speaker is None else f"[{speaker}]: {text}")
-
-
-def _suffix(file: Location) -> str:
-    return "." + file.name.lower().rpartition(".")[2]

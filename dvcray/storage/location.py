@@ -10,7 +10,7 @@ import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from tempfile import gettempdir
 from typing import Any, BinaryIO, Self, TypeVar
 
@@ -78,6 +78,11 @@ class Location:
     def name(self) -> str:
         return self.uri.rpartition("/")[2]
 
+    @property
+    def suffix(self) -> str:
+        """The file's extension, in lower case."""
+        return PurePosixPath(self.name).suffix.lower()
+
     def retrying(self, action: Callable[[], T]) -> T:
         """Runs something that uses `filesystem`, and runs it again after an outage of S3."""
         return action() if self.is_local else s3.outlasting_outages(self.uri, action)
@@ -113,33 +118,28 @@ class Location:
                 raise InputError(
                     f"{self}: {info.size:,} bytes is over the limit of {max_bytes / unit:,g} {name}"
                 )
-            return self.retrying(self._read)
-
-    def _read(self) -> bytes:
-        with self.filesystem.open_input_stream(self.path, compression=None) as stream:
-            return bytes(stream.read())
+            return self._read_with(lambda stream: bytes(stream.read()))
 
     def checksum(self) -> bytes:
         """The SHA-256 of a file, read a piece at a time."""
-
-        def read() -> bytes:
-            with self.filesystem.open_input_stream(self.path, compression=None) as stream:
-                return hashlib.file_digest(stream, "sha256").digest()
-
         with self._explained("read"):
-            return self.retrying(read)
+            return self._read_with(lambda stream: hashlib.file_digest(stream, "sha256").digest())
 
     def download_to(self, local: Path) -> None:
         """Copies a file a piece at a time, so that a long video needs no memory."""
 
-        def download() -> None:
-            with (
-                self.filesystem.open_input_stream(self.path, compression=None) as stream,
-                local.open("wb") as file,
-            ):
+        def copy(stream: BinaryIO) -> None:
+            with local.open("wb") as file:
                 shutil.copyfileobj(stream, file, _BYTES_PER_COPY)
 
-        self.retrying(download)
+        self._read_with(copy)
+
+    def _read_with(self, consume: Callable[[Any], T]) -> T:
+        def attempt() -> T:
+            with self.filesystem.open_input_stream(self.path, compression=None) as stream:
+                return consume(stream)
+
+        return self.retrying(attempt)
 
     def _upload(self, local: Path) -> None:
         fs.copy_files(str(local), self.path, destination_filesystem=self.filesystem)

@@ -1,6 +1,6 @@
 """Lets one job at a time write a folder, on any storage. A dead job's lock expires.
 
-Each writer puts down a file of its own and then looks for others, so two can never both go on.
+Each job puts down a file of its own and then looks for others, so two can never both go on.
 A holder keeps rewriting a heartbeat file. One that stays the same is dead, which needs no shared
 clock. The lock itself is written only once, so a holder that wakes from a stall cannot restore it.
 """
@@ -91,13 +91,12 @@ class WriterLock:
     def _outwait(self, other_lock: Location) -> None:
         """Remove another job's lock once it proves dead. Refuse to go on if it proves alive."""
         heartbeat = self._heartbeat_of(other_lock)
-        first, first_beat = _content(other_lock), _content(heartbeat)
-        if first is not None and not _holder_has_exited(first):
+        holder, first_beat = _content(other_lock), _content(heartbeat)
+        if holder is not None and not _holder_has_exited(holder):
             log.info(f"{self._folder} is locked; waiting up to {EXPIRY_SECONDS:g} s for its job")
             deadline = time.monotonic() + EXPIRY_SECONDS
-            while time.monotonic() < deadline and (latest := _content(other_lock)) is not None:
-                # Earlier versions rewrite the lock itself.
-                if latest != first or _content(heartbeat) not in (first_beat, None):
+            while time.monotonic() < deadline and other_lock.is_file():
+                if _content(heartbeat) not in (first_beat, None):
                     raise self._refusal()
                 time.sleep(EXPIRY_SECONDS / _RENEWALS_PER_EXPIRY / 4)
         self._remove(other_lock)
@@ -115,7 +114,7 @@ def _sign(file: Location) -> None:
 
 def _content(file: Location) -> bytes | None:
     try:
-        return file.read_bytes() if file.is_file() else None
+        return file.read_bytes()
     except InputError:
         if file.is_file():
             raise

@@ -12,7 +12,6 @@ import transformers
 from dvcray.errors import InputError
 from dvcray.runtime.hub import PretrainedNetwork
 
-_ROLE = "a text encoder"
 _POOLING_FILE = "1_Pooling/config.json"
 # These read the last position, so they must be padded to full length as they were in training.
 _PADDED_IN_FULL = ("siglip", "siglip2", "siglip_text_model", "siglip2_text_model")
@@ -26,20 +25,18 @@ class TextEncoder:
 
     def __init__(self, name: str, revision: str | None, device: str = "cpu") -> None:
         """`name` is a hub name or a folder. `revision` pins a hub model to a commit."""
-        network = PretrainedNetwork(name, revision, _ROLE)
+        network = PretrainedNetwork(name, revision, "a text encoder")
         with network.loading():
             whole = network.config()
             self._model = _text_tower(network, whole).to(device)
             self._tokenizer = network.tokenizer()
             self._is_siglip = whole.model_type in _PADDED_IN_FULL
-            self._pools_first_token = not hasattr(whole, "text_config") and _pools_first_token(
-                network
-            )
+            self._pools_first_token = _pools_first_token(network, whole)
             self._max_tokens = min(
                 self._tokenizer.model_max_length,
                 getattr(self._model.config, "max_position_embeddings", 512),
             )
-            self.embed(["a check that it runs"])
+            self.width = int(self.embed(["a check that it runs"]).shape[1])
 
     @torch.inference_mode()
     def embed(self, sentences: Sequence[str]) -> npt.NDArray[np.float16]:
@@ -86,7 +83,9 @@ def _text_tower(network: PretrainedNetwork, whole: Any) -> Any:
     return (model.get_encoder() if whole.is_encoder_decoder else model).eval()
 
 
-def _pools_first_token(network: PretrainedNetwork) -> bool:
-    """What a sentence-transformers model says of itself. All others take the mean."""
+def _pools_first_token(network: PretrainedNetwork, whole: Any) -> bool:
+    """Whether a sentence-transformers model asks for CLS pooling. Others use mean pooling."""
+    if hasattr(whole, "text_config"):
+        return False
     file = network.folder(_POOLING_FILE) / _POOLING_FILE
     return file.is_file() and bool(json.loads(file.read_bytes()).get("pooling_mode_cls_token"))

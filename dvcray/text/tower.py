@@ -53,9 +53,9 @@ def text_tower(stream: StreamSpec, device: str) -> "TextEncoder":
             f"{name}: it has no tokeniser; save one there with `save_pretrained`"
         )
     encoder = TextEncoder(name, network.revision, device)
-    if (width := encoder.embed(["a"]).shape[1]) != stream.width:
+    if encoder.width != stream.width:
         raise NoTextTowerError(
-            f"the features are {stream.width} wide and the text of {name} is {width}, so they are "
-            f"not its joint embeddings; {ADVICE}"
+            f"the features are {stream.width} wide and the text of {name} is {encoder.width}, so "
+            f"they are not its joint embeddings; {ADVICE}"
         )
     return encoder

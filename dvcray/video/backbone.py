@@ -1,6 +1,11 @@
-"""A transformers image or video model that turns frames, or clips, into one vector each."""
+"""A transformers image or video model that turns frames, or clips, into one vector each.
+
+Its image processor is only read for its recipe. Decoders then resize with no transformers import,
+and bytes, not floats, travel to the device.
+"""
 
 import inspect
+import json
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,16 +14,17 @@ import numpy as np
 import numpy.typing as npt
 import torch
 import transformers
+from PIL import Image
 
 from dvcray.errors import InputError
 from dvcray.features.spec import DEFAULT_STREAM, StreamSpec
 from dvcray.runtime.hardware import Hardware
 from dvcray.runtime.hub import PretrainedNetwork, quiet
-from dvcray.video.preprocessing import colour_map_of, framing_of, processor_of
-from dvcray.video.sampling import Pixels
+from dvcray.video.sampling import Framing, Pixels
 
 # V-JEPA 2 takes any number, and more than this would be nearly every frame of a second.
 _FREE_CLIP_FRAMES = 16
+_CONVNEXT_SQUASHES_FROM = 384
 
 
 class Backbone:
@@ -36,13 +42,13 @@ class Backbone:
         with network.loading():
             self.revision = network.revision
             self._model, self._has_class_token_only = _image_tower(network, hardware.dtype)
-            self._processor = processor_of(network, self._model.config.model_type)
-            framing = framing_of(self._processor, image_size)
-            self.image_size = None if framing == framing_of(self._processor, None) else image_size
+            self._processor = _processor_of(network, self._model.config.model_type)
+            framing = _framing_of(self._processor, image_size)
+            self.image_size = None if framing == _framing_of(self._processor, None) else image_size
             self.framing = replace(framing, num_frames=_frames_per_clip(self._model.config))
             self._matrix, self._offset = (
                 torch.from_numpy(part).to(hardware.device)
-                for part in colour_map_of(self._processor)
+                for part in _colour_map_of(self._processor)
             )
             self._model.to(hardware.device)
             if self.framing.num_frames == 1:
@@ -117,10 +123,8 @@ def _image_tower(network: PretrainedNetwork, dtype: torch.dtype) -> tuple[Any, b
     kind: Any = transformers.AutoModel
     # What people call CLIP features lie in the space that it shares with text.
     if whole.model_type == "clip" or whole.architectures == ["CLIPVisionModelWithProjection"]:
-        kind, config.projection_dim = (
-            transformers.CLIPVisionModelWithProjection,
-            whole.projection_dim,
-        )
+        kind = transformers.CLIPVisionModelWithProjection
+        config.projection_dim = whole.projection_dim
     model, missing = network.model(kind, may_be_pickled=True, config=config, dtype=dtype)
     if not (model.main_input_name.startswith("pixel_values") or whole.model_type == "xclip"):
         raise InputError(f"{name}: this is a {whole.model_type} model, which takes no images")
@@ -130,3 +134,44 @@ def _image_tower(network: PretrainedNetwork, dtype: torch.dtype) -> tuple[Any, b
     if missing:
         model.pooler = None
     return model.eval(), bool(missing)
+
+
+def _processor_of(network: PretrainedNetwork, model_type: str) -> Any:
+    if model_type != "vjepa2":
+        return network.processor(
+            transformers.AutoImageProcessor, has_tokenizer=False, backend="pil"
+        )
+    # V-JEPA 2 has only a video processor, which needs torchvision. Its recipe is VideoMAE's.
+    file = "video_preprocessor_config.json"
+    recipe = json.loads((network.folder(file) / file).read_bytes())
+    keys = ("size", "crop_size", "do_center_crop", "resample", "image_mean", "image_std")
+    return transformers.VideoMAEImageProcessorPil(**{key: recipe[key] for key in keys})
+
+
+def _framing_of(processor: Any, image_size: int | None) -> Framing:
+    size, crop = processor.size, getattr(processor, "crop_size", None)
+    edge = size.get("shortest_edge")
+    width, height = (edge, edge) if edge else (size["width"], size["height"])
+    framing = Framing(width, height, bool(edge), resample=int(processor.resample))
+    if fraction := getattr(processor, "crop_pct", None):
+        crops = width < _CONVNEXT_SQUASHES_FROM
+        framing = replace(framing, keeps_aspect=crops, crop_fraction=fraction if crops else 1.0)
+    elif crop and getattr(processor, "do_center_crop", False):
+        fraction = min(1.0, crop["height"] / height)
+        framing = replace(
+            framing, width=crop["width"], height=crop["height"], crop_fraction=fraction
+        )
+    return replace(framing, width=image_size, height=image_size) if image_size else framing
+
+
+def _colour_map_of(processor: Any) -> tuple[npt.NDArray[np.float32], npt.NDArray[np.float32]]:
+    """A (3, 3) matrix and a (3,) offset: the input for a pixel is `rgb @ matrix + offset`.
+
+    Processors rescale, normalise and reorder channels in many ways. Plain colours reveal them all.
+    """
+    swatches = [Image.new("RGB", (32, 32), name) for name in ("black", "red", "lime", "blue")]
+    inputs = processor(images=swatches, return_tensors="np")["pixel_values"]
+    height, width = inputs.shape[-2:]
+    inputs = inputs.reshape(len(swatches), 3, height, width)  # A video processor makes a clip.
+    colours = inputs[:, :, height // 2, width // 2].astype(np.float32)
+    return (colours[1:] - colours[0]) / np.float32(255), colours[0]

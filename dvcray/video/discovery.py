@@ -92,7 +92,7 @@ def _images_without_videos(folder: Location) -> list[Location]:
     """The folder's images, if no video lies among them."""
     with suppress(InputError):
         images, others = list_files(folder, _IMAGE_SUFFIXES, "images")
-        if not any(file.name.lower().endswith(VIDEO_SUFFIXES) for file in others):
+        if not any(file.suffix in VIDEO_SUFFIXES for file in others):
             return list(images)
     return []
 
@@ -117,8 +117,8 @@ def _advice_on_frames(images: list[Location]) -> str:
 
 
 def _is_image(file: Location) -> bool:
-    return file.name.lower().endswith(_IMAGE_SUFFIXES)
+    return file.suffix in _IMAGE_SUFFIXES
 
 
 def _is_audio(file: Location) -> bool:
-    return file.name.lower().endswith(AUDIO_SUFFIXES)
+    return file.suffix in AUDIO_SUFFIXES

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import dvcray
+from dvcray.features.table import FeatureTable
 
 
 def test_a_later_job_replaces_a_row_only_if_its_file_is_gone_or_copied(tmp_path):
@@ -22,3 +23,12 @@ def test_a_later_job_replaces_a_row_only_if_its_file_is_gone_or_copied(tmp_path)
         add("val")
     shutil.rmtree(tmp_path / "train")
     assert add("val") == 1
+
+
+def test_an_id_that_differs_by_its_v_prefix_is_the_same_row(tmp_path):
+    np.save(tmp_path / "v_a.npy", np.ones((4, 2)))
+    dvcray.import_features(tmp_path / "v_a.npy", tmp_path / "table", fps=1)
+    (tmp_path / "v_a.npy").unlink()
+    np.save(tmp_path / "a.npy", np.ones((6, 2)))
+    dvcray.import_features(tmp_path / "a.npy", tmp_path / "table", fps=1)
+    assert FeatureTable.open(tmp_path / "table").durations == {"v_a": 6}

@@ -36,12 +36,11 @@ def test_a_holder_that_stalls_in_a_renewal_does_not_get_its_lock_back(tmp_path, 
     assert not list(tmp_path.iterdir())
 
 
-def test_a_holder_that_renews_by_rewriting_its_lock_is_alive(tmp_path, monkeypatch):
-    """Earlier versions renew in this way."""
-    file = tmp_path / "_lock-old.json"
+def test_a_holder_on_another_host_is_alive_while_its_heartbeat_changes(tmp_path, monkeypatch):
+    file, heartbeat = tmp_path / "_lock-other.json", tmp_path / "._lock-other.json.heartbeat"
     file.write_text('{"host": "elsewhere", "pid": 1, "renewed": 1}')
-    renewal = '{"host": "elsewhere", "pid": 1, "renewed": 2}'
-    monkeypatch.setattr(lock.time, "sleep", lambda _: file.write_text(renewal))
+    heartbeat.write_text("1")
+    monkeypatch.setattr(lock.time, "sleep", lambda _: heartbeat.write_text("2"))
     with pytest.raises(InputError, match="another job is writing this table"):
         WriterLock(Location.of(tmp_path), "table").acquire()
-    assert list(tmp_path.iterdir()) == [file]
+    assert set(tmp_path.iterdir()) == {file, heartbeat}
