@@ -6,7 +6,7 @@ trainer:
   batch_size: 256
   validate_every: 2
 optimizer:
-  # Adam's rate grows with the square root of the batch.
+  # The learning rate grows with the square root of the batch size.
   learning_rate: 8.0e-4
   max_gradient_norm: 1
   schedule: cosine

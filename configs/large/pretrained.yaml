@@ -1,4 +1,5 @@
-# Captions with no labels, for a GPU: a larger describer that sees how an event moves. Never run.
+# Captions with no labels, for a GPU: a larger describer that sees several frames of an event.
+# It has never been run.
 extends: pretrained
 name: large-pretrained
 model:

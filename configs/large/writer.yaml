@@ -1,4 +1,5 @@
-# Adapters on a larger model that sees how an event moves, for hundreds of videos on GPUs. Never run.
+# Adapters on a larger model that sees several frames of an event, for hundreds of videos on GPUs.
+# It has never been run.
 extends: [large/pretrained, small/writer]
 name: large-writer
 trainer:

@@ -25,10 +25,10 @@ model:
   refine:
     epochs: 4
     learning_rate: 3.0e-4
-    # A thousand videos are too few to teach a second decoder the language afresh.
+    # A thousand videos are too few to train a second decoder from scratch.
     warm_start: true
     beam_width: 3
   reinforce:
     epochs: 6
-    # Ten times this finds that long, repetitive sentences raise a paragraph's METEOR.
+    # At ten times this rate, it learns long, repetitive sentences that raise a paragraph's METEOR.
     learning_rate: 1.0e-5

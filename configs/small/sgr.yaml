@@ -28,7 +28,7 @@ model:
   refine:
     epochs: 3
     learning_rate: 6.0e-4
-    # A thousand videos are too few to teach a second decoder the language afresh.
+    # A thousand videos are too few to train a second decoder from scratch.
     warm_start: true
     # The policy gradient improves the greedy sentence, and a beam then adds nothing.
     beam_width: 1

@@ -1,4 +1,4 @@
-# The steps of narrated videos, from speech alone: PDVC-plus finds them, and a small writer words them.
+# The steps of narrated videos, from speech alone: PDVC-plus finds them, and a writer describes them.
 extends: small/writer
 name: small-speech
 segmenter:

@@ -1,5 +1,5 @@
 # PDVC's loss weights, around the published 2, 4, 0.5 and 2. Adam all but ignores their common
-# scale, so the caption's stays put.
+# scale, so the caption loss's weight stays fixed.
 extends: small/pdvc-narrow
 name: small-pdvc-losses
 sweep:

@@ -19,7 +19,7 @@ model:
     prompt: What is happening? Answer in a few words.
     max_frames: 1
     max_tokens: 32
-    # A writer has learnt how long its labels are.
+    # A writer learns the length of its labels, so its sentences need not be ended early.
     end_chance: 1
-    # A writer is surest of its commonest sentences, so its own likelihood says little.
+    # A writer's likelihood is highest for its commonest sentences, so it is a poor confidence.
     confidence: match

@@ -7,7 +7,7 @@ trainer:
   batch_size: 160
   validate_every: 4
 optimizer:
-  # Adam's rate grows with the square root of the batch.
+  # The learning rate grows with the square root of the batch size.
   learning_rate: 6.0e-4
   max_gradient_norm: 1
   schedule: cosine

@@ -1,5 +1,5 @@
-# `small/speech` for the whole of YouCook2 on GPUs. The finder reads every stream of the table, and
-# the writer sees frames too, of the videos that were extracted. Never run.
+# `small/speech` for the whole of YouCook2 on GPUs. The segmenter reads every stream of the table,
+# and the writer also sees the frames of the videos that were extracted. It has never been run.
 extends: large/writer
 name: youcook2-speech
 segmenter:
