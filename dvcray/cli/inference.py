@@ -98,8 +98,9 @@ def caption(
     overrides = [word for word in words if _OVERRIDE.match(word) and not os.path.exists(word)]
     if not (places := [word for word in words if word not in overrides]):
         raise dvcray.InputError("no videos were given")
-    positional = {"model": places[0], "videos": places[1:], "overrides": overrides}
-    result = dvcray.caption(**api_arguments(context) | positional)
+    arguments = api_arguments(context)
+    arguments |= {"model": places[0], "videos": places[1:], "overrides": overrides}
+    result = dvcray.caption(**arguments)
     if as_json or out is None:
         print(render(result.events, "json" if as_json else format), end="")
     else:
