@@ -87,7 +87,7 @@ def decoded_clips(captioner, example):
     spans, features = GivenSpans({video.id: example.events}), FeatureSpec((StreamSpec("any", 1),))
     stages = [
         FindEvents(spans, captioner, features),
-        DecodeClips(captioner.describer.config.framing, 0),
+        DecodeClips(captioner.describer.config, 0),
     ]
     *pieces, _ = LocalPipeline(stages, CPU)([Record(video.id, video.source, video)])
     return [piece.value for piece in sorted(pieces, key=lambda piece: piece.index)]

@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, Self
 
 import pyarrow as pa
@@ -109,15 +109,12 @@ class LoadedModel:
     def __call__(self, batch: Any) -> pa.Table:
         """Adds `events` and `error` to rows with `bytes`, which it drops, `video` or `path`."""
         rows = pa.table(batch)
-        if not (
-            column := next((c for c in ("bytes", "video", "path") if c in rows.column_names), None)
-        ):
-            raise InputError(
-                f"a batch needs a column bytes, video or path; it has {rows.column_names}"
-            )
-        named = {
-            str(n): _as_source(each) for n, each in enumerate(rows[column].to_pylist()) if each
-        }
+        names = rows.column_names
+        column = next((each for each in ("bytes", "video", "path") if each in names), None)
+        if column is None:
+            raise InputError(f"a batch needs a column bytes, video or path; it has {names}")
+        videos = rows[column].to_pylist()
+        named = {str(n): _as_source(each) for n, each in enumerate(videos) if each}
         done = {record.video_id: record.value for record in self.stream(named)}
         results = [done.get(str(n), Failure("", "the row has no video")) for n in range(len(rows))]
         events = [None if isinstance(each, Failure) else [*map(asdict, each)] for each in results]
@@ -128,16 +125,12 @@ class LoadedModel:
             .append_column("error", pa.array(errors, pa.string()))
         )
 
-    def __getstate__(self) -> _Recipe:
-        return self._recipe
+    def __getstate__(self) -> dict[str, _Recipe]:
+        return {"_recipe": self._recipe}
 
-    def __setstate__(self, recipe: _Recipe) -> None:
-        self._recipe = recipe
-
-    def __getattr__(self, name: str) -> VideoCaptioner:
+    @cached_property
+    def _captioner(self) -> VideoCaptioner:
         """A copy that was sent to a worker loads when it is first used, once in each process."""
-        if name != "_captioner":
-            raise AttributeError(name)
         return _captioner_of(self._recipe)
 
 
@@ -158,6 +151,5 @@ def _as_source(video: Video) -> Location | bytes:
 
 @lru_cache(maxsize=1)
 def _captioner_of(recipe: _Recipe) -> VideoCaptioner:
-    return VideoCaptioner(
-        copy.deepcopy(recipe.model), Hardware.choose(recipe.device, recipe.precision)
-    )
+    hardware = Hardware.choose(recipe.device, recipe.precision)
+    return VideoCaptioner(copy.deepcopy(recipe.model), hardware)

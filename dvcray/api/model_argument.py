@@ -14,8 +14,8 @@ from dvcray.pipeline.streams import Producers
 from dvcray.storage.location import Location, PathLike, is_mlflow_uri
 from dvcray.tracking.model_source import model_folder
 from dvcray.training.config import RunConfig
+from dvcray.training.earlier_models import open_segmenter
 from dvcray.training.features import features_of
-from dvcray.training.segmenter import SegmenterModel
 from dvcray.training.untrained import untrained_model
 
 DEFAULT_MODEL = "pretrained"
@@ -47,7 +47,5 @@ def open_captioner(
     config = None if trains_a_segmenter else validate(RunConfig, values, os.fspath(model))
     if config is None or config.needs_training:
         raise InputError(f"{model}: this is a config that needs training; see `dvcray train`")
-    segmenter = (
-        SegmenterModel.open(config.segmenter, model_folder).model if config.segmenter else None
-    )
+    segmenter = open_segmenter(config.segmenter, model_folder) if config.segmenter else None
     yield untrained_model(config, features_of(config, table, model_folder, producers), segmenter)

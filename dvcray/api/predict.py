@@ -1,7 +1,7 @@
 """`predict`: a model over a feature table or a folder of videos, through Ray Data."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -79,8 +79,10 @@ def predict(
     guard = OverwriteGuard([model, *sources, features, videos_in, segments], overwrite)
     guard.check(file)
     named = features if videos else table
-    known = FeatureTable.open(named) if named and FeatureTable.exists(named) else None
+    place = Location.of(named) if named else None
+    known = FeatureTable.open(place) if place and FeatureTable.exists(place) else None
     scratch, producers = Location(f"{file}.partial"), Producers()
+    resources = Resources(device, precision, workers)
 
     with open_captioner(model, overrides, producers, known.spec if known else None) as trained:
         if trained.card.spec.needs_segments and segments is None:
@@ -88,33 +90,19 @@ def predict(
         rows = known.as_in(trained.card.features) if known and not videos else None
         ids, labels = _choose_videos(table, rows, videos, videos_in, segments)
         spans = {key: video.events for key, video in labels[segments].items()} if segments else None
-        job = Prediction(
-            trained, ids, spans, videos, Location.of(named) if named else None, scratch
-        )
-
-        def check(table: FeatureTable, due: Sequence[str]) -> None:
-            for source, labelled in labels.items():
-                check_against_table(source, {key: labelled[key] for key in due}, table)
-
+        journal = Journal(record_of(file, "events") / model_identity(trained, precision))
         with _locked(scratch), open_executor() as executor:
-            journal = _journal_of(file, model_identity(trained, precision), scratch, fresh)
-            resources = Resources(device, precision, workers)
+            if fresh:
+                _forget(journal, scratch)
+            job = Prediction(trained, ids, spans, videos, place, scratch, journal)
             extraction = Extraction(executor, resources, producers, trained.bundled_backbone)
-            done, failed = job.run(journal, extraction, check, batch_size)
-            if not done:
-                first = min(failed)
-                raise InputError(
-                    f"all {len(failed):,} videos failed, such as {first.path}: {first.reason}"
-                )
-            with guard.writing(file):
-                count = write_predictions_stream(file, journal.read(done))
-            # The file now holds this model's events alone.
-            for other, _ in record_of(file, "events").children():
-                if other != journal.folder:
-                    other.delete()
-    if not failed:
+            if due := job.features_due(extraction):
+                _check_labels(labels, due, len(job.done))
+                job.run(due, executor, resources, batch_size)
+            count = _write(file, guard, journal, job)
+    if not job.failed:
         scratch.delete()
-    return PredictResult(str(file), count, tuple(sorted(failed)))
+    return PredictResult(str(file), count, tuple(sorted(job.failed)))
 
 
 def _find_videos(source: PathLike, table: PathLike | None) -> StampedVideos:
@@ -148,13 +136,36 @@ def _choose_videos(
     return sorted(chosen), labels
 
 
-def _journal_of(file: Location, identity: str, scratch: Location, fresh: bool) -> Journal:
-    journal = Journal(record_of(file, "events") / identity)
-    if fresh:
-        for folder in (journal.folder, *(each for each, _ in scratch.children())):
-            if folder == journal.folder or folder.name.startswith("events-"):
-                folder.delete()
-    return journal
+def _check_labels(labels: Mapping[PathLike, Videos], due: FeatureTable, num_done: int) -> None:
+    for source, videos in labels.items():
+        try:
+            check_against_table(source, {key: videos[key] for key in due.entries}, due)
+        except InputError as error:
+            # A file is refused for what most of its videos show, and a few new ones are not most.
+            if len(due.entries) > num_done:
+                raise
+            log.warning(error)
+
+
+def _forget(journal: Journal, scratch: Location) -> None:
+    """Deletes a job's events, and any that version 0.2.0 left. Its features stay."""
+    journal.folder.delete()
+    for folder, _ in scratch.children():
+        if folder.name.startswith("events-"):
+            folder.delete()
+
+
+def _write(file: Location, guard: OverwriteGuard, journal: Journal, job: Prediction) -> int:
+    if not job.done:
+        first, count = min(job.failed), len(job.failed)
+        raise InputError(f"all {count:,} videos failed, such as {first.path}: {first.reason}")
+    with guard.writing(file):
+        count = write_predictions_stream(file, journal.read(job.done))
+    # The file now holds this model's events alone.
+    for other, _ in record_of(file, "events").children():
+        if other != journal.folder:
+            other.delete()
+    return count
 
 
 @contextmanager

@@ -144,24 +144,23 @@ def _run(
             f"The best on validation is epoch {state.best()[0].epoch} of {choice.phase}, with "
             f"model.stop_after={choice.stopping_point}"
         )
-    test_scores = state.test.scores if state.test else None
     blind_scores = distinct = None
     if settings.spec.writes_captions and splits.train and checks_captions:
         blind_scores = check_against_blind(inputs, scores)
         distinct = check_for_collapse(folder.checkpoints.validation_file(state.best()[0]), splits)
     record_blind_scores(run, blind_scores)
     return TrainResult(
-        run.id,
-        uri,
-        version,
-        scores,
-        test_scores,
-        blind_scores,
-        distinct,
-        choice.phase if choice else None,
-        choice.stopping_point if choice else None,
-        has_model_labels(splits.val),
-        has_model_labels(splits.test),
+        run_id=run.id,
+        model_uri=uri,
+        version=version,
+        scores=scores,
+        test_scores=state.test.scores if state.test else None,
+        blind_scores=blind_scores,
+        distinct_sentences=distinct,
+        best_phase=choice.phase if choice else None,
+        stopping_point=choice.stopping_point if choice else None,
+        model_labelled=has_model_labels(splits.val),
+        test_model_labelled=has_model_labels(splits.test),
     )
 
 

@@ -22,7 +22,7 @@ from dvcray.distributed.capacity import cluster_capacity
 from dvcray.distributed.nodes import require_shared
 from dvcray.distributed.planning import WorkerPlan, plan_pool
 from dvcray.distributed.session import user_errors_unwrapped
-from dvcray.distributed.waiting import wait_for_a_pool
+from dvcray.distributed.waiting import wait_for_room
 from dvcray.pipeline.executor import Resources
 from dvcray.pipeline.stage import CpuStage, DeviceStage, Record, Stage
 from dvcray.runtime.groups import in_groups
@@ -51,10 +51,9 @@ class DataJobs:
     ) -> Generator[Record]:
         # One pool ends before the next begins, and what lies between them waits on the driver.
         num_pools = sum(isinstance(stage, DeviceStage) for stage in stages)
+        group_size = _VIDEOS_BETWEEN_POOLS if num_pools > 1 else sys.maxsize
         with user_errors_unwrapped():
-            for group in in_groups(
-                records, _VIDEOS_BETWEEN_POOLS if num_pools > 1 else sys.maxsize
-            ):
+            for group in in_groups(records, group_size):
                 waiting = {record.video_id: record for record in group}
                 for record in self._results(stages, group, resources):
                     if waiting.pop(record.video_id, None):
@@ -93,7 +92,9 @@ class DataJobs:
         else:
             if not stage.needs_device:
                 resources = replace(resources, device="cpu", workers=resources.workers or 1)
-            wait_for_a_pool(plan := plan_pool(cluster_capacity(), resources, most, stage.is_light))
+            plan = plan_pool(cluster_capacity(), resources, most, stage.is_light)
+            # The first actor is enough to start with. The others join in as their nodes come.
+            wait_for_room(replace(plan, num_workers=1), copies=plan.num_workers)
         read = {k: v for each in (*feeders, stage) for k, v in each.paths(records).items()}
         output = resources.shared_output
         require_shared(read, {"the features": output} if output else {})

@@ -15,11 +15,10 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 import dvcray
 from dvcray.distributed.capacity import cluster_capacity
-from dvcray.distributed.failures import cause_of
 from dvcray.distributed.nodes import live_nodes
 from dvcray.distributed.planning import WorkerPlan, explain_a_blind_plan, plan_workers
 from dvcray.distributed.ray_internals import TrainingFailedError
-from dvcray.distributed.trainer import fit_in_a_thread, make_trainer
+from dvcray.distributed.trainer import cause_of, fit_in_a_thread, make_trainer
 from dvcray.distributed.waiting import wait_for_room
 from dvcray.models.device_check import check_models
 from dvcray.runtime import gpu, ranks

@@ -35,15 +35,19 @@ def require_shared(read: Mapping[str, Iterable[Location]], written: Mapping[str,
         return
     for setting, places in read.items():
         # A folder of videos is on one disk, so one of its files speaks for the rest.
-        for place in {Path(each.path).parent: each for each in places if each.is_local}.values():
-            _require_seen(setting, place, place)
-    for setting, folder in written.items():
-        if folder.is_local:
+        folders = set()
+        for place in (each for each in places if each.is_local):
+            # What is missing here too is left to its reader, which may do without it.
+            if (folder := Path(place).parent) not in folders and os.path.exists(place):
+                folders.add(folder)
+                _require_seen(setting, place, place)
+    for setting, output in written.items():
+        if output.is_local:
             # Other nodes may have a folder of the same name, such as a job's working directory.
-            probe = folder / f".probe-{uuid.uuid4().hex}"
+            probe = output / f".probe-{uuid.uuid4().hex}"
             probe.write_bytes(b"")
             try:
-                _require_seen(setting, folder, probe)
+                _require_seen(setting, output, probe)
             finally:
                 probe.delete()
 

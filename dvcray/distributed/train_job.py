@@ -15,7 +15,6 @@ from ray.util.queue import Empty, Queue
 
 from dvcray.distributed.capacity import cluster_capacity
 from dvcray.distributed.data_job import DataJobs
-from dvcray.distributed.failures import cause_of
 from dvcray.distributed.nodes import on_this_node, require_shared
 from dvcray.distributed.planning import (
     WorkerPlan,
@@ -33,7 +32,7 @@ from dvcray.distributed.ray_internals import (
 )
 from dvcray.distributed.reading import video_source
 from dvcray.distributed.session import embedded_cores, will_be_embedded
-from dvcray.distributed.trainer import fit_in_a_thread, make_trainer
+from dvcray.distributed.trainer import cause_of, fit_in_a_thread, make_trainer
 from dvcray.distributed.waiting import wait_for_room
 from dvcray.errors import DvcrayError
 from dvcray.metrics import scorer
@@ -43,13 +42,13 @@ from dvcray.runtime import ranks
 from dvcray.runtime.hardware import Hardware, claim_cores, memory_advice
 from dvcray.storage.location import Location
 from dvcray.tracking.system_metrics import SystemMetrics
-from dvcray.training.assembly import assemble_loop, require_model_fits
+from dvcray.training.assembly import assemble_loop
 from dvcray.training.batches import ReadVideos
 from dvcray.training.caches import fill_caches
 from dvcray.training.config import TrainerConfig
 from dvcray.training.history import Report, RunState
 from dvcray.training.inputs import RunInputs
-from dvcray.training.memory import OUT_OF_MEMORY_ADVICE
+from dvcray.training.memory import OUT_OF_MEMORY_ADVICE, require_fit
 from dvcray.training.meter import NonFiniteLossError
 from dvcray.training.runs import RunFolder
 
@@ -71,7 +70,7 @@ class _Job:
 def require_fit_here(inputs: RunInputs) -> None:
     """Refuses a model that is too large before Ray starts, if it will train on this machine."""
     if will_be_embedded() or embedded_cores():
-        require_model_fits(inputs, Hardware.choose("cpu"))
+        require_fit(inputs, Hardware.choose("cpu").memory_bytes)
 
 
 def train_on_ray(inputs: RunInputs, folder: RunFolder, run_id: str) -> Generator[Report]:

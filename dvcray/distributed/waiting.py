@@ -4,7 +4,6 @@ import logging
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
 
 import ray
 from ray.util.placement_group import PlacementGroup
@@ -46,11 +45,6 @@ def wait_for_room(plan: WorkerPlan, copies: int = 1, may_shrink: bool = False) -
                     next_line += _SECONDS_BETWEEN_LINES
                     log.info(f"Waiting up to {limit - waited:,.0f} s for {_shortage(plan)}")
         plan = smaller
-
-
-def wait_for_a_pool(plan: WorkerPlan) -> None:
-    """Waits for the first actor of a Ray Data pool, whose others join in as their nodes come."""
-    wait_for_room(replace(plan, num_workers=1), copies=plan.num_workers)
 
 
 @contextmanager

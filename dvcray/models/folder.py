@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import safetensors.torch
@@ -16,7 +16,6 @@ from dvcray.models.domain import TrainingDomain
 from dvcray.models.interface import Captioner
 from dvcray.models.seen import SeenVideos
 from dvcray.models.spec import ModelInputs
-from dvcray.models.tuner.config import TunerConfig
 from dvcray.models.tuner.network import TunerNetwork
 from dvcray.models.weights import under
 from dvcray.storage.checksums import is_intact, with_checksum
@@ -32,31 +31,44 @@ _OTHER_FOLDERS = ("adapter", "describer")
 @dataclass(frozen=True)
 class TrainedModel:
     card: ModelCard
-    captioner: Captioner | ComposedCaptioner
-    """Its own segmenter and describer at once, or one that is composed of two."""
-    bundled_backbone: Path | None
+    network: nn.Module
+    """A captioner, or a tuner's network."""
     digest: str
     """A hash of the model's weights."""
-    domain: TrainingDomain | None = None
+    seen: SeenVideos
+    """It includes all that the models which it builds on saw."""
     segmenter: "TrainedModel | None" = None
     """The trained model that finds a composed captioner's events, if one does."""
+    domain: TrainingDomain | None = None
+    bundled_backbone: Path | None = None
 
+    @property
+    def captioner(self) -> Captioner | ComposedCaptioner:
+        """Its own segmenter and describer at once, or one that is composed of two."""
+        assert isinstance(self.network, Captioner | ComposedCaptioner)
+        return self.network
 
-@dataclass(frozen=True)
-class TrainedTuner:
-    card: ModelCard
-    network: TunerNetwork
-    seen: SeenVideos
-    digest: str
-    """A hash of the tuner's weights."""
+    def tuner(self) -> "TrainedModel | None":
+        """Takes out the tuner that stands ahead of a captioner, if it has one."""
+        if self.card.tuner is None:
+            return None
+        network = TunerNetwork(self.card.tuner, self.card.features.width)
+        network.load_state_dict(under("tuner.network.", self.network.state_dict()))
+        return replace(self, network=network.eval())
 
 
 def save_model(
-    folder: PathLike, card: ModelCard, weights: Mapping[str, Tensor], seen: SeenVideos
+    folder: PathLike,
+    card: ModelCard,
+    weights: Mapping[str, Tensor],
+    seen: SeenVideos,
+    domain: TrainingDomain | None = None,
 ) -> None:
     location = Location.of(folder)
     (location / _WEIGHTS_FILE).write_bytes(with_checksum(safetensors.torch.save(dict(weights))))
     seen.write(location)
+    if domain:
+        domain.write(location)
     # The card goes last: a folder that has one is complete.
     card.write(location)
 
@@ -68,49 +80,40 @@ def copy_model(source: Location, destination: Location) -> None:
     source.copy_folder_to(destination, last=CARD_FILE)
 
 
-def load_model(folder: PathLike) -> TrainedModel:
-    """The captioner on the CPU, in evaluation mode."""
+def load_any(folder: PathLike) -> TrainedModel:
+    """Loads a captioner or a tuner on the CPU, in evaluation mode."""
     location = Location.of(folder)
     card = ModelCard.read(location)
-    if not card.spec.writes_captions:
-        raise InputError(
-            f"the model {card.name!r} is a tuner, which writes no captions; train a captioner "
-            "on it with `dvcray train CONFIG tuner=MODEL`"
-        )
     tuner = TunerNetwork(card.tuner, card.features.width) if card.tuner else None
     segmenter = load_model(location / SEGMENTER_FOLDER) if card.has_segmenter else None
     inputs = ModelInputs(card.features, Vocabulary(card.vocabulary), tuner, location, segmenter)
-    captioner = card.spec.build(inputs)
-    if not isinstance(captioner, Captioner | ComposedCaptioner):
+    network = card.spec.build(inputs)
+    if card.spec.writes_captions and not isinstance(network, Captioner | ComposedCaptioner):
         raise TypeError(f"the spec of {card.model.kind!r} must build a dvcray.Captioner")
-    digest = _load_weights(captioner, location / _WEIGHTS_FILE)
+    digest = _load_weights(network, location / _WEIGHTS_FILE)
     backbone = location / BACKBONE_FOLDER
     bundled = Path(backbone) if backbone.is_folder() else None
     for file in _backbone_weights(location):
         _read_intact(file)
-    domain = TrainingDomain.read(location)
-    return TrainedModel(card, captioner.eval(), bundled, digest, domain, segmenter)
+    seen, domain = SeenVideos.read(location), TrainingDomain.read(location)
+    return TrainedModel(card, network.eval(), digest, seen, segmenter, domain, bundled)
 
 
-def load_tuner(folder: PathLike) -> TrainedTuner:
-    location = Location.of(folder)
-    card = ModelCard.read(location)
-    if not isinstance(card.model, TunerConfig):
-        raise InputError(f"tuner: the model {card.name!r} is a captioner, and a tuner is needed")
-    network = TunerNetwork(card.model, card.features.width)
-    digest = _load_weights(network, location / _WEIGHTS_FILE)
-    return TrainedTuner(card, network.eval(), SeenVideos.read(location), digest)
+def load_model(folder: PathLike) -> TrainedModel:
+    if not (model := load_any(folder)).card.spec.writes_captions:
+        raise InputError(
+            f"the model {model.card.name!r} is a tuner, which writes no captions; train a "
+            "captioner on it with `dvcray train CONFIG tuner=MODEL`"
+        )
+    return model
 
 
-def tuner_inside(
-    card: ModelCard, weights: Mapping[str, Tensor], seen: SeenVideos, digest: str
-) -> TrainedTuner | None:
-    """Takes out the tuner that stands ahead of a captioner, if it has one."""
-    if card.tuner is None:
-        return None
-    network = TunerNetwork(card.tuner, card.features.width)
-    network.load_state_dict(under("tuner.network.", weights))
-    return TrainedTuner(card, network.eval(), seen, digest)
+def load_tuner(folder: PathLike) -> TrainedModel:
+    if not isinstance((model := load_any(folder)).network, TunerNetwork):
+        raise InputError(
+            f"tuner: the model {model.card.name!r} is a captioner, and a tuner is needed"
+        )
+    return model
 
 
 def checksum_backbone(folder: Location) -> None:

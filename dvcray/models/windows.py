@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+import torch
 
 from dvcray.events import Event
 from dvcray.features.record import Stream, VideoFeatures
@@ -20,23 +21,25 @@ Window = tuple[float, float]
 """A window's start and end, in seconds."""
 
 
-def caption_videos(model: TrainedModel, videos: Sequence[VideoFeatures]) -> list[list[Event]]:
-    """Captions each video, in overlapping windows if it is far longer than the training videos."""
-    captioner, sizes = model.captioner, model.card.windows
+@torch.no_grad()
+def caption_videos(
+    model: TrainedModel,
+    videos: Sequence[VideoFeatures],
+    spans: Mapping[str, Sequence[Event]] | None = None,
+) -> list[list[Event]]:
+    """Captions each video, in overlapping windows if it is far longer than the training videos.
+
+    With `spans`, it gives those a sentence instead, and takes each video whole.
+    """
+    captioner, sizes = model.network, model.card.windows
     assert isinstance(captioner, Captioner)
+    if spans is not None:
+        return captioner.describe([Example(video, tuple(spans[video.id])) for video in videos])
     videos = [video.as_in(model.card.features) for video in videos]
     long = [_caption_in_windows(captioner, sizes, video) for video in videos]
     usual = [video for video, events in zip(videos, long, strict=True) if events is None]
     found = iter(captioner.caption(usual) if usual else ())
     return [next(found) if events is None else events for events in long]
-
-
-def describe_videos(
-    model: TrainedModel, videos: Sequence[VideoFeatures], spans: Mapping[str, Sequence[Event]]
-) -> list[list[Event]]:
-    """Gives each video's spans a sentence, and takes the video whole."""
-    assert isinstance(model.captioner, Captioner)
-    return model.captioner.describe([Example(video, tuple(spans[video.id])) for video in videos])
 
 
 def _caption_in_windows(

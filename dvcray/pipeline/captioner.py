@@ -1,5 +1,6 @@
 """Captions raw videos in this process, with networks that are loaded once."""
 
+import shutil
 import tempfile
 import threading
 from collections.abc import Iterator, Mapping
@@ -7,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from dvcray.errors import InputError
+from dvcray.features.result import Failure
 from dvcray.models.folder import TrainedModel
 from dvcray.pipeline.decoding import raw_video
 from dvcray.pipeline.events import event_stages, with_warnings_logged
@@ -28,9 +30,8 @@ class VideoCaptioner:
                 "use it with `predict --segments`"
             )
         self._has_masks = model.card.features.has_masks
-        stages = (producers or Producers(hardware)).stages(
-            model.card.features, model.bundled_backbone
-        )
+        producers = producers or Producers(hardware)
+        stages = producers.stages(model.card.features, model.bundled_backbone)
         self._pipeline = LocalPipeline([*stages, *event_stages(model)], hardware)
         # A server runs requests in threads, and each stage has one decoder or one network.
         self._lock = threading.Lock()
@@ -38,30 +39,31 @@ class VideoCaptioner:
     def caption(self, videos: Mapping[str, Location | bytes]) -> Iterator[Record]:
         """Yields each video's events or its failure, as it finishes. Batches span videos."""
         with self._lock, tempfile.TemporaryDirectory(prefix="dvcray-") as scratch:
-            copies = {key: Path(scratch, str(number)) for number, key in enumerate(videos)}
-            records = (
-                self._fetched(key, video, copies[key], f"({number} of {len(videos)})")
-                for number, (key, video) in enumerate(videos.items(), 1)
-            )
-            for record in with_warnings_logged(self._pipeline(records)):
-                for copy in copies[record.video_id].glob("*"):
-                    copy.unlink()
+            folders = {key: Path(scratch, str(number)) for number, key in enumerate(videos)}
+            for record in with_warnings_logged(self._pipeline(self._records(videos, folders))):
+                shutil.rmtree(folders[record.video_id], ignore_errors=True)
                 yield record
 
-    def _fetched(self, key: str, video: Location | bytes, folder: Path, position: str) -> Record:
-        """Several stages decode a video, so one that is not on this disk is copied here once."""
-        name = video.name if isinstance(video, Location) else "video"
-        is_here = isinstance(video, Location) and video.is_local
-        record = raw_video(key, Location.of(video if is_here else folder / name), self._has_masks)  # type: ignore[arg-type]
-        source = str(video) if isinstance(video, Location) else key
-        record = replace(record, source=source, title=f"{Path(source).name} {position}")
-        if not is_here:
-            folder.mkdir()
+    def _records(
+        self, videos: Mapping[str, Location | bytes], folders: Mapping[str, Path]
+    ) -> Iterator[Record]:
+        for number, (key, video) in enumerate(videos.items(), 1):
+            source = key if isinstance(video, bytes) else str(video)
+            title = f"{Path(source).name} ({number} of {len(videos)})"
             try:
-                if isinstance(video, Location):
-                    video.download_to(folder / name)
-                else:
-                    (folder / name).write_bytes(video)
+                record = raw_video(key, _on_this_disk(video, folders[key]), self._has_masks)
             except OSError as error:
-                return record.failed(f"cannot be read: {error}")
-        return record
+                record = Record(key, source, Failure(source, f"cannot be read: {error}"))
+            yield replace(record, source=source, title=title)
+
+
+def _on_this_disk(video: Location | bytes, folder: Path) -> Location:
+    """Several stages decode a video, so one that is not on this disk is copied here once."""
+    if isinstance(video, Location) and video.is_local:
+        return video
+    folder.mkdir()
+    if isinstance(video, bytes):
+        (copy := folder / "video").write_bytes(video)
+    else:
+        video.download_to(copy := folder / video.name)
+    return Location.of(copy)

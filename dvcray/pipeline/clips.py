@@ -1,5 +1,6 @@
 """The stages of a composed captioner: find the events, and decode and describe a clip of each."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -13,6 +14,7 @@ from dvcray.features.record import VideoFeatures
 from dvcray.features.result import Failure
 from dvcray.features.spec import FeatureSpec
 from dvcray.models.composed import ComposedCaptioner
+from dvcray.models.describers.config import DescriberConfig
 from dvcray.models.describers.interface import NO_PIXELS, Clip, Describer
 from dvcray.models.interface import Example
 from dvcray.models.segmenters.interface import GivenSpans, Segmenter
@@ -30,7 +32,7 @@ from dvcray.pipeline.stage import (
 from dvcray.runtime.hardware import Hardware
 from dvcray.runtime.progress import Progress
 from dvcray.storage.location import Location
-from dvcray.video.sampling import Framing, Pixels
+from dvcray.video.sampling import Pixels
 
 
 def clip_stages(
@@ -40,7 +42,7 @@ def clip_stages(
     describe = DescribeClips(model.describer)
     stages: list[Stage] = [FindEvents(segmenter, model, features)]
     for number in range(model.describer.num_passes):
-        stages += [DecodeClips(model.describer.config.framing, number), describe, JoinClips()]
+        stages += [DecodeClips(model.describer.config, number), describe, JoinClips()]
     return [*stages, SelectEvents(segmenter)]
 
 
@@ -67,16 +69,17 @@ class FindEvents(CpuStage):
 class DecodeClips(DecodingStage):
     """Gives the clips of one pass their pixels, and their neighbours' earlier sentences."""
 
-    def __init__(self, framing: Framing, pass_number: int) -> None:
+    def __init__(self, config: DescriberConfig, pass_number: int) -> None:
         super().__init__()
-        self._framing, self._pass_number = framing, pass_number
-        self.piece_bytes = framing.width * framing.height * 3
+        self._config, self._pass_number = config, pass_number
+        self.piece_bytes = math.prod(config.framing.shape)
+
+    def paths(self, records: Sequence[Record]) -> Mapping[str, Sequence[Location]]:
+        return super().paths(records) if self._config.max_frames else {}
 
     def process(self, record: Record) -> Iterator[Record]:
         draft: Draft = record.value
-        due = {
-            n: clip for n, clip in enumerate(draft.clips) if clip.pass_number == self._pass_number
-        }
+        due = {n: c for n, c in enumerate(draft.clips) if c.pass_number == self._pass_number}
         times = {index: clip.times_seconds for index, clip in due.items()}
         earlier = _described(draft.clips)
         with Progress(f"{record.title}: describing", len(due), "events") as progress:
@@ -90,13 +93,14 @@ class DecodeClips(DecodingStage):
         self, video: VideoFeatures, times: Mapping[int, Sequence[float]]
     ) -> Iterator[tuple[int, Pixels]]:
         """Decodes once, and holds a frame only while an event still waits for it."""
+        framing = self._config.framing
         if not any(times.values()):
-            yield from ((index, np.empty((0, *self._framing.shape), np.uint8)) for index in times)
+            yield from ((index, np.empty((0, *framing.shape), np.uint8)) for index in times)
             return
         uses = Counter(time for own in times.values() for time in own)
         waiting = sorted(times, key=lambda index: -times[index][-1])
         held: dict[float, Pixels] = {}
-        frames = self._frames_at(video, wanted := sorted(uses), self._framing)
+        frames = self._frames_at(video, wanted := sorted(uses), framing)
         for time, frame in zip(wanted, frames, strict=True):
             held[time] = frame
             while waiting and times[waiting[-1]][-1] == time:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
@@ -37,6 +37,9 @@ class DecodingStage(CpuStage):
     def __init__(self, deadline_seconds: float = DEADLINE_SECONDS) -> None:
         self._deadline_seconds = deadline_seconds
 
+    def paths(self, records: Sequence[Record]) -> Mapping[str, Sequence[Location]]:
+        return {"the videos": [Location(record.source) for record in records if record.source]}
+
     @cached_property
     def _decoder(self) -> Decoder:
         return Decoder()
@@ -59,12 +62,6 @@ class DecodingStage(CpuStage):
             yield frames.pixels[0]
 
 
-@dataclass(frozen=True)
-class _VideoPart:
-    video: VideoFeatures
-    part: Part
-
-
 class DecodeFrames(DecodingStage):
     """Cuts a video into its samples: a time with a frame, or with a clip for a video backbone."""
 
@@ -72,9 +69,6 @@ class DecodeFrames(DecodingStage):
         super().__init__(deadline_seconds)
         self._stream, self._framing = stream, framing
         self.piece_bytes = math.prod(framing.shape)
-
-    def paths(self, records: Sequence[Record]) -> Mapping[str, Sequence[Location]]:
-        return {"the videos": [Location(record.source) for record in records]}
 
     def divided(self, records: Sequence[Record], num_copies: int) -> Sequence[Record]:
         """Divides each file that is more than one decoder's share of the work.
@@ -85,28 +79,24 @@ class DecodeFrames(DecodingStage):
             return records
         sizes = [_local_bytes(record) for record in records]
         share = max(sum(sizes) / num_copies, _MIN_PART_BYTES)
-        return [
-            record.holding(_VideoPart(record.value, Part(number, total))) if total > 1 else record
-            for record, size in zip(records, sizes, strict=True)
-            for total in [min(max(1, round(size / share)), _MAX_PARTS)]
-            for number in range(total)
-        ]
+        parts = []
+        for record, size in zip(records, sizes, strict=True):
+            total = min(round(size / share), _MAX_PARTS)
+            own = [record.holding((record.value, Part(n, total))) for n in range(total)]
+            parts += own if total > 1 else [record]
+        return parts
 
     def process(self, record: Record) -> Iterator[Record]:
-        own = (
-            record.value
-            if isinstance(record.value, _VideoPart)
-            else _VideoPart(record.value, WHOLE)
-        )
+        video, part = record.value if isinstance(record.value, tuple) else (record.value, WHOLE)
         fps, framing = self._stream.fps or 1.0, self._framing
         runs = self._decoder.frames(
-            Location(own.video.source),
+            Location(video.source),
             fps,
             framing,
             max(1, _FRAMES_AT_ONCE // framing.num_frames),
             self._deadline_seconds,
             self._stream.keyframes,
-            own.part,
+            part,
         )
         if (first := next(runs, None)) is None:
             return
@@ -117,14 +107,13 @@ class DecodeFrames(DecodingStage):
                 for index, sample in enumerate(samples, frames.first):
                     yield record.holding(sample, index)
                 progress.advance(len(frames.pixels))
-        yield record.holding(End(count, _lasting(own.video, first.duration_seconds)))
+        yield record.holding(End(count, _lasting(video, first.duration_seconds)))
 
 
 class DecodeSound(DecodingStage):
     """Cuts a video's sound into the windows that are not silent."""
 
     piece_bytes = 4 * RATE * WINDOW_SECONDS
-    paths = DecodeFrames.paths
 
     def process(self, record: Record) -> Iterator[Record]:
         sound = self._decoder.sound(Location(record.value.source), self._deadline_seconds)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import logging
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from contextlib import closing
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from dvcray.events import Event
@@ -49,11 +50,13 @@ def predict_events(
     batch_size: int = 16,
 ) -> Iterator[Record]:
     """Yields the events of a table's videos, or their failures, as they finish."""
+    if not ids:
+        return
     stages = event_stages(model, spans, batch_size)
     # A task reads one video at a time if it goes on to decode it.
     reader = ReadTable(table, batch_size if isinstance(stages[-1], RunOwnHead) else 1)
     records = executor.run([reader, *stages], table_records(table, ids, files), resources)
-    with Progress("Predicting", len(ids)) as progress:
+    with closing(records), Progress("Predicting", len(ids)) as progress:
         for record in with_warnings_logged(records):
             yield record
             progress.advance()
@@ -61,16 +64,14 @@ def predict_events(
 
 def with_warnings_logged(records: Iterable[Record]) -> Iterator[Record]:
     """Gives each warning once, at the end, however many videos it is about."""
-    counts, first = Counter[str](), defaultdict[str, str]()
+    videos = defaultdict(list)
     for record in records:
-        counts.update(record.warnings)
-        first |= {
-            each: min(first.get(each, record.video_id), record.video_id) for each in record.warnings
-        }
+        for warning in record.warnings:
+            videos[warning].append(record.video_id)
         yield record
-    for warning, count in counts.items():
-        others = f" and {count - 1:,} more are" if count > 1 else " is"
-        log.warning(f"the video {first[warning]!r}{others} {warning}")
+    for warning, ids in videos.items():
+        others = f" and {len(ids) - 1:,} more are" if len(ids) > 1 else " is"
+        log.warning(f"the video {min(ids)!r}{others} {warning}")
 
 
 class CheckVideo(CpuStage):
@@ -78,11 +79,8 @@ class CheckVideo(CpuStage):
 
     def __init__(self, model: TrainedModel) -> None:
         judge = model if model.domain or not model.segmenter else model.segmenter
-        self._domain, self._features, self._name = (
-            judge.domain,
-            judge.card.features,
-            model.card.name,
-        )
+        self._domain, self._features = judge.domain, judge.card.features
+        self._name = model.card.name
 
     def process(self, record: Record) -> Iterator[Record]:
         warnings = []
@@ -96,29 +94,26 @@ class CheckVideo(CpuStage):
         yield replace(record, warnings=tuple(warnings))
 
 
+@dataclass
 class RunOwnHead(DeviceStage["Hardware"]):
     """Runs a trained model that is its own segmenter and describer, such as PDVC, in one pass."""
+
+    model: TrainedModel
+    spans: Spans | None
+    videos_per_batch: int
 
     is_pretrained = False
     memory_advice = "Lower --batch-size"
 
-    def __init__(self, model: TrainedModel, spans: Spans | None, batch_size: int) -> None:
-        self._model, self._spans, self._batch_size = model, spans, batch_size
-
     def batch_size(self, device: str) -> int:
-        return self._batch_size
+        return self.videos_per_batch
 
     def load_network(self, hardware: Hardware) -> Hardware:
-        self._model.captioner.place_on(hardware)
+        self.model.captioner.place_on(hardware)
         return hardware
 
     def process(self, network: Hardware, records: Sequence[Record]) -> Sequence[Any]:
-        import torch
+        from dvcray.models.windows import caption_videos
 
-        from dvcray.models.windows import caption_videos, describe_videos
-
-        videos = [record.value for record in records]
-        with torch.no_grad(), network.autocast():
-            if self._spans is None:
-                return caption_videos(self._model, videos)
-            return describe_videos(self._model, videos, self._spans)
+        with network.autocast():
+            return caption_videos(self.model, [record.value for record in records], self.spans)

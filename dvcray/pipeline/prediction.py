@@ -2,9 +2,8 @@
 
 import hashlib
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
 
 from dvcray.config.identity import repr_of_0_2_0, stable_repr, without_resources
 from dvcray.events import Event
@@ -14,6 +13,7 @@ from dvcray.features.table import FeatureTable
 from dvcray.models.folder import TrainedModel
 from dvcray.outputs.journal import Journal, Stamps
 from dvcray.pipeline.events import Spans, predict_events
+from dvcray.pipeline.executor import Resources, StageExecutor
 from dvcray.pipeline.tables import Extraction
 from dvcray.storage.location import Location
 
@@ -22,91 +22,86 @@ log = logging.getLogger(__name__)
 
 def model_identity(model: TrainedModel, precision: str) -> str:
     """A digest of all that a model's events depend on, apart from the video."""
-    inner = model.segmenter and model.segmenter.digest
-    config = without_resources(model.card.model)
-    return _digest((config, model.card.features, model.digest, inner, precision))
+    card, inner = model.card, model.segmenter and model_identity(model.segmenter, precision)
+    config = without_resources(card.model)
+    return _digest((config, card.features, card.windows, model.digest, inner, precision))
 
 
-@dataclass(frozen=True)
 class Prediction:
-    model: TrainedModel
-    ids: Sequence[str]
-    spans: Spans | None
-    videos: StampedVideos
-    """The files, if the job was given videos and not a table alone."""
-    table: Location | None
-    """The user's table. Without one, features are kept in `scratch` until the job has succeeded."""
-    scratch: Location
+    def __init__(
+        self,
+        model: TrainedModel,
+        ids: Sequence[str],
+        spans: Spans | None,
+        videos: StampedVideos,
+        table: Location | None,
+        scratch: Location,
+        journal: Journal,
+    ) -> None:
+        """`videos` is empty for a job on a table alone. With no table, `scratch` holds features."""
+        self._model, self._ids, self._spans, self._videos = model, ids, spans, videos
+        self._table, self._scratch, self._journal = table, scratch, journal
+        stamps = self._stamps()
+        self.done = {key: stamps[key] for key, _ in journal.read(stamps)}
+        """The stamps of the videos that the journal has."""
+        self.failed: list[Failure] = []
+
+    def features_due(self, extraction: Extraction) -> FeatureTable | None:
+        """Gives the features of the videos that are left to do, and extracts any that it must."""
+        due = [key for key in self._ids if key not in self.done]
+        if not due:
+            log.info("Nothing is new or changed; --fresh would predict it all again")
+            return None
+        features = self._model.card.features
+        table = self._table or self._scratch / f"features-{_digest(features)}"
+        if self._videos:
+            videos = {key: self._videos[key] for key in due}
+            self.failed += extraction.complete_for(features, table, videos)
+            unusable = {failure.path for failure in self.failed}
+            due = [key for key, (file, _) in videos.items() if str(file) not in unusable]
+        return FeatureTable.open(table).subset(due).as_in(features) if due else None
 
     def run(
-        self,
-        journal: Journal,
-        extraction: Extraction,
-        check: Callable[[FeatureTable, Sequence[str]], None],
-        batch_size: int,
-    ) -> tuple[Stamps, list[Failure]]:
-        """Returns the videos that the journal now has, and the failures.
+        self, table: FeatureTable, executor: StageExecutor, resources: Resources, batch_size: int
+    ) -> None:
+        """Adds the table's videos to the journal, or to `failed`."""
+        stamps, files = self._stamps(), {key: file for key, (file, _) in self._videos.items()}
 
-        `check` sees the table and the videos that are due, before any is described.
-        """
-        stamps = self._stamps()
-        done = {key: stamps[key] for key, _ in journal.read(stamps)}
-        due, failed = [key for key in self.ids if key not in done], list[Failure]()
-        features = self.model.card.features
-        place = self.table or self.scratch / f"features-{_digest(features)}"
-        if due and self.videos:
-            failed += extraction.complete_for(features, place, {k: self.videos[k] for k in due})
-            paths, stamps = {failure.path for failure in failed}, self._stamps()
-            due = [key for key in due if str(self.videos[key][0]) not in paths]
-        if not due:
-            if not failed:
-                log.info("Nothing is new or changed; --fresh would predict it all again")
-            return done, failed
-        table = FeatureTable.open(place).subset(due).as_in(features)
-        check(table, due)
-        with closing(journal):
+        def add(key: str, events: Sequence[Event]) -> None:
+            self._journal.add(key, stamps[key], events)
+            self.done[key] = stamps[key]
+
+        with closing(self._journal):
             for key, events in self._left_by_0_2_0(table):
-                journal.add(key, done.setdefault(key, stamps[key]), events)
-            if done:
-                log.info(f"Resuming: {len(done):,} of {len(self.ids):,} videos are done")
-            due, files = (
-                [k for k in due if k not in done],
-                {k: v[0] for k, v in self.videos.items()},
-            )
-            arguments = extraction.executor, extraction.resources, self.spans, batch_size
-            for record in predict_events(self.model, table, due, files, *arguments) if due else ():
+                add(key, events)
+            if self.done:
+                log.info(f"Resuming: {len(self.done):,} of {len(self._ids):,} videos are done")
+            due = [key for key in table.entries if key not in self.done]
+            for record in predict_events(
+                self._model, table, due, files, executor, resources, self._spans, batch_size
+            ):
                 if isinstance(record.value, Failure):
-                    failed.append(record.value)
+                    self.failed.append(record.value)
                 else:
-                    key = record.video_id
-                    journal.add(key, done.setdefault(key, stamps[key]), record.value)
-        return done, failed
+                    add(record.video_id, record.value)
 
     def _stamps(self) -> Stamps:
         """A video is known by its file, its row in the user's table, and its given spans."""
-        has_table = self.table and FeatureTable.exists(self.table)
-        rows = FeatureTable.open(self.table).entries if self.table and has_table else {}
-        return {
-            key: _digest(
-                (
-                    key in self.videos and self.videos[key][1],
-                    key in rows and rows[key].digest,
-                    self.spans and self.spans[key],
-                )
-            )
-            for key in self.ids
-        }
+        table, spans = self._table, self._spans
+        entries = FeatureTable.open(table).entries if table and FeatureTable.exists(table) else {}
+        rows = {key: entry.digest for key, entry in entries.items()}
+        files = {key: stamp for key, (_, stamp) in self._videos.items()}
+        return {k: _digest((files.get(k), rows.get(k), spans and spans[k])) for k in self._ids}
 
     def _left_by_0_2_0(self, table: FeatureTable) -> Iterator[tuple[str, list[Event]]]:
         """Reads the journal that version 0.2.0 kept beside the features of an unfinished job."""
-        model, inner = self.model, self.model.segmenter and self.model.segmenter.digest
+        model, spans = self._model, self._spans
+        inner = model.segmenter and model.segmenter.digest
         identity = f"({repr_of_0_2_0(model.card.model)}, {model.digest!r}, {inner!r})"
-        if (folder := self.scratch / f"events-{_digest(identity)}").is_folder():
-            spans = self.spans
-            stamps = {
-                k: _digest((table.fingerprint([k]), spans and spans[k])) for k in table.entries
-            }
-            yield from Journal(folder).read(stamps)
+        if (folder := self._scratch / f"events-{_digest(identity)}").is_folder():
+            yield from Journal(folder).read(
+                {k: _digest((table.fingerprint([k]), spans and spans[k])) for k in table.entries}
+            )
 
 
 def _digest(value: object) -> str:

@@ -9,11 +9,11 @@ from dvcray.pipeline.executor import StageExecutor
 from dvcray.sweeps.folder import SweepFolder
 from dvcray.sweeps.space import Space
 from dvcray.training.config import DataConfig, RunConfig
+from dvcray.training.earlier_models import OpenModel
 from dvcray.training.features import with_table
 from dvcray.training.inputs import RunInputs
 from dvcray.training.preflight import load_inputs
 from dvcray.training.runs import RunIdentity
-from dvcray.training.segmenter import OpenModel
 from dvcray.training.splits import Splits, ids_in, load_splits
 
 log = logging.getLogger(__name__)

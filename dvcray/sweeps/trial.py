@@ -10,12 +10,12 @@ from dvcray.sweeps.folder import SweepFolder
 from dvcray.sweeps.space import Space
 from dvcray.sweeps.state import Trial
 from dvcray.training.config import DataConfig, RunConfig
+from dvcray.training.earlier_models import OpenModel
 from dvcray.training.export import write_model
 from dvcray.training.history import EpochRecord, Report, RunState
 from dvcray.training.inputs import RunInputs
 from dvcray.training.preflight import load_inputs
 from dvcray.training.runs import RunFolder
-from dvcray.training.segmenter import OpenModel
 from dvcray.training.selection import objective_of
 from dvcray.training.splits import Splits, load_splits
 

@@ -14,7 +14,7 @@ from dvcray.metrics.meteor.scoring import sentence_meteor
 from dvcray.metrics.ngrams import Items
 from dvcray.metrics.ragged import Floats, Ints
 from dvcray.metrics.tokenizer import tokenize
-from dvcray.models.capabilities import Adapts, HasOwnScores, LearnsFromText
+from dvcray.models.capabilities import HasOwnScores, LearnsFromText
 from dvcray.models.composed import ComposedCaptioner
 from dvcray.models.evaluator import Evaluator
 from dvcray.models.interface import Captioner, Phase
@@ -22,6 +22,7 @@ from dvcray.models.spec import TrainingSetup
 from dvcray.runtime.hardware import Hardware
 from dvcray.training.batches import ReadVideos
 from dvcray.training.checkpoints import Checkpoints
+from dvcray.training.earlier_models import build_from_parent
 from dvcray.training.evaluator import CaptionEvaluator
 from dvcray.training.history import Report
 from dvcray.training.inputs import RunInputs
@@ -38,7 +39,7 @@ def assemble_loop(
     report: Callable[[Report], None],
 ) -> TrainingLoop:
     config, splits = inputs.config, inputs.splits
-    require_model_fits(inputs, hardware)
+    require_fit(inputs, hardware.memory_bytes)
     torch.manual_seed(config.seed)
     model, phases = model_and_phases(inputs)
     if isinstance(model, Captioner | ComposedCaptioner):
@@ -60,12 +61,6 @@ def assemble_loop(
     )
 
 
-def require_model_fits(inputs: RunInputs, hardware: Hardware) -> None:
-    # A frozen base costs no optimiser, and its size shows only as it loads.
-    if not isinstance(inputs.config.spec, Adapts):
-        require_fit(lambda: inputs.config.spec.build(inputs.for_model), hardware.memory_bytes)
-
-
 def model_and_phases(inputs: RunInputs) -> tuple[nn.Module, list[Phase[Any]]]:
     config, spec, table = inputs.config, inputs.config.spec, inputs.sentence_table
     embeddings = table.read(set().union(*inputs.sentences_by_split())) if table else {}
@@ -78,12 +73,12 @@ def model_and_phases(inputs: RunInputs) -> tuple[nn.Module, list[Phase[Any]]]:
         inputs.found_events,
         cider_reward,
     )
-    parent, wanted = inputs.parent, inputs.for_model
-    model = parent.build(spec, wanted) if parent else spec.build(wanted)
+    parent = inputs.parent
+    model = build_from_parent(inputs, parent) if parent else spec.build(inputs.for_model)
     if isinstance(spec, LearnsFromText):
         model = spec.for_training(model, setup)
     if inputs.warm_start:
-        model.load_state_dict(inputs.warm_start.weights, strict=False)
+        model.load_state_dict(inputs.taken_over[1], strict=False)
     phases, names = spec.phases(model, setup), list(spec.epochs(config.trainer.epochs))
     if (made := [phase.name for phase in phases]) != names:
         raise InputError(

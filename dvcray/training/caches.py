@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,9 +14,8 @@ from dvcray.features.frame_cache import Encodings, FrameCache, file_names
 from dvcray.models.capabilities import Adapts
 from dvcray.models.composed import ComposedCaptioner
 from dvcray.models.interface import Example
-from dvcray.models.spec import ModelInputs
 from dvcray.pipeline.decoding import DecodingStage
-from dvcray.pipeline.executor import Resources, StageExecutor
+from dvcray.pipeline.executor import StageExecutor
 from dvcray.pipeline.stage import DeviceStage, End, JoinStage, Record, Stage, results_of
 from dvcray.pipeline.tables import ReadTable, table_records
 from dvcray.runtime.groups import in_groups
@@ -42,25 +42,22 @@ _Names = Mapping[str, Mapping[float, str]]
 def fill_caches(inputs: RunInputs, executor: StageExecutor) -> None:
     """Adds what the run needs and the caches lack."""
     config = inputs.config
-    resources = Resources(config.trainer.device, config.trainer.precision, config.trainer.workers)
 
     def run(stages: list[Stage], records: list[Record], total: int, unit: str) -> None:
         log.info(f"Encoding {total:,} {unit}")
         with Progress("Encoding", total, unit) as progress:
-            for _, count in results_of(executor.run(stages, records, resources)):
+            for _, count in results_of(executor.run(stages, records, config.trainer.resources)):
                 progress.advance(count)
 
-    if (table := inputs.sentence_table) and (
-        files := _new_sentences(table, inputs.sentences_by_split())
-    ):
+    table = inputs.sentence_table
+    if table and (files := _new_sentences(table, inputs.sentences_by_split())):
         records = [Record(str(number), table.encoder, each) for number, each in enumerate(files)]
         run([EmbedSentences(table)], records, sum(map(len, files)), "sentences")
-    if cache := inputs.frame_cache:
-        spec = config.spec
-        assert isinstance(spec, Adapts)
+    if (cache := inputs.frame_cache) and isinstance(spec := config.spec, Adapts):
         model, features = spec.compose(inputs.for_model), inputs.splits.table
         if names := _missing_frames(inputs, model, cache):
-            encode = EncodeFrames(spec, inputs.for_model, cache, model.describer.batch_size("cuda"))
+            load = partial(spec.load_frame_encoder, inputs.for_model)
+            encode = EncodeFrames(load, cache, model.describer.batch_size("cuda"))
             decode = DecodeMissingFrames(names, model.describer.config.framing)
             records = table_records(features, names, video_files(config.data))
             stages: list[Stage] = [ReadTable(features), decode, encode, CountFrames()]
@@ -129,8 +126,7 @@ class DecodeMissingFrames(DecodingStage):
 
 @dataclass
 class EncodeFrames(DeviceStage[Callable[[Pixels], Encodings]]):
-    spec: Adapts
-    inputs: ModelInputs
+    load_encoder: Callable[[Hardware], Callable[[Pixels], Encodings]]
     cache: FrameCache
     frames_on_a_gpu: int
 
@@ -140,7 +136,7 @@ class EncodeFrames(DeviceStage[Callable[[Pixels], Encodings]]):
         return self.frames_on_a_gpu if device == "cuda" else _FRAMES_ON_A_CPU
 
     def load_network(self, hardware: Hardware) -> Callable[[Pixels], Encodings]:
-        return self.spec.load_frame_encoder(self.inputs, hardware)
+        return self.load_encoder(hardware)
 
     def process(
         self, network: Callable[[Pixels], Encodings], records: Sequence[Record]

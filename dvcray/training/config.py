@@ -13,6 +13,7 @@ from dvcray.models.capabilities import Compiles, Composed, HasOwnScores, Staged,
 from dvcray.models.optimizer import OptimizerConfig
 from dvcray.models.registry import AnyModelConfig, default_model_config, spec_of
 from dvcray.models.spec import ModelSpec
+from dvcray.pipeline.executor import Resources
 from dvcray.runtime.choices import DeviceChoice, PrecisionChoice
 from dvcray.storage.location import Location, is_mlflow_uri
 from dvcray.storage.workspace import is_thrown_away, workspace
@@ -87,6 +88,10 @@ class TrainerConfig(Settings):
                 f"{self.workers} workers cannot share a batch of {self.batch_size}; "
                 "trainer.batch_size counts the videos of all workers, so raise it"
             )
+
+    @property
+    def resources(self) -> Resources:
+        return Resources(self.device, self.precision, self.workers)
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,8 @@ from dvcray.errors import InputError
 from dvcray.models.capabilities import Composed, TakesTuner
 from dvcray.pipeline.executor import StageExecutor
 from dvcray.training.config import RunConfig
+from dvcray.training.earlier_models import OpenModel
 from dvcray.training.features import with_table
-from dvcray.training.segmenter import OpenModel
 
 log = logging.getLogger(__name__)
 

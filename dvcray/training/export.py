@@ -11,7 +11,7 @@ import dvcray
 from dvcray.models.capabilities import Adapts, Composed, Staged, StoresPart
 from dvcray.models.card import ModelCard, WindowSizes
 from dvcray.models.domain import MAX_VIDEOS, TrainingDomain
-from dvcray.models.folder import BACKBONE_FOLDER, checksum_backbone, save_model
+from dvcray.models.folder import BACKBONE_FOLDER, SEGMENTER_FOLDER, checksum_backbone, save_model
 from dvcray.pipeline.streams import EmbedFrames, Producers
 from dvcray.runtime.hardware import Hardware
 from dvcray.storage.location import Location
@@ -27,13 +27,8 @@ def write_model(
     best, evaluation = state.best()
     if (choice := state.choice) and isinstance(config.spec, Staged):
         config = replace(config, model=config.spec.stopped_at(choice.phase, choice.stopping_point))
-    spec, parent = config.spec, inputs.parent
-    durations = [splits.table.durations[key] for key in splits.train]
-    windows = WindowSizes.fitting(durations) if inputs.epochs else None
-    domain = _domain(inputs) if inputs.epochs else None
-    if parent:
-        windows = windows or parent.card.windows
-        domain = domain | parent.domain if domain and parent.domain else domain or parent.domain
+    spec = config.spec
+    windows, domain = _windows_and_domain(inputs)
     card = ModelCard(
         name=config.name,
         dvcray_version=dvcray.__version__,
@@ -44,27 +39,32 @@ def write_model(
         data_fingerprint=inputs.fingerprint,
         num_training_videos=len(splits.train),
         vocabulary=splits.vocabulary.words if spec.writes_captions else (),
-        tuner=inputs.tuner.network.config if inputs.tuner else None,
+        tuner=tuner.config if (tuner := inputs.for_model.tuner) else None,
         windows=windows,
         table=config.data.features if splits.val or splits.test else None,
         table_fingerprint=splits.table.fingerprint() if splits.val or splits.test else None,
         has_segmenter=inputs.segmenter is not None,
     )
-    if domain:
-        domain.write(folder)
-    if inputs.segmenter:
-        inputs.segmenter.write(folder)
+    if inner := inputs.segmenter:
+        place = folder / SEGMENTER_FOLDER
+        save_model(place, inner.card, inner.network.state_dict(), inner.seen, inner.domain)
     weights: Mapping[str, Tensor] = checkpoints.weights(best)
     weights = spec.stored_weights(weights) if isinstance(spec, StoresPart) else weights
     if isinstance(spec, Adapts):
         spec.export(weights, Path(folder))
-    save_model(folder, card, weights, inputs.seen)
+    save_model(folder, card, weights, inputs.seen, domain)
     return card
 
 
-def _domain(inputs: RunInputs) -> TrainingDomain | None:
-    ids = list(inputs.splits.train)
-    return TrainingDomain.fit(inputs.splits.table.read(ids[:: math.ceil(len(ids) / MAX_VIDEOS)]))
+def _windows_and_domain(inputs: RunInputs) -> tuple[WindowSizes | None, TrainingDomain | None]:
+    """Fits both to the training videos. A parent's domain is added, and stands in for none."""
+    table, ids, parent = inputs.splits.table, list(inputs.splits.train), inputs.parent
+    if not inputs.epochs:
+        return (parent.card.windows, parent.domain) if parent else (None, None)
+    domain = TrainingDomain.fit(table.read(ids[:: math.ceil(len(ids) / MAX_VIDEOS)]))
+    if parent and parent.domain:
+        domain = domain | parent.domain if domain else parent.domain
+    return WindowSizes.fitting([table.durations[key] for key in ids]), domain
 
 
 def add_backbone(inputs: RunInputs, folder: Path) -> None:

@@ -26,7 +26,7 @@ from dvcray.pipeline.tables import Extraction
 from dvcray.runtime.hub import absolute_name
 from dvcray.storage.location import Location
 from dvcray.training.config import RunConfig
-from dvcray.training.segmenter import OpenModel
+from dvcray.training.earlier_models import OpenModel
 from dvcray.training.splits import open_table
 from dvcray.video.discovery import find_stamped_videos, match_videos
 

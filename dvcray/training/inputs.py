@@ -4,46 +4,57 @@ import hashlib
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import reduce
+from functools import cached_property, reduce
 from operator import or_
+from typing import cast
+
+from torch import Tensor
 
 from dvcray.annotations.mending import mend_events
 from dvcray.events import Event
 from dvcray.features.frame_cache import FrameCache
-from dvcray.models.folder import TrainedTuner
+from dvcray.models.capabilities import Staged
+from dvcray.models.folder import TrainedModel
 from dvcray.models.seen import SeenVideos
 from dvcray.models.spec import ModelInputs
+from dvcray.models.tuner.network import TunerNetwork
 from dvcray.text.embeddings import SentenceTable
 from dvcray.training.config import RunConfig
-from dvcray.training.parent import Parent
-from dvcray.training.segmenter import SegmenterModel
 from dvcray.training.splits import Splits, Videos, events_in, ids_in
-from dvcray.training.warm_start import WarmStart
 
 
 @dataclass(frozen=True)
 class RunInputs:
     config: RunConfig
     splits: Splits
-    tuner: TrainedTuner | None = None
+    tuner: TrainedModel | None = None
     """What stands, frozen, ahead of the captioner."""
+    warm_start: TrainedModel | None = None
+    """The model of `start_from`."""
+    parent: TrainedModel | None = None
+    """The model of `init_from`."""
+    segmenter: TrainedModel | None = None
+    won_a_sweep: bool = False
     sentence_table: SentenceTable | None = None
     """Where the sentences' embeddings are, for a kind that `LearnsFromText`."""
-    warm_start: WarmStart | None = None
-    won_a_sweep: bool = False
-    parent: Parent | None = None
-    segmenter: SegmenterModel | None = None
     frame_cache: FrameCache | None = None
     """Where the events' encoded frames are, for a kind that `Adapts` a network."""
     found_events: Mapping[str, tuple[Event, ...]] = field(default_factory=dict)
     """The spans that such a model describes in each held-out video."""
+
+    @cached_property
+    def taken_over(self) -> tuple[tuple[str, ...], Mapping[str, Tensor]]:
+        """The phases that the warm start has had already, and the weights that they trained."""
+        if not ((model := self.warm_start) and isinstance(spec := self.config.spec, Staged)):
+            return (), {}
+        return spec.shared_phases(model.card.model, model.network.state_dict())
 
     @property
     def epochs(self) -> dict[str, int]:
         """The number of epochs of each phase that is left to train."""
         if not self.config.trainer.epochs:
             return {}
-        taken = self.warm_start.phases if self.warm_start else ()
+        taken, _ = self.taken_over
         epochs = self.config.spec.epochs(self.config.trainer.epochs)
         return {name: n for name, n in epochs.items() if n and name not in taken}
 
@@ -53,8 +64,7 @@ class RunInputs:
         weights = self.tuner.digest if self.tuner else None
         weights = self.sentence_table.revision if self.sentence_table else weights
         weights = self.warm_start.digest if self.warm_start else weights
-        others = (self.parent, self.segmenter.model if self.segmenter else None)
-        if digests := [each.digest for each in others if each]:
+        if digests := [each.digest for each in (self.parent, self.segmenter) if each]:
             weights = " ".join([str(weights), *digests])
         if weights is None:
             return self.splits.fingerprint
@@ -69,20 +79,17 @@ class RunInputs:
     @property
     def seen(self) -> SeenVideos:
         is_selected = self.won_a_sweep or not self.config.selects_by_training_loss
-        selected_on = ids_in(self.splits.val) if is_selected else ()
-        own = (
-            SeenVideos(tuple(self.splits.train), tuple(selected_on))
-            if self.epochs
-            else SeenVideos()
-        )
+        trained_on = self.splits.train if self.epochs else ()
+        selected_on = ids_in(self.splits.val) if self.epochs and is_selected else ()
+        own = SeenVideos(tuple(trained_on), tuple(selected_on))
         others = (self.warm_start, self.tuner, self.parent, self.segmenter)
         return reduce(or_, (each.seen for each in others if each), own)
 
     @property
     def for_model(self) -> ModelInputs:
-        tuner = self.tuner.network if self.tuner else None
-        segmenter = self.segmenter.model if self.segmenter else None
-        return ModelInputs(self.splits.table.spec, self.splits.vocabulary, tuner, None, segmenter)
+        tuner = cast(TunerNetwork, self.tuner.network) if self.tuner else None
+        splits = self.splits
+        return ModelInputs(splits.table.spec, splits.vocabulary, tuner, segmenter=self.segmenter)
 
     def mended(self, references: Sequence[Videos]) -> dict[str, tuple[Event, ...]]:
         """Held-out events made fit to pool frames over, as the training events are."""

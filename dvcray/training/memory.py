@@ -1,12 +1,12 @@
 """Refuses a model that cannot fit, before any memory is spent on it."""
 
-from collections.abc import Callable
-
 import torch
 from torch import Tensor, nn
 from torch.nn.modules import module
 
 from dvcray.errors import InputError
+from dvcray.models.capabilities import Adapts
+from dvcray.training.inputs import RunInputs
 
 # A weight, its gradient and Adam's two moments, all in float32.
 _BYTES_PER_PARAMETER = 16
@@ -17,8 +17,10 @@ OUT_OF_MEMORY_ADVICE = (
 )
 
 
-def require_fit(build: Callable[[], object], memory_bytes: int) -> None:
+def require_fit(inputs: RunInputs, memory_bytes: int) -> None:
     """Builds the model on the meta device, and stops at the first tensor that is too much."""
+    if isinstance(inputs.config.spec, Adapts):
+        return  # A frozen base costs no optimiser, and its size shows only as it loads.
     needed_bytes = 0
     refusal = InputError(
         f"the model cannot fit: training it takes more than the {memory_bytes / 2**30:,.1f} GiB "
@@ -40,7 +42,7 @@ def require_fit(build: Callable[[], object], memory_bytes: int) -> None:
             module.register_module_buffer_registration_hook(count),
             torch.device("meta"),
         ):
-            build()
+            inputs.config.spec.build(inputs.for_model)
     except (MemoryError, OverflowError, RuntimeError, TypeError, ValueError) as error:
         # Any other failure says only that this model cannot be built without its values.
         if isinstance(error, MemoryError) or any(

@@ -13,11 +13,11 @@ from dvcray.errors import InputError
 from dvcray.features.table import FeatureTable
 from dvcray.pipeline.streams import Producers
 from dvcray.training.config import RunConfig
+from dvcray.training.earlier_models import OpenModel
 from dvcray.training.features import features_of
 from dvcray.training.inputs import RunInputs
 from dvcray.training.preflight import load_inputs
 from dvcray.training.runs import RunFolder, RunIdentity
-from dvcray.training.segmenter import OpenModel
 from dvcray.training.splits import load_references, load_splits, open_table
 from dvcray.training.untrained import untrained_model
 
@@ -58,7 +58,7 @@ def _without_phases(config: RunConfig, open_model: OpenModel) -> tuple[RunInputs
     table = table.as_in(features) if table else FeatureTable(config.storage_location, features, {})
     splits = load_references(data, table)
     inputs = load_inputs(config, splits, open_model)
-    model = untrained_model(config, splits.table.spec, inputs.for_model.segmenter)
+    model = untrained_model(config, splits.table.spec, inputs.segmenter)
     parts = model.digest, model.segmenter and model.segmenter.digest, model.card.features
     digest = hashlib.sha256((stable_repr(parts) + splits.fingerprint).encode()).hexdigest()[:16]
     # The digest covers the pinned networks, so the config counts as it was given.

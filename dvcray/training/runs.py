@@ -48,14 +48,11 @@ class RunIdentity:
 
     def folder(self, fresh: bool = False) -> Location:
         """`STORAGE/NAME-KEY/ATTEMPT`. A fresh start adds an attempt; otherwise it is the newest."""
+        storage, name = self.config.storage_location, self.config.name
+        own = storage / f"{name}-{run_key(identifying(self.config), self.fingerprint)}"
         # Releases up to 0.2.0 counted every setting.
-        keys = (
-            (identifying(self.config), self.fingerprint),
-            (self.config, self.released_fingerprint or self.fingerprint),
-        )
-        own, released = (
-            self.config.storage_location / f"{self.config.name}-{run_key(*each)}" for each in keys
-        )
+        released_key = run_key(self.config, self.released_fingerprint or self.fingerprint)
+        released = storage / f"{name}-{released_key}"
         parent = released if not _num_attempts(own) and _num_attempts(released) else own
         return parent / str(max(_num_attempts(parent) + fresh, 1))
 
@@ -81,9 +78,8 @@ class RunIdentity:
 
 
 def _num_attempts(parent: Location) -> int:
-    return max(
-        (int(each.name) for each, _ in parent.children() if each.name.isdecimal()), default=0
-    )
+    numbers = (int(each.name) for each, _ in parent.children() if each.name.isdecimal())
+    return max(numbers, default=0)
 
 
 @dataclass(frozen=True)
@@ -126,9 +122,8 @@ class RunFolder:
         # A run of an earlier release stays one, even if it is recorded in MLflow again.
         is_new = not file.is_file() or bool(_FORMAT.read(file).get("prefers_reviewed"))
         made_with = {"settings": identity.settings, "fingerprint": identity.fingerprint}
-        _FORMAT.write(
-            file, {"mlflow_run_id": mlflow_run_id, "prefers_reviewed": is_new} | made_with
-        )
+        content = {"mlflow_run_id": mlflow_run_id, "prefers_reviewed": is_new, **made_with}
+        _FORMAT.write(file, content)
 
     @classmethod
     def _name_an_unfinished_one(cls, identity: RunIdentity) -> None:

@@ -6,6 +6,7 @@ import logging
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import combinations, islice
 
 from dvcray.annotations.files import read_annotations
@@ -38,11 +39,15 @@ class Splits:
     test: Sequence[Videos]
     vocabulary: Vocabulary
     fingerprint: str
-    is_english: bool
     former_fingerprint: str
     """The fingerprint of the split that releases up to 0.2.0 made of the same files."""
-    is_former: bool
+    is_former: bool = False
     """Whether this is that split, which holds out model-labelled videos like any others."""
+
+    @cached_property
+    def is_english(self) -> bool:
+        sentences = [event.sentence for events in self.train.values() for event in events]
+        return not sentences or is_english(sentences)
 
     @property
     def ids(self) -> list[str]:
@@ -143,17 +148,7 @@ def load_splits(config: DataConfig, is_former: bool = False) -> Splits:
     fingerprint = former_fingerprint = fingerprint_of(table, [labelled], val, test)
     if former != (labelled, val, test):
         former_fingerprint = fingerprint_of(table, [former[0]], *former[1:])
-    return Splits(
-        table,
-        train,
-        val,
-        test,
-        vocabulary,
-        fingerprint,
-        is_english(sentences),
-        former_fingerprint,
-        is_former,
-    )
+    return Splits(table, train, val, test, vocabulary, fingerprint, former_fingerprint, is_former)
 
 
 def load_references(config: DataConfig, table: FeatureTable) -> Splits:
@@ -163,7 +158,7 @@ def load_references(config: DataConfig, table: FeatureTable) -> Splits:
         for name, files in (("val", config.val), ("test", config.test))
     )
     fingerprint = fingerprint_of(table, *filter(None, (val, test))) if config.features else ""
-    return Splits(table, {}, val, test, Vocabulary(()), fingerprint, True, fingerprint, False)
+    return Splits(table, {}, val, test, Vocabulary(()), fingerprint, fingerprint)
 
 
 def open_table(config: DataConfig) -> FeatureTable:

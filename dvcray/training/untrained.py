@@ -10,9 +10,10 @@ from dvcray.features.spec import FeatureSpec
 from dvcray.models.card import ModelCard
 from dvcray.models.evaluator import SplitScores
 from dvcray.models.folder import TrainedModel
+from dvcray.models.seen import SeenVideos
 from dvcray.models.spec import ModelInputs
 from dvcray.pipeline.events import predict_events
-from dvcray.pipeline.executor import Resources, StageExecutor
+from dvcray.pipeline.executor import StageExecutor
 from dvcray.pipeline.stage import results_of
 from dvcray.text.vocabulary import Vocabulary
 from dvcray.training.checkpoints import Checkpoints
@@ -37,22 +38,18 @@ def untrained_model(
     if captioner.state_dict():
         raise InputError(f"the kind {card.model.kind!r} has no phases, so it can have no weights")
     digest = hashlib.sha256(repr_of_0_2_0(card.model).encode()).hexdigest()[:16]
-    return TrainedModel(card, captioner.eval(), None, digest, None, segmenter)  # type: ignore[arg-type]
+    return TrainedModel(card, captioner.eval(), digest, SeenVideos(), segmenter)
 
 
 def score_untrained(
     inputs: RunInputs, checkpoints: Checkpoints, executor: StageExecutor
 ) -> RunState:
     """Predicts the held-out videos, and stores the result as the epoch 0 of a finished run."""
-    config, splits, trainer = inputs.config, inputs.splits, inputs.config.trainer
-    model = untrained_model(config, splits.table.spec, inputs.for_model.segmenter)
-    events = {}
-    if ids := sorted(set(splits.ids)):
-        resources = Resources(trainer.device, trainer.precision, trainer.workers)
-        files = video_files(config.data)
-        events = dict(
-            results_of(predict_events(model, splits.table, ids, files, executor, resources))
-        )
+    config, splits = inputs.config, inputs.splits
+    model = untrained_model(config, splits.table.spec, inputs.segmenter)
+    resources, files = config.trainer.resources, video_files(config.data)
+    ids = sorted(set(splits.ids))
+    events = dict(results_of(predict_events(model, splits.table, ids, files, executor, resources)))
     record = EpochRecord(config.model.kind, 0, 0, {}, SplitScores({}, ""), is_best=True)
     scores = {}
     outputs = {"val": checkpoints.validation_file(record), "test": checkpoints.test_file}

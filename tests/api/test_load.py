@@ -9,6 +9,12 @@ import pytest
 import dvcray
 from dvcray import InputError
 from dvcray.annotations.files import read_predictions
+from dvcray.api.model_argument import open_captioner
+from dvcray.features.table import FeatureTable
+from dvcray.pipeline.clips import DecodeClips
+from dvcray.pipeline.events import event_stages
+from dvcray.pipeline.streams import Producers
+from dvcray.pipeline.tables import ReadTable, table_records
 from dvcray.storage.location import Location
 from dvcray.tracking.store import connect
 from dvcray.video.backbone import Backbone
@@ -73,6 +79,16 @@ def test_a_remote_video_is_fetched_once(model, footage):
         result = model.caption({"far": "s3://bucket/far.mp4"})
     assert result.events["far"] == model.caption(video).events["val1"]
     assert [file.exists() for file in fetched] == [False]
+
+
+def test_every_node_must_see_the_videos_only_of_a_model_that_decodes_them(footage):
+    table = FeatureTable.open(footage / "table")
+    records = table_records(table, ["val0"], {})
+    with open_captioner("pretrained", footage.tiny, Producers(), table.spec) as trained:
+        stages = [ReadTable(table), *event_stages(trained)]
+    paths = {k: v for stage in stages for k, v in stage.paths(records).items()}
+    assert paths["the videos"] == [Location.of(footage / "videos" / "val0.mp4")]
+    assert DecodeClips(dvcray.DescriberConfig(max_frames=0), 0).paths(records) == {}
 
 
 def test_it_is_a_stage_in_a_users_own_pipeline(model, footage, ray_cluster):

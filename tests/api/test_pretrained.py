@@ -208,6 +208,38 @@ def test_a_finished_job_does_only_what_is_new_or_changed(
         assert len(predict(overrides=overrides | {"model.granularity": "fine"})) == 5
 
 
+def test_a_segmenter_of_the_same_weights_and_other_settings_is_another_model(
+    footage, pdvc, videos, tmp_path
+):
+    segmenter = shutil.copytree(pdvc, tmp_path / "segmenter")
+    overrides, out = footage.tiny | {"segmenter": segmenter}, tmp_path / "out.json"
+    with watched() as calls:
+        dvcray.predict("pretrained", videos / "val0.mp4", out, overrides=overrides)
+        card = json.loads((segmenter / "model.json").read_text())
+        card["model"]["recall_weight"] += 1
+        (segmenter / "model.json").write_text(json.dumps(card))
+        dvcray.predict("pretrained", videos / "val0.mp4", out, overrides=overrides)
+    assert calls.count(("DescribeClips", ["val0"])) == 2
+
+
+def test_one_new_video_of_another_duration_does_not_condemn_its_labels(
+    pdvc, no_ray, videos, tmp_path, caplog
+):
+    def predict(out):
+        return dvcray.predict(pdvc, videos, tmp_path / out, segments=labels)
+
+    span, labels = {"timestamps": [[0, 1]], "sentences": ["Cut."]}, tmp_path / "labels.json"
+    spans = {f"val{number}": span for number in range(3)}
+    labels.write_text(json.dumps(spans))
+    predict("out.json")
+    labels.write_text(json.dumps(spans | {"val3": span | {"duration": 500}}))
+    assert predict("out.json").num_videos == 4
+    assert "'val3' lasts 500 s here" in caplog.text
+    labels.write_text(json.dumps({"val3": span | {"duration": 500}}))
+    with pytest.raises(InputError, match="'val3' lasts 500 s here"):
+        predict("alone.json")
+
+
 def test_a_tables_times_never_meet_the_pixels_of_another_video(footage, no_ray, videos, tmp_path):
     table, out = tmp_path / "table", tmp_path / "out.json"
     extract_locally(videos, table, footage / "backbone")

@@ -132,7 +132,7 @@ def test_only_a_file_that_would_keep_other_decoders_idle_is_divided(tmp_path):
         with (tmp_path / name).open("wb") as file:
             file.truncate(mib * 2**20)
         files[name] = Location.of(tmp_path / name)
-    assert parts_of(files, 8) == {"long": 6, "middling": 1, "short": 1, "remote": 1}
+    assert parts_of(files, 8) == dict.fromkeys(files, 1) | {"long": 6}
     assert parts_of({"short": files["short"]}, 64) == {"short": 6}
 
 
