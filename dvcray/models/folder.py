@@ -48,6 +48,11 @@ class TrainedModel:
         assert isinstance(self.network, Captioner | ComposedCaptioner)
         return self.network
 
+    @property
+    def tuner_network(self) -> TunerNetwork:
+        assert isinstance(self.network, TunerNetwork)
+        return self.network
+
     def tuner(self) -> "TrainedModel | None":
         """Takes out the tuner that stands ahead of a captioner, if it has one."""
         if self.card.tuner is None:

@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from operator import or_
-from typing import cast
 
 from torch import Tensor
 
@@ -17,7 +16,6 @@ from dvcray.models.capabilities import Staged
 from dvcray.models.folder import TrainedModel
 from dvcray.models.seen import SeenVideos
 from dvcray.models.spec import ModelInputs
-from dvcray.models.tuner.network import TunerNetwork
 from dvcray.text.embeddings import SentenceTable
 from dvcray.training.config import RunConfig
 from dvcray.training.splits import Splits, Videos, events_in, ids_in
@@ -87,7 +85,7 @@ class RunInputs:
 
     @property
     def for_model(self) -> ModelInputs:
-        tuner = cast(TunerNetwork, self.tuner.network) if self.tuner else None
+        tuner = self.tuner.tuner_network if self.tuner else None
         splits = self.splits
         return ModelInputs(splits.table.spec, splits.vocabulary, tuner, segmenter=self.segmenter)
 
