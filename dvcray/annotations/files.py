@@ -11,7 +11,7 @@ from dvcray.annotations.chapters import is_info, parse_chapters, video_beside
 from dvcray.annotations.elan import is_elan, parse_elan
 from dvcray.annotations.folders import read_folder, video_named_by
 from dvcray.annotations.label_studio import is_export, parse_export, refuse_flat_export
-from dvcray.annotations.marks import MARK, REVIEWED, has_confidences
+from dvcray.annotations.marks import MARK, REVIEWED, has_confidences, with_recorded_marks
 from dvcray.annotations.plain_text import is_timeline, parse_charades, parse_timelines
 from dvcray.annotations.predictions import (
     FORMAT,
@@ -189,12 +189,12 @@ def _parse_text(content: bytes, file: Location, sheet: str | None = None) -> Sub
         )
     text = decode(content, file)
     if name.endswith(SUFFIXES):
-        video_id = video_named_by(file)
-        return {"": {video_id: AnnotatedVideo(video_id, None, parse_subtitles(text, source))}}
+        video = AnnotatedVideo(video_named_by(file), None, parse_subtitles(text, source))
+        return {"": with_recorded_marks(file, {video.id: video})}
     if name.endswith(_JSON_LINES):
         return gather(parse_json_lines(text, source))
     if name.endswith(".txt") and is_timeline(text, source):
-        return gather(parse_timelines(text, source))
+        return {"": with_recorded_marks(file, all_videos(gather(parse_timelines(text, source))))}
     return gather(_parse_any_table(text, source, may_be_charades=name.endswith(".txt")))
 
 

@@ -8,6 +8,7 @@ from pathlib import PurePosixPath
 
 from dvcray.annotations.chapters import parse_chapters, video_beside
 from dvcray.annotations.languages import LANGUAGE_TAG
+from dvcray.annotations.marks import with_recorded_marks
 from dvcray.annotations.subsets import Subsets, all_videos, gather
 from dvcray.annotations.subtitles import SUFFIXES, EmptySubtitles, parse_subtitles
 from dvcray.annotations.text import MAX_TEXT_BYTES, decode
@@ -91,7 +92,8 @@ def _subtitled_videos(files: dict[str, Location]) -> dict[str, AnnotatedVideo]:
     for key, file in files.items():
         text = decode(file.read_bytes(MAX_TEXT_BYTES), file)
         try:
-            videos[key] = AnnotatedVideo(key, None, parse_subtitles(text, str(file)))
+            video = AnnotatedVideo(key, None, parse_subtitles(text, str(file)))
+            videos |= with_recorded_marks(file, {key: video})
         except EmptySubtitles:
             empty.append(file)
     if empty:
@@ -132,8 +134,8 @@ def _only_video(video_id: str, file: Location, subsets: Subsets) -> AnnotatedVid
 
 
 def _visible_files(folder: Location) -> list[Location]:
-    found = folder.children(recursive=True)
-    return [file for file, info in found if info.is_file and not file.name.startswith(".")]
+    files = (file for file, info in folder.children(recursive=True) if info.is_file)
+    return [file for file in files if "/." not in file.uri.removeprefix(folder.uri.rstrip("/"))]
 
 
 def _ending(files: Iterable[Location], suffixes: tuple[str, ...]) -> list[Location]:

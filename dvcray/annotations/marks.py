@@ -1,10 +1,15 @@
 """The `model_labelled` mark, on a video whose events no person has reviewed."""
 
+import hashlib
 import logging
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
 from dvcray.errors import InputError
-from dvcray.events import Event
+from dvcray.events import AnnotatedVideo, Event
+from dvcray.storage.location import Location
+from dvcray.storage.overwriting import record_of
 
 log = logging.getLogger(__name__)
 
@@ -38,3 +43,26 @@ def marked_videos(rows: Iterable[tuple[str, str, object]]) -> set[str]:
 def has_confidences(events: Iterable[Event]) -> bool:
     """Only a model gives confidences, so they imply the mark in a file that has none."""
     return any((e.confidence, e.sentence_confidence) != (None, None) for e in events)
+
+
+def record_marks(file: Location, marked: Iterable[Iterable[Event]]) -> None:
+    """Text and subtitles have no room for the mark, so a model's words are noted beside them."""
+    record_of(file, MARK).write_bytes(b" ".join(map(_digest_of_words, marked)))
+
+
+def with_recorded_marks(
+    file: Location, videos: Mapping[str, AnnotatedVideo]
+) -> dict[str, AnnotatedVideo]:
+    """Marks the videos whose words are still those that a model gave."""
+    record = record_of(file, MARK)
+    digests = set(record.read_bytes().split() if record.is_file() else ())
+    return {
+        key: replace(video, is_model_labelled=_digest_of_words(video.events) in digests)
+        for key, video in videos.items()
+    }
+
+
+def _digest_of_words(events: Iterable[Event]) -> bytes:
+    """Leaves out order and punctuation, which formats and editors change."""
+    words = sorted(word for event in events for word in re.findall(r"\w+", event.sentence))
+    return hashlib.sha256(" ".join(words).encode()).hexdigest().encode()

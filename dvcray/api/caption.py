@@ -9,7 +9,7 @@ from dvcray.api.load import CaptionResult, LoadedModel
 from dvcray.api.model_argument import DEFAULT_MODEL, is_config, is_stored_model
 from dvcray.config.files import Overrides
 from dvcray.errors import InputError
-from dvcray.events import VIDEO_SUFFIXES
+from dvcray.events import VIDEO_SUFFIXES, AnnotatedVideo
 from dvcray.features.sources import Sources, as_locations
 from dvcray.outputs.captions import SUBTITLE_FORMATS, captions_file, require_format, write_captions
 from dvcray.runtime.choices import require_choices
@@ -50,7 +50,8 @@ def caption(
             if out is not None and record.is_work:
                 written[key] = captions_file(Location.of(out), key, format)
                 with guard.writing(written[key], _origin_of(files[key])):
-                    write_captions(Location.of(out), key, record.value, format)
+                    video = AnnotatedVideo(key, None, record.value, is_model_labelled=True)
+                    write_captions(written[key], [video], format)
             progress.advance()
     result = CaptionResult.of({key: records[key] for key in files})
     return replace(result, files=[str(written[key]) for key in files if key in written])

@@ -16,7 +16,7 @@ from dvcray.annotations.marks import has_confidences
 from dvcray.annotations.mending import describe_mending, mend_events
 from dvcray.errors import InputError
 from dvcray.events import AnnotatedVideo, match_ids
-from dvcray.outputs.captions import SUBTITLE_FORMATS, captions_file, render
+from dvcray.outputs.captions import SUBTITLE_FORMATS, captions_file, write_captions
 from dvcray.outputs.predictions import write_videos
 from dvcray.storage.json_files import write_json
 from dvcray.storage.location import Location, PathLike
@@ -89,7 +89,7 @@ def convert(
         guard.check(*files)
         for key, file in subtitles.items():
             with guard.writing(file):
-                file.write_bytes(render({key: labels[key].events}, format).encode())
+                write_captions(file, [labels[key]], format)
     elif format == "label-studio":
         files = [target, config := Location(f"{target.uri.rpartition('.')[0]}.xml")]
         with guard.writing(target), guard.writing(config):
@@ -156,8 +156,7 @@ def _write_file(labels: _Videos, target: Location, format: str) -> None:
     if format == "activitynet":
         write_json(target, as_activitynet(labels.values()), indent=1)
     elif format == "text":
-        events = {key: video.events for key, video in labels.items()}
-        target.write_bytes(render(events, format).encode())
+        write_captions(target, labels.values(), format)
     else:
         write_videos(target, labels)
 
@@ -206,6 +205,3 @@ def _say_what_is_lost(videos: Collection[AnnotatedVideo], format: str) -> None:
         log.info(f"The format {format} does not keep the events' confidences")
     if not keeps_durations and any(video.duration_seconds for video in videos):
         log.info(f"The format {format} does not keep the videos' durations")
-    num_marked = sum(video.is_model_labelled for video in videos)
-    if num_marked and not (keeps_durations or keeps_confidences):
-        log.warning(f"the format {format} cannot say that {num_marked:,} videos are model-labelled")

@@ -68,7 +68,8 @@ def import_features(
             TableWriter(Location.of(out)) as writer,
             Progress("Importing", len(videos)) as progress,
         ):
-            known = match_ids(videos, writer.ids)
+            # No spreadsheet has dropped zeros from a file's name, so 1 and 01 are two videos.
+            known = match_ids((key for key in videos if not key.isdecimal()), writer.ids)
             for own_id, stored in videos.items():
                 progress.advance()
                 video_id, duration = known.get(own_id, own_id), durations.get(own_id)

@@ -9,7 +9,7 @@ import typer
 from typer.core import TyperCommand
 
 from dvcray.api.program import program
-from dvcray.cli import doctor, features, inference, inspection, labels, registry, scoring, training
+from dvcray.cli import doctor, features, inference, inspection, labels, promotion, scoring, training
 from dvcray.errors import InputError
 from dvcray.runtime.environment import require_supported_system
 
@@ -55,8 +55,8 @@ app.command()(inference.ground)
 app.command()(inference.search)
 app.command(cls=_SeveralFilesCommand)(scoring.report)
 app.command()(labels.convert)
-app.command(cls=_SeveralFilesCommand)(registry.promote)
-app.command()(registry.rollback)
+app.command(cls=_SeveralFilesCommand)(promotion.promote)
+app.command()(promotion.rollback)
 app.command()(training.ui)
 app.command()(doctor.doctor)
 

@@ -7,7 +7,7 @@ import numpy as np
 from dvcray.metrics.bleu import bleu_scores, bleu_statistics
 from dvcray.metrics.cider import cider_of_sets
 from dvcray.metrics.meteor.scoring import meteor_scores, meteor_statistics
-from dvcray.metrics.metric import Batch, Metric, Video, harmonic_mean
+from dvcray.metrics.metric import Metric, Video, VideoBatch, harmonic_mean
 from dvcray.metrics.ngrams import Items
 from dvcray.metrics.ragged import Floats, offsets_of
 from dvcray.metrics.rouge import rouge_l
@@ -38,7 +38,7 @@ class ChallengeCaptions(ThresholdMetric):
 
     names = ("bleu_1", "bleu_2", "bleu_3", "bleu_4", "meteor", "rouge_l", "cider")
 
-    def statistics(self, batch: Batch) -> Floats:
+    def statistics(self, batch: VideoBatch) -> Floats:
         scores = np.zeros((len(batch.videos), len(THRESHOLDS), len(self.names)))
         by_video = [pair_up(video, batch.toolkit) for video in batch.videos]
         if rows := [row for row, sets in enumerate(by_video) if sets]:
@@ -53,7 +53,7 @@ class Localization(ThresholdMetric):
     names = ("precision", "recall", "f1")
     needs_english = False
 
-    def statistics(self, batch: Batch) -> Floats:
+    def statistics(self, batch: VideoBatch) -> Floats:
         shares = np.zeros((len(batch.videos), len(THRESHOLDS), 2))
         for row, video in enumerate(batch.videos):
             if by_file := _counted_ious(video):

@@ -43,7 +43,7 @@ class Video(NamedTuple):
     pairings: dict[int, Pairing]  # by reference file; none if only paragraph files have the video
 
 
-class Batch(NamedTuple):
+class VideoBatch(NamedTuple):
     videos: Sequence[Video]
     references: References
     toolkit: int
@@ -60,7 +60,7 @@ class Metric(ABC):
     needs_english = True
 
     @abstractmethod
-    def statistics(self, batch: Batch) -> Floats:
+    def statistics(self, batch: VideoBatch) -> Floats:
         """Computes (videos, ...) statistics. A video's row must not depend on the other videos."""
 
     def scores(self, totals: Floats, num_videos: float) -> dict[str, float]:

@@ -11,7 +11,7 @@ from dvcray.metrics.bleu import NUM_BLEU_STATISTICS, bleu_scores, bleu_statistic
 from dvcray.metrics.cider import cider_of_part
 from dvcray.metrics.limits import check_paragraphs
 from dvcray.metrics.meteor.scoring import NUM_METEOR_STATISTICS, meteor_scores, meteor_statistics
-from dvcray.metrics.metric import Batch, Metric
+from dvcray.metrics.metric import Metric, VideoBatch
 from dvcray.metrics.ngrams import Items
 from dvcray.metrics.ragged import Floats, offsets_of
 from dvcray.metrics.references import join_sentences, letters_only
@@ -26,7 +26,7 @@ _SHAPE = '{"ID": "All its sentences, as one text."}'
 class Paragraphs(Metric):
     names = ("paragraph_bleu_4", "paragraph_meteor", "paragraph_cider")
 
-    def statistics(self, batch: Batch) -> Floats:
+    def statistics(self, batch: VideoBatch) -> Floats:
         """Each row has the CIDEr, BLEU's statistics, METEOR's (NaN past its limit), and a 1."""
         paragraphs = batch.references.paragraphs
         statistics = np.zeros((len(batch.videos), NUM_BLEU_STATISTICS + NUM_METEOR_STATISTICS + 2))

@@ -9,7 +9,7 @@ from dvcray.events import AnnotatedVideo, Event, match_ids
 from dvcray.metrics.challenge import GARBAGE, THRESHOLDS
 from dvcray.metrics.limits import check_events, check_pairs
 from dvcray.metrics.meteor.paraphrases import open_index
-from dvcray.metrics.metric import Batch, Captions, Pairing, Video
+from dvcray.metrics.metric import Captions, Pairing, Video, VideoBatch
 from dvcray.metrics.paragraphs import Paragraphs, warn_of_unaligned
 from dvcray.metrics.references import References, join_sentences
 from dvcray.metrics.registry import METRICS
@@ -153,7 +153,7 @@ class Scorer:
 
     def _score(self, videos: Sequence[Video]) -> dict[str, VideoStatistics]:
         try:
-            table = compute_statistics(Batch(videos, self._references, self.signature.toolkit))
+            table = compute_statistics(VideoBatch(videos, self._references, self.signature.toolkit))
         except InputError as error:
             if half := len(videos) // 2:  # Halving the batch finds the video at fault.
                 return self._score(videos[:half]) | self._score(videos[half:])

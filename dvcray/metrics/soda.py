@@ -5,14 +5,14 @@ import math
 import numpy as np
 
 from dvcray.metrics.meteor.scoring import meteor_scores, meteor_statistics
-from dvcray.metrics.metric import Batch, Metric, Pairing, harmonic_mean
+from dvcray.metrics.metric import Metric, Pairing, VideoBatch, harmonic_mean
 from dvcray.metrics.ragged import Floats
 
 
 class Soda(Metric):
     names = ("soda_c",)
 
-    def statistics(self, batch: Batch) -> Floats:
+    def statistics(self, batch: VideoBatch) -> Floats:
         """(videos, files, 4): precision, recall, F1 and a 1, or zeros for a video it skips."""
         pairings = {
             (row, file): pairing

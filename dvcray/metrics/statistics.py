@@ -7,7 +7,7 @@ import numpy as np
 import numpy.typing as npt
 
 from dvcray.errors import InputError
-from dvcray.metrics.metric import Batch
+from dvcray.metrics.metric import VideoBatch
 from dvcray.metrics.ragged import Ints
 from dvcray.metrics.registry import METRICS
 
@@ -19,7 +19,7 @@ class VideoStatistics(NamedTuple):
     values: np.void  # one record of a `Table`
 
 
-def compute_statistics(batch: Batch) -> Table:
+def compute_statistics(batch: VideoBatch) -> Table:
     fields = {metric.names[0]: metric.statistics(batch) for metric in METRICS}
     fields["num_videos"] = np.array([bool(video.pairings) for video in batch.videos])
     layout = [(name, np.float64, rows.shape[1:]) for name, rows in fields.items()]

@@ -9,9 +9,9 @@ from torch import nn
 from dvcray.errors import InputError
 from dvcray.events import Event
 from dvcray.models.describers.config import SpeechConfig
-from dvcray.models.describers.context import speech_around
 from dvcray.models.describers.interface import Clip, Describer
 from dvcray.models.describers.keyframes import keyframe_times, rows_of
+from dvcray.models.describers.speech import speech_around
 from dvcray.models.interface import Example
 from dvcray.models.segmenters.interface import Segmenter
 from dvcray.runtime.hardware import Hardware
@@ -33,8 +33,9 @@ class ComposedCaptioner(nn.Module):
     def clips_of(self, example: Example) -> list[Clip]:
         """Chooses what the describer is shown of each event, from the features alone."""
         passes = self.describer.passes(example.events)
-        if not set(passes) <= set(range(self.describer.num_passes)):
-            raise InputError(f"{type(self.describer).__name__}.passes exceeds its num_passes")
+        name, count = type(self.describer).__name__, self.describer.num_passes
+        if odd := set(passes).difference(range(count)):
+            raise InputError(f"{name}.passes gave {max(odd)}, and its num_passes is {count}")
         return [
             Clip(
                 event, times, _mean_feature(example, event), self.speech_of(example, event), number

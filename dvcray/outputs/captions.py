@@ -1,11 +1,12 @@
 """Timed captions as text, JSON, SRT, VTT or CSV. Whatever a sentence holds, it stays text."""
 
 import html
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 
+from dvcray.annotations.marks import record_marks
 from dvcray.annotations.subtitles import NO_EVENTS
 from dvcray.errors import InputError
-from dvcray.events import Event
+from dvcray.events import AnnotatedVideo, Event
 from dvcray.outputs.predictions import predictions_csv, predictions_text
 from dvcray.storage.location import Location
 
@@ -29,12 +30,10 @@ def captions_file(folder: Location, video_id: str, format_name: str) -> Location
     return folder / f"{video_id}.{'txt' if format_name == 'text' else format_name}"
 
 
-def write_captions(
-    folder: Location, video_id: str, events: Sequence[Event], format_name: str
-) -> Location:
-    file = captions_file(folder, video_id, format_name)
-    file.write_bytes(render({video_id: events}, format_name).encode())
-    return file
+def write_captions(file: Location, videos: Collection[AnnotatedVideo], format_name: str) -> None:
+    file.write_bytes(render({video.id: video.events for video in videos}, format_name).encode())
+    if format_name in ("text", *SUBTITLE_FORMATS):
+        record_marks(file, [video.events for video in videos if video.is_model_labelled])
 
 
 def timeline(events: Sequence[Event]) -> list[str]:

@@ -9,16 +9,17 @@ from typing import Any
 
 import numpy as np
 
+from dvcray.errors import InputError
 from dvcray.events import Event, spans_of
 from dvcray.features.record import VideoFeatures
 from dvcray.features.result import Failure
 from dvcray.features.spec import FeatureSpec
 from dvcray.models.composed import ComposedCaptioner
 from dvcray.models.describers.config import DescriberConfig
-from dvcray.models.describers.interface import NO_PIXELS, Clip, Describer
+from dvcray.models.describers.interface import NO_PIXELS, Candidate, Clip, Describer
+from dvcray.models.event_selection import select_events
 from dvcray.models.interface import Example
 from dvcray.models.segmenters.interface import GivenSpans, Segmenter
-from dvcray.models.selection import select_events
 from dvcray.pipeline.decoding import DecodingStage
 from dvcray.pipeline.stage import (
     CpuStage,
@@ -139,12 +140,18 @@ class DescribeClips(DeviceStage[None]):
 
     def process(self, network: None, records: Sequence[Record]) -> list[Clip | Failure]:
         written = self._describer.describe([record.value for record in records])
-        return [
-            Failure(record.source, str(own or "the describer gave it no sentence"))
-            if isinstance(own, str) or not own
-            else replace(record.value, pixels=NO_PIXELS, context=(), candidates=tuple(own))
-            for record, own in zip(records, written, strict=True)
-        ]
+        return [self._with_sentences(*pair) for pair in zip(records, written, strict=True)]
+
+    def _with_sentences(self, record: Record, own: Sequence[Candidate] | str) -> Clip | Failure:
+        if isinstance(own, str) or not own:
+            return Failure(record.source, f"the describer failed: {own or 'it gave no sentence'}")
+        if not (isinstance(own, Sequence) and all(isinstance(each, Candidate) for each in own)):
+            raise InputError(
+                f"{type(self._describer).__name__}.describe must give each clip a list of "
+                f"dvcray.Candidate, and it gave {own!r:.60}"
+            )
+        clip: Clip = record.value
+        return replace(clip, pixels=NO_PIXELS, context=(), candidates=tuple(own))
 
 
 class JoinClips(JoinStage):

@@ -10,9 +10,9 @@ import pytest
 
 from dvcray import Event, InputError
 from dvcray.annotations.files import read_annotations
-from dvcray.outputs.captions import write_captions
 from dvcray.outputs.predictions import write_predictions
 from dvcray.storage.location import Location
+from tests.caption_files import write_caption_file
 
 LABELS = Path(__file__).parent / "data" / "labels"
 PREDICTIONS = {
@@ -41,10 +41,27 @@ def test_predictions_without_confidences_are_marked(tmp_path, suffix):
     assert marked(file) == ["b", "c"]
 
 
-def test_a_folder_of_captions_is_marked(tmp_path):
+@pytest.mark.parametrize("form", ["csv", "json", "text", "srt", "vtt"])
+def test_a_folder_of_captions_is_marked(tmp_path, form):
     for key, events in PREDICTIONS.items():
-        write_captions(Location.of(tmp_path), key, events, "csv")
+        write_caption_file(Location.of(tmp_path), key, events, form)
     assert marked(tmp_path) == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize("form", ["text", "srt", "vtt"])
+def test_text_stays_marked_until_a_word_changes(tmp_path, form):
+    events = [Event(0, 1, "a café & <b> opens")]
+    file = Path(write_caption_file(Location.of(tmp_path), "a", events, form))
+    file.write_bytes(b"\xef\xbb\xbf" + file.read_bytes().replace(b"\n", b"\r\n"))
+    assert marked(file) == marked(tmp_path) == ["a"]
+    file.write_bytes(file.read_bytes().replace(b"opens", b"shuts"))
+    assert marked(file) == marked(tmp_path) == []
+
+
+def test_nothing_in_a_hidden_folder_is_a_label(tmp_path):
+    write_caption_file(Location.of(tmp_path), "b", PREDICTIONS["b"], "json")
+    write_caption_file(Location.of(tmp_path / ".dvcray" / "events"), "part-1", [], "json")
+    assert marked(tmp_path) == ["b"]
 
 
 @pytest.mark.parametrize("delimiter", ",;")

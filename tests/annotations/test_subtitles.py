@@ -8,8 +8,9 @@ import pytest
 import dvcray
 from dvcray import Event, InputError
 from dvcray.annotations.files import read_annotations, read_predictions
-from dvcray.outputs.captions import render, write_captions
+from dvcray.outputs.captions import render
 from dvcray.storage.location import Location
+from tests.caption_files import write_caption_file
 from tests.speech.narration import ffmpeg
 
 LABELS = Path(__file__).parent / "data" / "labels"
@@ -100,7 +101,7 @@ def test_a_video_beside_its_subtitles_settles_the_id(tmp_path, name, video):
 @pytest.mark.parametrize("form", ["text", "json", "srt", "vtt", "csv"])
 def test_the_folder_that_caption_wrote_is_labels_and_predictions(tmp_path, caplog, form):
     for key, events in CAPTIONS.items():
-        write_captions(Location.of(tmp_path), key, events, form)
+        write_caption_file(Location.of(tmp_path), key, events, form)
     expected = {
         key: tuple(Event(e.start_seconds, e.end_seconds, e.sentence) for e in events)
         for key, events in CAPTIONS.items()
@@ -119,14 +120,14 @@ def test_the_text_that_caption_prints_is_labels(tmp_path):
 def test_no_file_in_a_folder_is_passed_over_or_merged_unannounced(tmp_path, caplog):
     folder = Location.of(tmp_path)
     for form in ("json", "csv"):
-        write_captions(folder, "a", [], form)
+        write_caption_file(folder, "a", [], form)
     with pytest.raises(InputError, match="both for the video 'a'"):
         events_in(tmp_path)
     (tmp_path / "a.csv").unlink()
     (tmp_path / "val.json").write_text(json.dumps({"b": {"timestamps": [], "sentences": []}}))
     with pytest.raises(InputError, match=r"val.json: .* only the video that it is named after"):
         events_in(tmp_path)
-    write_captions(folder, "a", [], "srt")
+    write_caption_file(folder, "a", [], "srt")
     assert list(events_in(tmp_path)) == ["a"]
     assert "passing over 1 files, such as val.json" in caplog.text
 

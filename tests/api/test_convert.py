@@ -41,10 +41,9 @@ def marks_in(source):
         ("out.json", "submission", [False, True, False], ""),
         ("out.csv", None, [False, True, False], ""),
         ("out.PARQUET", None, [False, True, False], ""),
-        *[
-            (out, format, [False] * 3, "cannot say that 1 videos are model-labelled")
-            for out, format in [("out.txt", None), ("folder", "srt"), ("folder", "vtt")]
-        ],
+        ("out.txt", None, [False, True, False], ""),
+        ("folder", "srt", [False, True, False], ""),
+        ("folder", "vtt", [False, True, False], ""),
     ],
 )
 def test_labels_come_back_from_every_format(labels, tmp_path, caplog, out, format, marks, warning):

@@ -140,3 +140,22 @@ def test_ray_describes_in_the_same_passes(footage, painted, ray_cluster, tmp_pat
 def test_an_added_parts_config_is_checked(changes, message):
     with pytest.raises(InputError, match=message):
         dvcray.load(overrides=changes)
+
+
+@pytest.mark.parametrize(
+    ("members", "message"),
+    [
+        ({"describe": lambda self, clips: [["a wall"]] * len(clips)}, r"Candidate, .* \['a wall"),
+        ({"describe": lambda self, clips: [dvcray.Candidate("a")] * len(clips)}, "a list of"),
+        ({"describe": lambda self, clips: ["a wall"] * len(clips)}, "describer failed: a wall"),
+        ({"passes": lambda self, events: range(len(events))}, "gave 4, and its num_passes is 2"),
+        ({"num_passes": 0}, "num_passes must be at least 1"),
+    ],
+)
+def test_a_describers_mistake_is_named(footage, painted, members, message):
+    settings = PLUGINS | {"data.backbone": footage / "backbone"}
+    with (
+        patch.multiple("dvcray_example.colours.ColourDescriber", **members),
+        pytest.raises(InputError, match=message),
+    ):
+        dvcray.caption(painted, overrides=settings)

@@ -99,6 +99,7 @@ def test_a_stopped_run_leaves_nothing_running_and_resumes_in_the_same_mlflow_run
         "scores",
         "blind_scores",
         "distinct_sentences",
+        "model_labelled",
     }
     assert result["run_id"] == stopped.info.run_id
     steps = [point.step for point in client.get_metric_history(result["run_id"], "val/f1")]

@@ -186,3 +186,13 @@ def test_a_file_without_durations_keeps_those_of_another(source, out, tmp_path, 
     files = [annotate(tmp_path / "a.json", v_a=5), tmp_path / "b.csv"]
     import_features(source, out, fps=1, annotations=files[::order])
     assert FeatureTable.open(out).durations == {"a": 5}
+
+
+def test_a_later_import_matches_ids_by_their_prefix_and_not_by_their_zeros(source, out):
+    for names in (["01", "v_a"], ["1", "a"]):
+        for file in source.iterdir():
+            file.unlink()
+        for name in names:
+            np.save(source / f"{name}.npy", values(2 * len(name), 5))
+        import_features(source, out, fps=2)
+    assert FeatureTable.open(out).durations == {"01": 2, "1": 1, "v_a": 1}

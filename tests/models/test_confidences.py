@@ -10,8 +10,8 @@ from dvcray.features.spec import FeatureSpec, StreamSpec
 from dvcray.models.describers.config import DescriberConfig
 from dvcray.models.describers.interface import Candidate, Clip
 from dvcray.models.describers.local import TransformersDescriber
+from dvcray.models.event_selection import non_max_suppression
 from dvcray.models.segmenters.interface import KeepConfig
-from dvcray.models.selection import non_max_suppression
 from dvcray.models.spec import ModelInputs
 from dvcray.storage.location import Location
 from dvcray.text import tower

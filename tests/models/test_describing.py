@@ -18,8 +18,8 @@ from dvcray.models.describers.generation import decode
 from dvcray.models.describers.interface import Candidate, Clip
 from dvcray.models.describers.sentences import first_sentence, without_afterthought
 from dvcray.models.describers.vlm import VisionLanguageModel
+from dvcray.models.event_selection import resolve_repeats
 from dvcray.models.interface import Example
-from dvcray.models.selection import resolve_repeats
 from dvcray.pipeline.streams import Producers
 from dvcray.runtime.hardware import Hardware
 from dvcray.tracking.store import connect

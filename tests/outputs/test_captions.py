@@ -6,9 +6,10 @@ import pytest
 
 from dvcray import Event
 from dvcray.annotations.files import read_predictions
-from dvcray.outputs.captions import render, write_captions
+from dvcray.outputs.captions import render
 from dvcray.outputs.predictions import write_predictions
 from dvcray.storage.location import Location
+from tests.caption_files import write_caption_file
 
 EVENTS = [Event(0.0, 59.9996, "a café opens.", 0.5), Event(3601.25, 3700.0, "it shuts.", 0.25)]
 HOSTILE = Event(1, 2, "=1+1 <b>{\\an8}\n\n00:00:03,000 --> 00:00:04,000")
@@ -28,13 +29,13 @@ def test_text():
 
 
 def test_json_is_a_predictions_file(tmp_path):
-    file = write_captions(Location.of(tmp_path), "clip", EVENTS, "json")
+    file = write_caption_file(Location.of(tmp_path), "clip", EVENTS, "json")
     assert read_predictions(file) == {"clip": EVENTS}
 
 
 @pytest.mark.parametrize("format_name", ["srt", "vtt"])
 def test_a_player_sees_each_sentence_as_one_plain_cue(tmp_path, format_name):
-    file = write_captions(Location.of(tmp_path), "clip", [HOSTILE, EVENTS[1]], format_name)
+    file = write_caption_file(Location.of(tmp_path), "clip", [HOSTILE, EVENTS[1]], format_name)
     with av.open(file.path) as container:
         cues = [packet for packet in container.demux() if packet.size]
         assert [float(cue.pts * cue.time_base) for cue in cues] == [1, 3601.25]
@@ -44,7 +45,7 @@ def test_a_player_sees_each_sentence_as_one_plain_cue(tmp_path, format_name):
 
 @pytest.mark.parametrize("events", [EVENTS, [Event(0, 1, "both", 0.5, 0.25)], []])
 def test_csv_is_what_predict_writes_whatever_the_events(tmp_path, events):
-    file = write_captions(Location.of(tmp_path), "clip", events, "csv")
+    file = write_caption_file(Location.of(tmp_path), "clip", events, "csv")
     write_predictions(tmp_path / "p.csv", {"clip": events})
     assert (tmp_path / "clip.csv").read_bytes() == (tmp_path / "p.csv").read_bytes()
     assert read_predictions(file) == {"clip": events}

@@ -63,7 +63,7 @@ def unpack(tmp_path_factory):
         with tarfile.open(Path(__file__).parent / version / "stored.tar.xz") as archive:
             archive.extractall(folder, filter="data")
         release = Release(version, folder / "stored")
-        # The upgrade step in docs/reference.md: that recipe is shipped, unchanged, under another name.
+        # The upgrade step in docs/reference.md: that recipe is shipped under another name.
         if version == "0.1.0":
             file = folder / "data" / "sgr.yaml"
             file.write_text(file.read_text().replace("small/sgr", "small/sgr-paper"))

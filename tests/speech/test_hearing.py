@@ -13,7 +13,7 @@ from dvcray.annotations.files import read_predictions
 from dvcray.features.record import VideoFeatures
 from dvcray.features.table import FeatureTable
 from dvcray.models.describers.config import SpeechConfig
-from dvcray.models.describers.context import speech_around
+from dvcray.models.describers.speech import speech_around
 from dvcray.models.describers.vlm import VisionLanguageModel
 from dvcray.pipeline.streams import JoinSpeech
 from dvcray.runtime.hardware import Hardware

@@ -15,14 +15,14 @@ from dvcray.config.validation import validate
 from dvcray.features.record import Stream, VideoFeatures
 from dvcray.features.table import FeatureTable
 from dvcray.models.describers.config import SpeechConfig
-from dvcray.models.describers.context import speech_around
 from dvcray.models.describers.generation import decode
 from dvcray.models.describers.interface import Candidate, Clip
+from dvcray.models.describers.speech import speech_around
+from dvcray.models.event_selection import non_max_suppression
 from dvcray.models.folder import load_model
 from dvcray.models.interface import Example
 from dvcray.models.segmenters.change_points import find_events
 from dvcray.models.segmenters.interface import KeepConfig
-from dvcray.models.selection import non_max_suppression
 from dvcray.storage.location import Location
 from dvcray.training.batches import Share, make_batches
 from dvcray.training.checkpoints import Checkpoints

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, ClassVar, Generic, TypeVar
 import numpy as np
 import numpy.typing as npt
 
+from dvcray.errors import InputError
 from dvcray.events import Event
 from dvcray.models.describers.config import DescriberConfig
 from dvcray.models.spec import ModelInputs
@@ -42,7 +43,7 @@ class Clip:
     """What is said around the event, if the model uses speech."""
     pass_number: int = 0
     context: tuple[Event, ...] = ()
-    """The events that overlap or adjoin it and were described in earlier passes."""
+    """Of the events of earlier passes, those that overlap it and the nearest on each side."""
     pixels: Pixels = field(default_factory=lambda: NO_PIXELS)
     """(frames, height, width, 3) RGB."""
     candidates: tuple[Candidate, ...] = ()
@@ -62,6 +63,8 @@ class Describer(ABC, Generic[C]):
     """A video's events are described in this many passes, each seeing the earlier sentences."""
 
     def __init__(self, config: C, inputs: ModelInputs) -> None:
+        if self.num_passes < 1:
+            raise InputError(f"{type(self).__name__}.num_passes must be at least 1")
         self.config = config
 
     @classmethod

@@ -56,13 +56,12 @@ class PretrainedSpec(ModelSpec[C], Composed):
         return [*filter(None, (DESCRIBERS.plugin_of(describer), SEGMENTERS.plugin_of(segmenter)))]
 
     def _describer_class(self) -> type[Describer[Any]]:
-        if self.config.describer.server.url and not DESCRIBERS.plugin_of(
-            self.config.describer.kind
-        ):
+        config = self.config.describer
+        if config.kind == "transformers" and config.server.url:
             from dvcray.models.describers.server import ServerDescriber
 
             return ServerDescriber
-        chosen: type[Describer[Any]] = DESCRIBERS.class_of(self.config.describer.kind)
+        chosen: type[Describer[Any]] = DESCRIBERS.class_of(config.kind)
         return chosen
 
     def _segmenter(self, inputs: ModelInputs) -> Segmenter[Any]:

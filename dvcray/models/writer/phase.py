@@ -18,8 +18,8 @@ from dvcray.features.frame_cache import Encodings
 from dvcray.models.composed import ComposedCaptioner
 from dvcray.models.describers.interface import Clip
 from dvcray.models.describers.sentences import with_full_stop
+from dvcray.models.event_selection import select_events
 from dvcray.models.interface import Batch, Example, Phase
-from dvcray.models.selection import select_events
 from dvcray.models.spec import TrainingSetup
 from dvcray.models.writer.config import WriterConfig
 from dvcray.models.writer.describer import NO_FRAMES, AdaptedDescriber

@@ -1,1 +1,1 @@
-"""Two kinds of model for dvcray, which use its public API alone."""
+"""A describer, a segmenter and two kinds of model for dvcray, which use its public API alone."""

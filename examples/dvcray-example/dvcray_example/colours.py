@@ -1,8 +1,7 @@
-"""A describer that names an event's main colour, and a segmenter that cuts at even steps."""
+"""A describer that names an event's main colour."""
 
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import dvcray
 
@@ -30,18 +29,3 @@ class ColourDescriber(dvcray.Describer[ColourConfig]):
         before = [each for each in clip.context if each.start_seconds < clip.event.start_seconds]
         verb = "stays" if before and colour in before[-1].sentence else "is"
         return dvcray.Candidate(f"{self.config.subject} {verb} {colour}.", float(means.max() / 255))
-
-
-@dataclass(frozen=True)
-class StepsConfig(dvcray.SegmenterConfig):
-    kind: str = "steps"
-    seconds: float = field(default=10.0, metadata={"gt": 0})
-
-
-class StepsSegmenter(dvcray.Segmenter[StepsConfig]):
-    config_class = StepsConfig
-
-    def find_events(self, video: dvcray.VideoFeatures) -> list[dvcray.Event]:
-        step, end = self.config.seconds, video.duration_seconds
-        starts = (number * step for number in range(math.ceil(end / step)))
-        return [dvcray.Event(start, min(start + step, end), "") for start in starts]
