@@ -55,9 +55,9 @@ class Splits:
 
     def describe(self) -> str:
         num_events, num_val = sum(map(len, self.train.values())), len(ids_in(self.val))
+        words = f" and {len(self.vocabulary.words):,} words" if self.vocabulary.words else ""
         return (
-            f"Training on {len(self.train):,} videos, {num_events:,} events and "
-            f"{len(self.vocabulary.words):,} words; "
+            f"Training on {len(self.train):,} videos, with {num_events:,} events{words}; "
             f"validating on {num_val:,} video{'s' * (num_val > 1)}"
         )
 
