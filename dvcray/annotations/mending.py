@@ -10,9 +10,12 @@ from dvcray.events import Event
 
 
 def mend_events(
-    events: Iterable[Event], duration_seconds: float, tally: Counter[str]
+    events: Iterable[Event], duration_seconds: float, tally: Counter[str], slack_seconds: float = 0
 ) -> tuple[Event, ...]:
-    """Sorts the events, clips them to the video and drops unusable ones, counting in `tally`."""
+    """Sorts the events, clips them to the video and drops unusable ones, counting in `tally`.
+
+    An end within `slack_seconds` of the video's is clipped, and not counted.
+    """
     kept = []
     for event in events:
         start, end = sorted((event.start_seconds, event.end_seconds))
@@ -26,7 +29,7 @@ def mend_events(
         else:
             if start != event.start_seconds:
                 tally["with start and end swapped"] += 1
-            if inside != (start, end):
+            if start < 0 or end > duration_seconds + slack_seconds:
                 tally["clipped to the video"] += 1
             kept.append(replace(event, start_seconds=inside[0], end_seconds=inside[1]))
     return tuple(sorted(kept, key=lambda event: event.start_seconds))

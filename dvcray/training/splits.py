@@ -27,6 +27,9 @@ log = logging.getLogger(__name__)
 
 Videos = Mapping[str, AnnotatedVideo]
 
+# Our own label files give times to the millisecond, which may be just past a video's end.
+_ROUNDING_SECONDS = 0.001
+
 
 @dataclass(frozen=True)
 class Splits:
@@ -131,8 +134,8 @@ def load_splits(config: DataConfig, is_former: bool = False) -> Splits:
 
     tally: Counter[str] = Counter()
     train = {
-        video_id: mend_events(labelled[video_id].events, table.durations[video_id], tally)
-        for video_id in sorted(labelled)
+        key: mend_events(labelled[key].events, table.durations[key], tally, _ROUNDING_SECONDS)
+        for key in sorted(labelled)
     }
     if tally:
         log.warning(f"training events mended: {describe_mending(tally)}")

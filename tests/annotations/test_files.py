@@ -59,6 +59,13 @@ def test_each_mend_is_made_and_counted():
     assert list(tally.values()) == [1] * 5
 
 
+def test_an_end_that_rounding_moved_is_clipped_and_not_counted():
+    events = [Event(0, 33.667, "rounded"), Event(1, 33.7, "late")]
+    mended = mend_events(events, 33.666667, tally := Counter(), slack_seconds=0.001)
+    assert [event.end_seconds for event in mended] == [33.666667] * 2
+    assert tally == {"clipped to the video": 1}
+
+
 def test_the_dirt_of_activitynet_is_found(shared_data):
     facts = dvcray.inspect(shared_data / "activitynet" / "val_1.json")
     assert (facts["videos"], facts["events"]) == (4917, 17505)
