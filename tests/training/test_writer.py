@@ -14,6 +14,8 @@ from dvcray.api.executors import open_executor
 from dvcray.models.describers.vlm import VisionLanguageModel
 from dvcray.models.folder import load_model
 from dvcray.models.interface import Example
+from dvcray.models.writer.config import WriterConfig
+from dvcray.models.writer.spec import WriterSpec
 from dvcray.runtime.hardware import Hardware
 from dvcray.storage.location import Location
 from dvcray.tracking.store import connect
@@ -217,3 +219,9 @@ def test_the_readmes_command_extracts_encodes_and_trains_in_one_ray_session(
     found = {k[6:]: v for k, v in safetensors.torch.load_file(file).items() if k[:6] == "model."}
     torch.testing.assert_close(found, last_weights(unbroken), rtol=1e-2, atol=1e-3)
     assert len(list(tmp_path.glob("frames-v1/*/*.parquet"))) > 20
+
+
+@pytest.mark.parametrize(("num_videos", "is_warned"), [(9, True), (10, False)])
+def test_a_handful_of_videos_is_warned_of(num_videos, is_warned):
+    notes = WriterSpec(WriterConfig()).limits([[Event(0, 1, "a dog runs")]] * num_videos, None)
+    assert ["so few videos" in note for note in notes] == [True] * is_warned

@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from dvcray.runtime.hardware import Hardware
     from dvcray.video.sampling import Pixels
 
+_FEW_VIDEOS = 10
+
 
 class WriterSpec(PretrainedSpec[WriterConfig], Adapts, ChecksParent):
     config_class = WriterConfig
@@ -60,6 +62,8 @@ class WriterSpec(PretrainedSpec[WriterConfig], Adapts, ChecksParent):
         return [WriterPhase(model, self.config, setup)]
 
     def limits(self, videos: Collection[Sequence[Event]], vocabulary: Vocabulary) -> Iterator[str]:
+        if len(videos) < _FEW_VIDEOS:
+            yield "so few videos will teach little; a writer learns from tens of them"
         most = self.config.describer.max_tokens
         lengths = [len(split_words(event.sentence)) for events in videos for event in events]
         if (share := sum(length > most for length in lengths) / len(lengths)) > 0.1:
