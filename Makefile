@@ -2,6 +2,7 @@ PYTHON ?= python3
 CONDA ?= micromamba
 BIN := .venv/bin
 PARALLEL ?= --numprocesses 2 --dist loadfile
+CLUSTER_TESTS ?= cluster
 WEED := .venv/programs/bin/weed
 # Modules are compiled as they are first used, which is far fewer than pip would compile.
 unexport PYTHONDONTWRITEBYTECODE
@@ -26,7 +27,7 @@ test-quick: install
 	$(BIN)/pytest $(PARALLEL) -m 'not ray and not cluster'
 
 test-cluster: install $(WEED)
-	$(BIN)/pytest -m cluster
+	$(BIN)/pytest -m '$(CLUSTER_TESTS)'
 
 cluster: install $(WEED)
 	$(BIN)/python infra/local_cluster.py dvcray-cluster

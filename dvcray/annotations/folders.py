@@ -88,7 +88,8 @@ def _subtitled_video(file: Location, beside: Collection[str]) -> str:
 
 
 def _subtitled_videos(files: dict[str, Location]) -> dict[str, AnnotatedVideo]:
-    videos, empty = {}, []
+    videos: dict[str, AnnotatedVideo] = {}
+    empty = []
     for key, file in files.items():
         text = decode(file.read_bytes(MAX_TEXT_BYTES), file)
         try:

@@ -142,7 +142,7 @@ class DescribeClips(DeviceStage[None]):
         written = self._describer.describe([record.value for record in records])
         return [self._with_sentences(*pair) for pair in zip(records, written, strict=True)]
 
-    def _with_sentences(self, record: Record, own: Sequence[Candidate] | str) -> Clip | Failure:
+    def _with_sentences(self, record: Record, own: Sequence[Candidate] | str) -> Any:
         if isinstance(own, str) or not own:
             return Failure(record.source, f"the describer failed: {own or 'it gave no sentence'}")
         if not (isinstance(own, Sequence) and all(isinstance(each, Candidate) for each in own)):
@@ -150,8 +150,7 @@ class DescribeClips(DeviceStage[None]):
                 f"{type(self._describer).__name__}.describe must give each clip a list of "
                 f"dvcray.Candidate, and it gave {own!r:.60}"
             )
-        clip: Clip = record.value
-        return replace(clip, pixels=NO_PIXELS, context=(), candidates=tuple(own))
+        return replace(record.value, pixels=NO_PIXELS, context=(), candidates=tuple(own))
 
 
 class JoinClips(JoinStage):
