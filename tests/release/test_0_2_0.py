@@ -86,12 +86,10 @@ def test_corrected_labels_open_whole_with_their_marks(release, subset, videos, t
 @pytest.mark.parametrize("name", script.REPORTS)
 def test_saved_corrections_come_back_in_a_report_of_today(release, name, tmp_path):
     release.run(script.REPORTS[name])
-    (blank := tmp_path / "blank.html").write_text("")
+    saved = (release.stored / f"{name}-local-storage.json").read_text()
     with browser.new_page() as page:
-        # Chromium gives all local files one store.
-        page.goto(blank.as_uri())
-        saved = read(release.stored / f"{name}-local-storage.json")
-        page.evaluate("(saved) => { Object.assign(localStorage, saved); }", saved)
+        # In the page itself, since a busy Chromium may lose what another stored just before.
+        page.add_init_script(f"if (!localStorage.length) Object.assign(localStorage, {saved});")
         page.goto((tmp_path / f"{name}.html").as_uri())
         # Once more, since a page may migrate what it finds.
         for visit in ("first-visit.json", "second-visit.json"):
