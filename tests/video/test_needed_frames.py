@@ -1,6 +1,7 @@
 """Skipping frames must give the pixels that decoding them all gives."""
 
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from fractions import Fraction
 
@@ -52,10 +53,14 @@ def panning(count, height=64):
 @pytest.fixture(scope="module")
 def files(tmp_path_factory):
     folder = tmp_path_factory.mktemp("codecs")
-    return {
-        name: str(write_pictures(folder / name, panning(60), codec=codec, options=options))
-        for name, (codec, options) in (TRUSTED | MISLEADING).items()
-    }
+    # As root, SVT-AV1 gives its caller's thread real-time priority. Every later process would
+    # inherit that, and starve the other tests, so this thread is thrown away.
+    with ThreadPoolExecutor(1) as pool:
+        written = {
+            name: pool.submit(write_pictures, folder / name, panning(60), 10, codec, options)
+            for name, (codec, options) in (TRUSTED | MISLEADING).items()
+        }
+    return {name: str(each.result()) for name, each in written.items()}
 
 
 def pixels(path, when, backend, part=WHOLE, framing=SIZE):
