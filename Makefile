@@ -2,7 +2,7 @@ PYTHON ?= python3
 CONDA ?= micromamba
 BIN := .venv/bin
 PARALLEL ?= --numprocesses 2 --dist loadfile
-CLUSTER_TESTS ?= cluster
+TESTS ?= not cluster
 WEED := .venv/programs/bin/weed
 # Modules are compiled as they are first used, which is far fewer than pip would compile.
 unexport PYTHONDONTWRITEBYTECODE
@@ -21,13 +21,13 @@ demo: install
 	$(BIN)/dvcray demo
 
 test: install
-	$(BIN)/pytest $(PARALLEL)
+	$(BIN)/pytest $(PARALLEL) -m '$(TESTS)'
 
 test-quick: install
 	$(BIN)/pytest $(PARALLEL) -m 'not ray and not cluster'
 
 test-cluster: install $(WEED)
-	$(BIN)/pytest -m '$(CLUSTER_TESTS)'
+	$(BIN)/pytest -m cluster
 
 cluster: install $(WEED)
 	$(BIN)/python infra/local_cluster.py dvcray-cluster

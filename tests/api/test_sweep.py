@@ -110,6 +110,7 @@ def trials_in(storage):
     return json.loads(state_files[0].read_text())["state"]["trials"] if state_files else []
 
 
+@pytest.mark.long
 def test_a_killed_sweep_goes_on_where_asha_stops_one_trial_and_another_fails(
     toy, ray_cluster, caplog
 ):

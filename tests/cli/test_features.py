@@ -36,6 +36,7 @@ def test_bad_input_exits_2_with_one_line(run_cli, tmp_path):
 
 
 @pytest.mark.ray
+@pytest.mark.long
 def test_extract_reports_its_work_and_a_rerun_loads_nothing_heavy(run_cli, tmp_path):
     save_tiny_backbone(tmp_path / "backbone")
     write_numbered(tmp_path / "videos" / "a.mp4", steady(2))

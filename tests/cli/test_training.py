@@ -55,6 +55,7 @@ def test_inspect_prints_one_json_document(toy, run_cli):
 
 
 @pytest.mark.ray
+@pytest.mark.long
 def test_a_stopped_run_leaves_nothing_running_and_resumes_in_the_same_mlflow_run(
     toy, no_ray, caplog
 ):

@@ -49,7 +49,6 @@ def training_workers():
     return [process for process in alive if process.name().startswith("ray::RayTrainW")]
 
 
-@pytest.mark.long
 def test_a_run_from_zero_nodes_that_meets_every_fault_ends_as_an_unbroken_one(
     cluster, submit, toy_arguments, mlflow, tmp_path
 ):

@@ -20,7 +20,6 @@ from tests.video.backbones import save_tiny_backbone
 pytestmark = pytest.mark.cluster
 
 
-@pytest.mark.long
 def test_from_zero_nodes_videos_in_s3_become_a_promoted_model_that_four_clients_query(
     cluster, submit, upload, mlflow, tmp_path
 ):
@@ -81,7 +80,6 @@ main()
 """
 
 
-@pytest.mark.long
 def test_a_sweep_from_zero_nodes_outlasts_mlflow_and_the_same_command_records_it(
     cluster, submit, toy_arguments, mlflow, tmp_path
 ):
@@ -138,7 +136,6 @@ with dvcray.program(), ray_session():
 """
 
 
-@pytest.mark.long
 @pytest.mark.skipif(torch.cuda.is_available(), reason="the GPU group's node would have its GPU")
 def test_predict_brings_up_the_nodes_that_it_asks_for_and_says_what_it_cannot_have(
     submit, toy_arguments, tmp_path

@@ -36,6 +36,7 @@ WHISPER = "openai/whisper-tiny"
 
 
 @pytest.mark.usefixtures("ray_cluster")
+@pytest.mark.long
 def test_speech_joins_a_table_on_ray_and_nothing_is_invented(footage, encoder, tmp_path, caplog):
     videos, table = tmp_path / "videos", tmp_path / "table"
     write_video(videos / "recipe.mp4", 38, voice(SCRIPT), "-ac", 2)

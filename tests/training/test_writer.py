@@ -205,6 +205,7 @@ def test_a_sweep_of_writers_extracts_what_every_trial_needs(footage, no_ray, tmp
 
 
 @pytest.mark.ray
+@pytest.mark.long
 def test_the_readmes_command_extracts_encodes_and_trains_in_one_ray_session(
     footage, unbroken, run_cli, tmp_path
 ):
