@@ -16,12 +16,12 @@ from dvcray.events import AnnotatedVideo, Event
 _SHAPE = '{"ID": {"duration": ..., "timestamps": [[START, END], ...], "sentences": [...]}}'
 
 
-def parse_activitynet(document: Any, source: str) -> Entries:
+def parse_activitynet(document: Any, source: str, needs_sentences: bool = True) -> Entries:
     if not isinstance(document, dict) or not document:
         raise InputError(f"{source}: no videos found; annotations look like {_SHAPE}")
     for video_id, entry in document.items():
         place = f"{source}: video {video_id!r}"
-        events, duration = parse_video(entry, place)
+        events, duration = parse_video(entry, place, needs_sentences)
         if not isinstance(mark := entry.get("model_labelled", False), bool):
             raise InputError(f"{place}: 'model_labelled' is true or false, not {mark!r:.40}")
         yield Entry(place, video_id, events, duration, is_model_labelled=mark)
@@ -52,8 +52,10 @@ def as_activitynet(videos: Iterable[AnnotatedVideo]) -> dict[str, Any]:
     }
 
 
-def parse_video(entry: Any, place: str) -> tuple[list[Event], float | None]:
+def parse_video(entry: Any, place: str, needs_sentences: bool) -> tuple[list[Event], float | None]:
     """Reads one video's events, and its duration in seconds if it has one."""
+    if not needs_sentences and isinstance(entry, dict) and type(entry.get("timestamps")) is list:
+        entry = {"sentences": [""] * len(entry["timestamps"])} | entry
     for key in ("timestamps", "sentences"):
         if not isinstance(entry, dict) or key not in entry:
             raise InputError(f"{place} has no '{key}'; annotations look like {_SHAPE}")

@@ -49,7 +49,7 @@ def read_annotations(
 
     Of a file with several subsets, `FILE#NAME` picks one. Otherwise `subset` does, if it is given.
     `FILE#reviewed` leaves out the videos that are model-labelled. Unless it `needs_sentences`, a
-    table may hold spans alone.
+    file may hold spans alone.
     """
     return _without_confidences(_pick(*_open(source, None, needs_sentences), subset))
 
@@ -172,7 +172,8 @@ def _read(
         return {"": read_folder(location, _read)}
     content = location.read_bytes(MAX_TEXT_BYTES)
     if _is_json(content, location):
-        return gather(_parse_json(parse_json(content, str(location)), location, fps))
+        document = parse_json(content, str(location))
+        return gather(_parse_json(document, location, fps, needs_sentences))
     if (entries := parse_prediction_table(content, location)) is not None:
         return gather(entries)
     return _parse_text(content, location, sheet, needs_sentences)
@@ -206,7 +207,7 @@ def _parse_text(
         video = AnnotatedVideo(video_named_by(file), None, parse_subtitles(text, source))
         return {"": with_recorded_marks(file, {video.id: video})}
     if name.endswith(_JSON_LINES):
-        return gather(parse_json_lines(text, source))
+        return gather(parse_json_lines(text, source, needs_sentences))
     if name.endswith(".txt") and is_timeline(text, source):
         return {"": with_recorded_marks(file, all_videos(gather(parse_timelines(text, source))))}
     return gather(parse_any_table(text, source, may_be_charades=name.endswith(".txt")))
@@ -225,14 +226,15 @@ def _parse_any_table(
     return parse_table(tables, source, needs_sentences)
 
 
-def _parse_json(document: Any, file: Location, fps: float | None) -> Entries:
+def _parse_json(document: Any, file: Location, fps: float | None, needs_sentences: bool) -> Entries:
     source = str(file)
     if is_export(document):
         return parse_export(document, source, fps)
     if isinstance(document, list):
         if document and isinstance(document[0], dict):
             refuse_flat_export(document[0], source)
-        return parse_records((f"{source}: entry {n}", each) for n, each in enumerate(document, 1))
+        placed = ((f"{source}: entry {n}", each) for n, each in enumerate(document, 1))
+        return parse_records(placed, needs_sentences)
     if isinstance(document, dict) and isinstance(document.get("database"), dict):
         return parse_youcook2(document["database"], source)
     if isinstance(document, dict) and document.keys() >= {"project", "attribute", "metadata"}:
@@ -243,4 +245,4 @@ def _parse_json(document: Any, file: Location, fps: float | None) -> Entries:
         return parse_chapters([(source, video_beside(file.name), document)], source)
     if is_submission(document):
         return parse_submission(document, file)
-    return parse_activitynet(document, source)
+    return parse_activitynet(document, source, needs_sentences)

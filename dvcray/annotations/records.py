@@ -15,12 +15,13 @@ from dvcray.errors import InputError
 from dvcray.storage.json_files import parse_json
 
 
-def parse_json_lines(text: str, source: str) -> Entries:
+def parse_json_lines(text: str, source: str, needs_sentences: bool = True) -> Entries:
     lines = numbered_lines(text, source)
-    return parse_records((place, parse_json(line, place)) for place, line in lines if line.strip())
+    placed = ((place, parse_json(line, place)) for place, line in lines if line.strip())
+    return parse_records(placed, needs_sentences)
 
 
-def parse_records(placed: Iterable[tuple[str, Any]]) -> Entries:
+def parse_records(placed: Iterable[tuple[str, Any]], needs_sentences: bool) -> Entries:
     records = [(place, flat) for place, record in placed for flat in _flattened(record, place)]
     if not records:
         return []
@@ -28,7 +29,8 @@ def parse_records(placed: Iterable[tuple[str, Any]]) -> Entries:
     keys = dict.fromkeys(key for _, each in records for key in each)
     columns = find_columns(keys, first_place)
     are_videos = "timestamps" in first
-    if missing := [role for role in lacking(columns) if role == "video" or not are_videos]:
+    absent = lacking(columns, needs_sentences)
+    if missing := [role for role in absent if role == "video" or not are_videos]:
         if is_info(first) and first.keys() & {"chapters", "extractor"}:
             infos = ((place, None, record) for place, record in records)
             return parse_chapters(infos, first_place.rpartition(": ")[0])
@@ -41,11 +43,12 @@ def parse_records(placed: Iterable[tuple[str, Any]]) -> Entries:
     columns = {role: column for role, column in columns.items() if role in roles}
     rows = [_row(place, record, columns) for place, record in records]
     if not are_videos:
-        return parse_rows(rows, columns, usual_mark=".")
+        return parse_rows(rows, columns, usual_mark=".", needs_sentences=needs_sentences)
     entries = []
     for (place, record), (_, row) in zip(records, rows, strict=True):
         subset, is_marked = row.get("subset", ""), parse_mark(row.get("mark"), place)
-        entries.append(Entry(place, row["video"], *parse_video(record, place), subset, is_marked))
+        events, duration = parse_video(record, place, needs_sentences)
+        entries.append(Entry(place, row["video"], events, duration, subset, is_marked))
     return entries
 
 

@@ -245,6 +245,22 @@ def test_a_table_of_spans_alone_serves_only_where_no_sentence_is_needed(tmp_path
         read_annotations(file)
 
 
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("spans.json", '{"a": {"timestamps": [[1.5, 4]]}}'),
+        ("spans.json", '[{"video": "a", "timestamps": [[1.5, 4]]}]'),
+        ("spans.json", '[{"video": "a", "segment": [1.5, 4]}]'),
+        ("spans.jsonl", '{"video": "a", "start": 1.5, "end": 4}'),
+    ],
+)
+def test_json_of_spans_alone_serves_only_where_no_sentence_is_needed(tmp_path, name, text):
+    (file := tmp_path / name).write_text(text)
+    assert read_annotations(file, needs_sentences=False)["a"].events == (Event(1.5, 4, ""),)
+    with pytest.raises(InputError, match="sentence"):
+        read_annotations(file)
+
+
 def test_a_decimal_comma_in_a_table_of_spans_is_not_taken_for_a_column(tmp_path):
     (file := tmp_path / "spans.csv").write_text("video,start,end\na,1,5,7\n")
     with pytest.raises(InputError, match="line 2 has more cells than the header"):
