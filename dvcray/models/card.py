@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from importlib.metadata import EntryPoint
 from typing import Any, Self
 
 import numpy as np
@@ -13,7 +14,8 @@ from dvcray.config.settings import Settings, positive
 from dvcray.config.validation import validate
 from dvcray.errors import InputError
 from dvcray.features.spec import FeatureSpec
-from dvcray.models.registry import AnyModelConfig, spec_of
+from dvcray.models.capabilities import Composed
+from dvcray.models.registry import MODELS, AnyModelConfig, spec_of
 from dvcray.models.spec import ModelSpec
 from dvcray.models.tuner.config import TunerConfig
 from dvcray.storage.formats import StoredFormat
@@ -65,6 +67,12 @@ class ModelCard(Settings):
     @property
     def spec(self) -> ModelSpec[Any]:
         return spec_of(self.model)
+
+    @property
+    def plugins(self) -> list[EntryPoint]:
+        """The parts of this model that other packages add, apart from those of its segmenter."""
+        parts = spec.plugins() if isinstance(spec := self.spec, Composed) else []
+        return [*filter(None, [MODELS.plugin_of(self.model.kind)]), *parts]
 
     @property
     def trained_windows(self) -> WindowSizes | None:

@@ -24,7 +24,8 @@ def model_identity(model: TrainedModel, precision: str) -> str:
     """A digest of all that a model's events depend on, apart from the video."""
     card, inner = model.card, model.segmenter and model_identity(model.segmenter, precision)
     config = without_resources(card.model)
-    return _digest((config, card.features, card.windows, model.digest, inner, precision))
+    versions = [each.dist.version for each in card.plugins if each.dist]
+    return _digest((config, card.features, card.windows, model.digest, inner, precision, *versions))
 
 
 def journal_of_0_2_0(model: TrainedModel, scratch: Location) -> Location:

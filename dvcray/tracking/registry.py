@@ -12,9 +12,7 @@ from mlflow.exceptions import MlflowException
 
 import dvcray
 from dvcray.errors import InputError
-from dvcray.models.capabilities import Composed
 from dvcray.models.card import ModelCard
-from dvcray.models.registry import MODELS
 from dvcray.storage.location import Location
 from dvcray.tracking.requirements import copy_plugins, requirements_of
 from dvcray.tracking.run import TrackedRun
@@ -123,5 +121,4 @@ def _plugins_in(folder: Location) -> list[EntryPoint]:
 
     card = ModelCard.read(folder)
     inner = _plugins_in(folder / SEGMENTER_FOLDER) if card.has_segmenter else []
-    parts = card.spec.plugins() if isinstance(card.spec, Composed) else []
-    return [*filter(None, [MODELS.plugin_of(card.model.kind)]), *parts, *inner]
+    return [*card.plugins, *inner]

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from importlib.metadata import distribution
 from pathlib import Path
 
 import pytest
@@ -124,6 +125,24 @@ def test_a_wrong_entry_point_is_named(tmp_path, monkeypatch, target, message):
     monkeypatch.syspath_prepend(tmp_path)
     with pytest.raises(dvcray.InputError, match=message):
         dvcray.train(TAGGER, ["model.kind=mine"])
+
+
+def test_predict_does_all_again_after_a_plugin_is_upgraded(
+    toy, no_ray, tmp_path, monkeypatch, caplog
+):
+    model = dvcray.train(TAGGER, toy.data | SETTINGS | {"trainer.epochs": 1}).model_uri
+    entry_points = distribution("dvcray-example").read_text("entry_points.txt")
+    (metadata := tmp_path / "dvcray_example-9.dist-info").mkdir()
+    (metadata / "entry_points.txt").write_text(entry_points)
+    monkeypatch.syspath_prepend(tmp_path)
+    are_reused = []
+    for version in (9, 9, 10):
+        (metadata / "METADATA").write_text(f"Name: dvcray-example\nVersion: {version}\n")
+        caplog.clear()
+        with caplog.at_level("INFO", "dvcray"):
+            dvcray.predict(model, toy.table, tmp_path / "out.json")
+        are_reused.append("Nothing is new" in caplog.text)
+    assert are_reused == [False, True, False]
 
 
 @pytest.mark.parametrize("method", ["forward", "count_targets"])
