@@ -28,6 +28,8 @@ class Entry(NamedTuple):
     """For each stream that was made, the state of its source, by which a job sees a change."""
     file: str | None = None
     """Where the video was last found, or "" for imported rows. Versions 1 and 2 do not say."""
+    checksum: str = ""
+    """The file's `sampled_checksum` when its first stream was made. Versions 1 and 2 have none."""
 
 
 class Seal(NamedTuple):

@@ -135,7 +135,7 @@ def _without(videos: StampedVideos, ids: Mapping[str, str]) -> StampedVideos:
 
 
 def _moved(table: FeatureTable, videos: StampedVideos, rows: set[str]) -> dict[str, str]:
-    """Finds the rows of files that were moved or copied, which keep their name and their size."""
+    """Finds the rows of files that were moved or copied, which keep their name, size and bytes."""
     candidates = defaultdict(list)
     for row in sorted(rows):
         sizes = {stamp.partition("@")[0] for stamp in table.entries[row].stamps.values()}
@@ -150,7 +150,9 @@ def _moved(table: FeatureTable, videos: StampedVideos, rows: set[str]) -> dict[s
     free = set(rows)
     for _, key, row in sorted(pairs):
         old, new = Location(table.file_of(row)), videos[key][0]
-        if key not in ids and row in free and not _differ(old, new):
+        if key in ids or row not in free or _differ(old, new):
+            continue
+        if not (checksum := table.entries[row].checksum) or checksum == new.sampled_checksum():
             ids[key] = row
             free.remove(row)
     return ids

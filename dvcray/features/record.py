@@ -131,6 +131,8 @@ class VideoFeatures:
     """Whether a model's input ends with `FeatureSpec.num_signals` more columns."""
     source_stamp: str = ""
     """The state of the source when a table's features were made from it."""
+    source_checksum: str = ""
+    """Its `sampled_checksum` at that time, if known."""
 
     @property
     def is_imported(self) -> bool:

@@ -6,6 +6,7 @@ followed by the Whisper model for speech. Extraction never replaces what was imp
 
 from collections.abc import Mapping
 
+from dvcray.features.sources import stamp_of
 from dvcray.features.spec import StreamSpec
 from dvcray.features.table_writer import TableWriter
 from dvcray.storage.location import Location
@@ -44,10 +45,12 @@ def is_stale(writer: TableWriter, video_id: str, stream: StreamSpec, file_stamp:
     return not (is_with_first and writer.row(video_id).is_imported)
 
 
-def is_another_video(made: str, file_stamp: str) -> bool:
-    """Whether a file's pixels cannot go with the features that a stream was stamped with.
+def is_another_video(made: str, checksum: str, file: Location) -> bool:
+    """Whether a file's pixels cannot go with the features that have this stamp and checksum.
 
-    Only the size counts, since a copy has a new time and a refusal costs more than extraction does.
+    A copy has a new time, and a recorder may give all its files one size, so bytes decide then.
     """
     size, mark, _ = made.partition("@")
-    return bool(mark) and size.isdecimal() and size != file_stamp.partition("@")[0]
+    if not (mark and size.isdecimal()) or file_stamp_in(made) == stamp_of(info := file.info()):
+        return False
+    return int(size) != info.size or bool(checksum and checksum != file.sampled_checksum())

@@ -115,6 +115,8 @@ class TableWriter:
         stamps = {**kept, **dict.fromkeys(video.streams, stamp)}
         old = self.row(video.id) if kept.keys() - video.streams.keys() else None
         file = video.source if video.has_pixels else (entry and entry.file) or video.media_file
+        is_first = next(iter(stamps), None) in video.streams
+        checksum = entry.checksum if entry and not is_first else video.source_checksum
         video = joined_video(video, old, kept, self._manifest.spec)
         digest = digest_of(video)
         self._lost_ids.discard(video.id)
@@ -122,11 +124,11 @@ class TableWriter:
         is_news = not is_stored or self._manifest.videos[video.id].digest != digest
         if is_news:
             row = row_of(video, self._manifest.spec)
-            entry = Entry("", 0, video.duration_seconds, row.nbytes, digest, stamps, file)
+            entry = Entry("", 0, video.duration_seconds, row.nbytes, digest, stamps, file, checksum)
             self._pending[video.id] = row, entry
             self._pending_bytes += entry.num_bytes
         elif kept != stamps:
-            self._amend(video.id, stamps=stamps, file=file)
+            self._amend(video.id, stamps=stamps, file=file, checksum=checksum)
         if time.monotonic() >= self._next_commit:
             self.commit()
         elif self._pending_bytes >= PART_BYTES:

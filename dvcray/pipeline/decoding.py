@@ -14,9 +14,9 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from dvcray.errors import InputError
 from dvcray.features.record import VideoFeatures
 from dvcray.features.result import UnusableFile
-from dvcray.features.sources import stamp_of
 from dvcray.features.spec import StreamSpec
 from dvcray.features.staleness import is_another_video
 from dvcray.pipeline.stage import CpuStage, End, Record
@@ -63,7 +63,7 @@ class DecodingStage(CpuStage):
             raise UnusableFile(
                 file.uri, f"the model needs frames, and {cause}; give the videos too"
             )
-        if is_another_video(video.source_stamp, stamp_of(file.info())):
+        if is_another_video(video.source_stamp, video.source_checksum, file):
             raise UnusableFile(
                 file.uri, "it has changed since its features were made; run `dvcray extract` again"
             )
@@ -144,8 +144,14 @@ class DecodeSpeech(DecodingStage):
 
 
 def _lasting(video: VideoFeatures, duration_seconds: float) -> VideoFeatures:
-    """A video's first stream decides its duration."""
-    return video if video.streams else replace(video, duration_seconds=duration_seconds)
+    """A video's first stream decides its duration, and notes which file it was made from."""
+    if video.streams:
+        return video
+    try:
+        checksum = Location(video.source).sampled_checksum()
+    except InputError as error:
+        raise UnusableFile(video.source, str(error).removeprefix(f"{video.source}: ")) from None
+    return replace(video, duration_seconds=duration_seconds, source_checksum=checksum)
 
 
 def _local_bytes(record: Record) -> int:

@@ -141,7 +141,7 @@ class ReadTable(CpuStage):
         for group in in_groups(records, self.batch_size):
             entries = {record.video_id: record.value for record in group}
             for record, video in zip(group, self._table.of(entries).read(entries), strict=True):
-                source = record.source or video.source
+                source, checksum = record.source or video.source, record.value.checksum
                 stamp = next(iter(record.value.stamps.values())) if video.has_pixels else ""
-                video = replace(video, source=source, source_stamp=stamp)
+                video = replace(video, source=source, source_stamp=stamp, source_checksum=checksum)
                 yield replace(record, source=source, value=video)

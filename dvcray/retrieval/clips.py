@@ -11,7 +11,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from dvcray.features.result import UnusableFile
-from dvcray.features.sources import stamp_of
 from dvcray.features.staleness import is_another_video
 from dvcray.features.table import FeatureTable
 from dvcray.retrieval.hits import Hit
@@ -65,8 +64,8 @@ def _video_file(video_id: str, table: FeatureTable) -> Location:
         raise UnusableFile(video_id, "the table knows of no video file for it")
     if not (file := Location(source)).is_file():
         raise UnusableFile(source, f"{file} is gone; if it has moved, run `dvcray extract` again")
-    stamps = table.entries[video_id].stamps.values()
-    if any(is_another_video(made, stamp_of(file.info())) for made in stamps):
+    entry = table.entries[video_id]
+    if any(is_another_video(made, entry.checksum, file) for made in entry.stamps.values()):
         raise UnusableFile(source, f"{file} has changed; run `dvcray extract` again")
     return file
 

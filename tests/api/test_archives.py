@@ -13,7 +13,7 @@ from dvcray.api.executors import LocalExecutor
 from dvcray.features.table import FeatureTable
 from dvcray.training.features import with_table
 from dvcray.training.splits import load_splits, video_files, with_features
-from tests.video.numbered import steady, write_numbered
+from tests.video.numbered import of_fixed_size, steady, write_numbered
 
 pytestmark = pytest.mark.usefixtures("no_ray")
 
@@ -88,6 +88,15 @@ def test_an_archive_that_is_copied_or_moved_keeps_its_ids(archive, extract, tmp_
     (copy / "2023" / "IMG_2.mp4").unlink()
     assert extract(copy, prune=True).pruned == ("IMG_2",)
     assert durations(tmp_path) == {"IMG_1": 2, "2024/IMG_1": 4}
+
+
+def test_a_recording_of_the_same_name_and_size_keeps_an_unmounted_ones_row(extract, tmp_path):
+    extract(of_fixed_size(write_numbered(tmp_path / "first" / "REC_1.mp4", steady(2))))
+    (tmp_path / "first").rename(tmp_path / "unmounted")
+    extract(of_fixed_size(write_numbered(tmp_path / "second" / "REC_1.mp4", steady(3))))
+    assert durations(tmp_path) == {"REC_1": 2, "second/REC_1": 3}
+    extract(tmp_path / "unmounted")
+    assert durations(tmp_path) == {"REC_1": 2, "second/REC_1": 3}
 
 
 def test_another_suffix_beside_a_stored_video_is_refused(archive, extract):

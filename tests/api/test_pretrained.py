@@ -19,7 +19,7 @@ from dvcray.features.table import FeatureTable
 from dvcray.tracking.store import connect
 from tests.local import extract_locally, watched, without_ray
 from tests.toy_set import TINY_MODEL
-from tests.video.numbered import steady, write_numbered
+from tests.video.numbered import of_fixed_size, steady, write_numbered
 
 
 @pytest.fixture(scope="module")
@@ -244,10 +244,14 @@ def test_one_new_video_of_another_duration_does_not_condemn_its_labels(
         predict("alone.json")
 
 
-def test_a_tables_times_never_meet_the_pixels_of_another_video(footage, no_ray, videos, tmp_path):
+@pytest.mark.parametrize("stored", [os.fspath, of_fixed_size])
+def test_a_tables_times_never_meet_the_pixels_of_another_video(
+    footage, no_ray, videos, tmp_path, stored
+):
     table, out = tmp_path / "table", tmp_path / "out.json"
+    stored(videos / "val1.mp4")
     extract_locally(videos, table, footage / "backbone")
-    write_numbered(videos / "val1.mp4", steady(3))
+    stored(write_numbered(videos / "val1.mp4", steady(3)))
     os.utime(videos / "val2.mp4", (0, 0))  # As a copy to another disk does.
     [failure] = dvcray.predict("pretrained", table, out, overrides=footage.tiny).failed
     assert failure.path == str(videos / "val1.mp4")

@@ -1,5 +1,6 @@
 """Videos whose every frame shows its own number, in black and white stripes."""
 
+import os
 from fractions import Fraction
 
 import av
@@ -64,3 +65,10 @@ def number_on(pixels):
     height, width, _ = pixels.shape
     columns = ((np.arange(NUM_BITS) + 0.5) * width / NUM_BITS).astype(int)
     return int((pixels[height // 2, columns, 0] > 127) @ (1 << np.arange(NUM_BITS)))
+
+
+def of_fixed_size(path, num_bytes=2**20):
+    """Pads a video, as a recorder does that reserves each file ahead."""
+    assert path.stat().st_size < num_bytes
+    os.truncate(path, num_bytes)
+    return path
