@@ -102,5 +102,5 @@ def _check_destination(
 
 
 def _origin_of(video: Location) -> str:
-    """Identifies a video by path and size. If both differ, it is another video with that name."""
-    return f"{quote(video.uri)} {video.info().size}"
+    """Identifies a video by path and content. If both differ, it is another video of that name."""
+    return f"{quote(video.uri)} {video.sampled_checksum()}"

@@ -53,4 +53,6 @@ def is_another_video(made: str, checksum: str, file: Location) -> bool:
     size, mark, _ = made.partition("@")
     if not (mark and size.isdecimal()) or file_stamp_in(made) == stamp_of(info := file.info()):
         return False
-    return int(size) != info.size or bool(checksum and checksum != file.sampled_checksum())
+    if int(size) != info.size:
+        return True
+    return bool(checksum) and file.sampled_checksum() not in ("", checksum)

@@ -14,7 +14,6 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from dvcray.errors import InputError
 from dvcray.features.record import VideoFeatures
 from dvcray.features.result import UnusableFile
 from dvcray.features.spec import StreamSpec
@@ -147,10 +146,7 @@ def _lasting(video: VideoFeatures, duration_seconds: float) -> VideoFeatures:
     """A video's first stream decides its duration, and notes which file it was made from."""
     if video.streams:
         return video
-    try:
-        checksum = Location(video.source).sampled_checksum()
-    except InputError as error:
-        raise UnusableFile(video.source, str(error).removeprefix(f"{video.source}: ")) from None
+    checksum = Location(video.source).sampled_checksum()
     return replace(video, duration_seconds=duration_seconds, source_checksum=checksum)
 
 

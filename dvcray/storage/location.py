@@ -23,7 +23,7 @@ PathLike = str | os.PathLike[str]
 T = TypeVar("T")
 _S3 = "s3://"
 _BYTES_PER_COPY = 2**23
-_SAMPLE_BYTES, _NUM_SAMPLES = 2**16, 3
+_SAMPLE_BYTES = 2**16
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
@@ -131,17 +131,22 @@ class Location:
             return self._read_with(lambda stream: hashlib.file_digest(stream, "sha256").digest())
 
     def sampled_checksum(self) -> str:
-        """A digest of a file's start, middle and end, which costs the same at any size."""
+        """A digest of a file's size, start, middle and end. It is empty if those cannot be read.
+
+        It tells videos apart at a fixed cost. Size alone does not, since a recorder may fix it.
+        """
 
         def attempt() -> str:
             with self.filesystem.open_input_file(self.path) as file:
-                last = max(file.size() - _SAMPLE_BYTES, 0)
-                offsets = sorted({n * last // (_NUM_SAMPLES - 1) for n in range(_NUM_SAMPLES)})
-                samples = b"".join(file.read_at(_SAMPLE_BYTES, offset) for offset in offsets)
-            return hashlib.sha256(samples).hexdigest()[:16]
+                digest = hashlib.sha256(str(size := file.size()).encode())
+                last = max(size - _SAMPLE_BYTES, 0)
+                for offset in sorted({0, last // 2, last}):
+                    digest.update(file.read_at(_SAMPLE_BYTES, offset))
+            return digest.hexdigest()[:16]
 
-        with self._explained("read"):
+        with suppress(InputError, OSError):  # Whatever decodes the file says what is wrong.
             return self.retrying(attempt)
+        return ""
 
     def download_to(self, local: Path) -> None:
         """Copies a file a piece at a time, so that a long video needs no memory."""

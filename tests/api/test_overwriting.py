@@ -9,6 +9,7 @@ import pytest
 import dvcray
 from dvcray import InputError
 from dvcray.outputs.predictions import write_predictions
+from tests.video.numbered import of_fixed_size
 
 SUBTITLES = "1\n00:00:01,000 --> 00:00:02,000\nMine.\n"
 HAND = "video,start,end,sentence\nval0,0,1,Mine.\n"
@@ -113,10 +114,11 @@ def test_caption_keeps_the_subtitles_of_a_namesake_but_follows_a_video(footage, 
     def caption(source):
         return dvcray.caption(source, out="subs", overrides=footage.tiny, format="srt")
 
+    of_fixed_size(f"{videos}/val0.mp4")
     caption(videos)
     caption(moved := shutil.move(videos, "2023"))
     os.mkdir("2024")
-    shutil.copy(footage / "videos" / "val1.mp4", "2024/val0.mp4")
+    of_fixed_size(shutil.copy(footage / "videos" / "val1.mp4", "2024/val0.mp4"))
     refused("another config or video", caption, "2024")
     shutil.copy("2024/val0.mp4", moved)
     caption(moved)

@@ -191,6 +191,8 @@ def test_predict_reads_videos_from_s3_and_resumes_there(
     video = shutil.copy(footage / "videos" / "val1.mp4", folder)
     (folder / "broken.mp4").write_text("no video")
     uri, options = upload(folder), {"overrides": footage.tiny, "precision": "float32"}
+    checksum = Location.of(video).sampled_checksum()
+    assert Location(f"{uri}/val1.mp4").sampled_checksum() == checksum != ""
     out = f"{uri}-labels.json"
     assert [each.path for each in dvcray.predict("pretrained", uri, out, **options).failed] == [
         f"{uri}/broken.mp4"

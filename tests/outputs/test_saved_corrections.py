@@ -20,6 +20,7 @@ from tests.outputs.reports import (
     told,
     write_report,
 )
+from tests.video.numbered import of_fixed_size
 
 FIRST = {"dog": DOG, "cat": [(0, 3, "a cat")], "bird": [(0, 2, "a bird")], "empty": []}
 SECOND = {key: [(1, 9, f"a new {key}")] for key in FIRST}
@@ -131,6 +132,8 @@ def test_a_page_that_is_written_again_for_other_footage_starts_afresh(page, tmp_
     render_shapes_video(tmp_path / "a" / "dog.mp4")
     render_shapes_video(tmp_path / "b" / "fox.mp4")
     shutil.move(tmp_path / "b" / "fox.mp4", tmp_path / "b" / "dog.mp4")
+    for folder in "ab":
+        of_fixed_size(tmp_path / folder / "dog.mp4")
 
     def open_report(predicted, folder):
         url = write_report(tmp_path, {"p.json": predicted}, videos=tmp_path / folder, thumbnails=0)

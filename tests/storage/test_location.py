@@ -72,3 +72,16 @@ def test_a_file_just_over_a_limit_is_refused_with_both_sizes(tmp_path, limit, wo
     (tmp_path / "file").write_bytes(bytes(limit + 1))
     with pytest.raises(InputError, match=f"{limit + 1:,} bytes is over the limit of {words}"):
         Location.of(tmp_path / "file").read_bytes(limit)
+
+
+@pytest.mark.parametrize("num_bytes", [1, 2**16, 2**20 + 1])
+def test_a_sampled_checksum_sees_the_size_the_start_the_middle_and_the_end(tmp_path, num_bytes):
+    def checksum(content):
+        (file := tmp_path / "video").write_bytes(content)
+        return Location.of(file).sampled_checksum()
+
+    plain = checksum(zeros := bytes(num_bytes))
+    assert plain == checksum(zeros) != checksum(zeros + b"\0")
+    for place in (0, num_bytes // 2, num_bytes - 1):
+        assert checksum(zeros[:place] + b"x" + zeros[place + 1 :]) != plain
+    assert Location.of(tmp_path / "absent").sampled_checksum() == ""

@@ -69,6 +69,6 @@ def number_on(pixels):
 
 def of_fixed_size(path, num_bytes=2**20):
     """Pads a video, as a recorder does that reserves each file ahead."""
-    assert path.stat().st_size < num_bytes
+    assert os.path.getsize(path) < num_bytes
     os.truncate(path, num_bytes)
     return path

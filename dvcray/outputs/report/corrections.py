@@ -87,12 +87,12 @@ def add_page_key(
 ) -> None:
     """Lets a report find the corrections of the one that it replaces, whatever the new model says.
 
-    It is the same video if its file has the same size or, with no file, if the predictions are in
-    the same folder.
+    It is the same video if its file has the same checksum or, with no file, if the predictions are
+    in the same folder.
     """
-    origin: str | int = predictions.uri.removesuffix(predictions.name)
+    origin = predictions.uri.removesuffix(predictions.name)
     if video:
-        origin = video.info().size if video.is_local else video.uri
+        origin = video.sampled_checksum() if video.is_local else video.uri
     if (key := _key(entry["id"], page.uri, origin)) not in entry["keys"]:
         entry["keys"].insert(0, key)
 
