@@ -57,7 +57,9 @@ def _videos(place: str, name: str | None, info: Any) -> Iterator[tuple[str, str,
         raise InputError(f"{place}: this is not yt-dlp's description of a video")
     if info.get("_type") != "playlist":
         yield place, name or str(info.get("filename") or info.get("_filename") or info["id"]), info
-    for number, entry in enumerate(info.get("entries") or [], 1):
+    if not isinstance(entries := info.get("entries") or [], list):
+        raise InputError(f"{place}: 'entries' must be a list of videos, not {entries!r:.40}")
+    for number, entry in enumerate(entries, 1):
         # A video that could not be fetched is null.
         if entry is not None:
             yield from _videos(f"{place}, entry {number}", None, entry)

@@ -169,7 +169,7 @@ def _read(
     needs_sentences: bool = True,
 ) -> Subsets:
     if location.is_folder():
-        return {"": read_folder(location, _read)}
+        return {"": read_folder(location, partial(_read, needs_sentences=needs_sentences))}
     content = location.read_bytes(MAX_TEXT_BYTES)
     if _is_json(content, location):
         document = parse_json(content, str(location))

@@ -21,7 +21,7 @@ def parse_json_lines(text: str, source: str, needs_sentences: bool = True) -> En
     return parse_records(placed, needs_sentences)
 
 
-def parse_records(placed: Iterable[tuple[str, Any]], needs_sentences: bool) -> Entries:
+def parse_records(placed: Iterable[tuple[str, Any]], needs_sentences: bool = True) -> Entries:
     records = [(place, flat) for place, record in placed for flat in _flattened(record, place)]
     if not records:
         return []

@@ -261,6 +261,17 @@ def test_json_of_spans_alone_serves_only_where_no_sentence_is_needed(tmp_path, n
         read_annotations(file)
 
 
+def test_a_folder_may_hold_spans_alone(tmp_path):
+    (tmp_path / "a.csv").write_text("video,start,end\na,1.5,4\n")
+    assert read_annotations(tmp_path, needs_sentences=False)["a"].events == (Event(1.5, 4, ""),)
+
+
+def test_a_playlist_whose_entries_are_no_list_is_refused(tmp_path):
+    (file := tmp_path / "a.json").write_text('{"id": "a", "_type": "playlist", "entries": 5}')
+    with pytest.raises(InputError, match="'entries' must be a list of videos, not 5"):
+        read_annotations(file)
+
+
 def test_a_decimal_comma_in_a_table_of_spans_is_not_taken_for_a_column(tmp_path):
     (file := tmp_path / "spans.csv").write_text("video,start,end\na,1,5,7\n")
     with pytest.raises(InputError, match="line 2 has more cells than the header"):
