@@ -44,7 +44,7 @@ class SentenceTable:
         rows = pa.table({"sentence": sentences, "embedding": embeddings})
         name = hashlib.sha256(repr(sentences).encode()).hexdigest()[:16]
         with (self.location / f"part-{name}.parquet").replacing() as file:
-            pq.write_table(rows, file)
+            pq.write_table(rows, file, write_page_checksum=True)
 
     def read(self, sentences: Collection[str]) -> dict[str, npt.NDArray[np.float16]]:
         wanted = pa.array(list(sentences), pa.string())
@@ -63,8 +63,9 @@ class SentenceTable:
     def _parts(self, columns: list[str]) -> Iterator[pa.Table]:
         for file, _ in self.location.children():
             if file.name.endswith(".parquet"):
+                content = pa.BufferReader(file.read_bytes())
                 try:
-                    yield pq.ParquetFile(pa.BufferReader(file.read_bytes())).read(columns)
+                    yield pq.ParquetFile(content, page_checksum_verification=True).read(columns)
                 except (OSError, pa.ArrowException) as error:
                     raise InputError(
                         f"{file}: this cache file is damaged ({error}); delete it"

@@ -56,3 +56,16 @@ def test_the_cache_belongs_to_one_encoder_and_returns_what_was_asked(tmp_path):
     assert other.sentences() == set()
     with pytest.raises(InputError, match="has lost 'd'"):
         table.read(["a", "d"])
+
+
+def test_a_flipped_bit_in_the_cache_is_an_error(tmp_path):
+    table = SentenceTable(Location.of(tmp_path), "encoder", "revision")
+    vectors = np.random.default_rng(0).normal(size=(1, 512)).astype(np.float16)
+    table.add(["a dog"], vectors)
+    np.testing.assert_array_equal(table.read(["a dog"])["a dog"], vectors[0])
+    [file] = tmp_path.glob("*.parquet")
+    content = bytearray(file.read_bytes())
+    content[content.index(vectors[0, 100:103].tobytes())] ^= 1
+    file.write_bytes(content)
+    with pytest.raises(InputError, match="this cache file is damaged"):
+        table.read(["a dog"])
