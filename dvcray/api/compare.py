@@ -1,6 +1,7 @@
 """`compare`: says whether two systems differ by more than chance."""
 
-from dvcray.metrics.files import Files, score_files, warn_of_unshared_videos
+from dvcray.features.sources import Sources
+from dvcray.metrics.files import score_files, warn_of_unshared_videos
 from dvcray.metrics.results import DEFAULT_RESAMPLES, Comparison
 from dvcray.metrics.significance import check_resampling
 from dvcray.storage.location import PathLike
@@ -9,10 +10,10 @@ from dvcray.storage.location import PathLike
 def compare(
     predictions_a: PathLike,
     predictions_b: PathLike,
-    references: Files,
+    references: Sources,
     *,
     toolkit: int = 2018,
-    paragraphs: Files = (),
+    paragraphs: Sources = (),
     resamples: int = DEFAULT_RESAMPLES,
     seed: int = 0,
 ) -> Comparison:

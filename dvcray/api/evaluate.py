@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from dvcray.metrics.files import Files, as_locations, score_blind, score_files
+from dvcray.features.sources import Sources
+from dvcray.metrics.files import distinct_files, score_blind, score_files
 from dvcray.metrics.results import DEFAULT_RESAMPLES, Evaluation
 from dvcray.metrics.significance import check_resampling
 from dvcray.storage.location import PathLike
@@ -10,11 +11,11 @@ from dvcray.storage.location import PathLike
 
 def evaluate(
     predictions: PathLike,
-    references: Files,
+    references: Sources,
     *,
     toolkit: int = 2018,
-    paragraphs: Files = (),
-    blind_from: Files = (),
+    paragraphs: Sources = (),
+    blind_from: Sources = (),
     intervals: bool = False,
     resamples: int = DEFAULT_RESAMPLES,
     seed: int = 0,
@@ -28,7 +29,7 @@ def evaluate(
     check_resampling(resamples, seed)
     scorer, annotated, [scored] = score_files([predictions], references, toolkit, paragraphs)
     statistics, evaluation = scored
-    if training_files := as_locations(blind_from):
+    if training_files := distinct_files(blind_from):
         evaluation = replace(evaluation, blind=score_blind(training_files, annotated, scorer))
     if intervals:
         return replace(evaluation, intervals=scorer.bootstrap(statistics, resamples, seed))

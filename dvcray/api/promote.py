@@ -1,7 +1,6 @@
 """`promote`: moves an alias in the registry, with the evidence on record."""
 
 import math
-import os
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -9,6 +8,7 @@ from typing import Any
 
 from dvcray.api.executors import open_executor
 from dvcray.errors import InputError
+from dvcray.features.sources import Sources, as_locations
 from dvcray.metrics.scorer import SCORE_NAMES
 from dvcray.pipeline.executor import Resources
 from dvcray.runtime.choices import require_choices
@@ -25,7 +25,7 @@ def promote(
     version: int,
     *,
     alias: str = "champion",
-    references: PathLike | Sequence[PathLike] = (),
+    references: Sources = (),
     features: PathLike | None = None,
     metric: str = "meteor+soda_c",
     minimum: float | None = None,
@@ -48,7 +48,7 @@ def promote(
         raise InputError(str(error)) from None
     if minimum is not None and not math.isfinite(minimum):
         raise InputError(f"the minimum must be a number, not {minimum}")
-    files = [references] if isinstance(references, str | os.PathLike) else list(references)
+    files = as_locations(references)
     target = Alias(name, alias)
     holders, earlier = target.holders(), target.decisions(version)
     champion = holders[-1] if holders else None

@@ -12,9 +12,10 @@ from urllib.parse import quote
 from dvcray.annotations.activities import read_activities
 from dvcray.errors import InputError
 from dvcray.events import match_ids
+from dvcray.features.sources import Sources
 from dvcray.features.table import FeatureTable
 from dvcray.features.transcripts import read_transcripts
-from dvcray.metrics.files import Files, as_locations, read_for_scoring
+from dvcray.metrics.files import distinct_files, read_for_scoring
 from dvcray.metrics.limits import check_events
 from dvcray.outputs.report.content import event_rows, report_content
 from dvcray.outputs.report.corrections import add_page_key, read_labels
@@ -32,11 +33,11 @@ _MAX_MODELS = 12
 
 
 def report(
-    predictions: Files,
+    predictions: Sources,
     out: PathLike,
     *,
-    references: Files = (),
-    videos: PathLike | Sequence[PathLike] = (),
+    references: Sources = (),
+    videos: Sources = (),
     thumbnails: int = 200,
     labels: PathLike | None = None,
     activities: PathLike | None = None,
@@ -52,7 +53,7 @@ def report(
     The editor offers the lines of `activities`, or else the sentences if they are a closed list.
     The speech of the table `features` is shown as a transcript.
     """
-    files, page = as_locations(predictions), Location.of(out)
+    files, page = distinct_files(predictions), Location.of(out)
     if not 0 < len(files) <= _MAX_MODELS:
         raise InputError(f"there are {len(files)} predictions files; give from 1 to {_MAX_MODELS}")
     if not page.name.lower().endswith((".html", ".htm")):
@@ -60,13 +61,13 @@ def report(
     if thumbnails < 0:
         raise InputError(f"the number of videos with thumbnails cannot be {thumbnails}")
     sources = find_videos(videos) if videos else {}
-    inputs = [*files, *as_locations(references), labels, activities, features]
+    inputs = [*files, *distinct_files(references), labels, activities, features]
     guard = OverwriteGuard(inputs, overwrite)
     guard.check(page)
     listed = () if activities is None else read_activities(activities)
     predicted, annotated = read_for_scoring(files, references)
     models = dict(zip(_names(files), predicted, strict=True))
-    reference_names = _names(as_locations(references)) if annotated else []
+    reference_names = _names(distinct_files(references)) if annotated else []
     labelled, reviews = ({}, {}) if labels is None else read_labels(labels)
     check_events({key: video.events for key, video in labelled.items()}, str(labels))
     content = report_content(models, annotated, labelled, reference_names, reviews, listed)

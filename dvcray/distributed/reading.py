@@ -11,7 +11,8 @@ import ray
 
 from dvcray.distributed.session import user_errors_unwrapped
 from dvcray.features.record import VideoFeatures
-from dvcray.features.table import FeatureTable, videos_in
+from dvcray.features.rows import videos_in
+from dvcray.features.table import FeatureTable
 from dvcray.runtime.groups import in_groups
 from dvcray.training.batches import ReadVideos
 from dvcray.training.splits import Splits

@@ -18,9 +18,8 @@ from dvcray.features.manifest import MANIFEST_NAME, Entry, Manifest
 from dvcray.features.record import VideoFeatures
 from dvcray.features.rows import PARQUET_ERRORS, read_row_groups, schema_of, videos_in
 from dvcray.features.spec import FeatureSpec
+from dvcray.runtime.groups import within_budget
 from dvcray.storage.location import Location, PathLike
-
-__all__ = ["FeatureTable", "videos_in"]
 
 log = logging.getLogger(__name__)
 
@@ -111,15 +110,9 @@ class FeatureTable:
 
     def read(self, ids: Iterable[str]) -> Iterator[VideoFeatures]:
         """The videos in the order given, read a few at a time."""
-        batch: list[str] = []
-        num_bytes = 0
-        for video_id in ids:
-            batch.append(video_id)
-            num_bytes += self._entry(video_id).num_bytes
-            if num_bytes >= _BYTES_PER_READ:
-                yield from videos_in(self.read_arrow(batch), self.spec)
-                batch, num_bytes = [], 0
-        yield from videos_in(self.read_arrow(batch), self.spec)
+        ids = list(ids)
+        for batch in within_budget([self._entry(key).num_bytes for key in ids], _BYTES_PER_READ):
+            yield from videos_in(self.read_arrow(ids[batch]), self.spec)
 
     def read_arrow(self, ids: Sequence[str]) -> pa.Table:
         """The videos' rows in the order given. An id may repeat."""

@@ -1,7 +1,6 @@
 """Reads and scores files, and warns of problems in them that the scores would not show."""
 
 import logging
-import os
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -12,6 +11,7 @@ from dvcray.annotations.mending import describe_mending, mend_events
 from dvcray.annotations.units import misfit_with_durations, misfit_with_references
 from dvcray.errors import InputError
 from dvcray.events import AnnotatedVideo, Event, match_ids
+from dvcray.features.sources import Sources, as_locations
 from dvcray.metrics.average_precision import score_activities
 from dvcray.metrics.blind import BlindBaseline, duration_of
 from dvcray.metrics.challenge import NUM_COUNTED_EVENTS
@@ -25,7 +25,6 @@ from dvcray.storage.location import Location, PathLike
 
 log = logging.getLogger(__name__)
 
-Files = PathLike | Sequence[PathLike]
 _Annotated = Mapping[str, AnnotatedVideo]
 
 MODEL_LABELLED = (
@@ -38,11 +37,11 @@ def is_model_labelled(videos: Iterable[AnnotatedVideo]) -> bool:
 
 
 def read_for_scoring(
-    predictions: Sequence[Location], references: Files
+    predictions: Sequence[Location], references: Sources
 ) -> tuple[list[Videos], list[dict[str, AnnotatedVideo]]]:
     """Reads and checks every file. There may be no references."""
     predicted = [(file, read_predictions(file)) for file in predictions]
-    annotated = {file: read_annotations(file, "val") for file in as_locations(references)}
+    annotated = {file: read_annotations(file, "val") for file in distinct_files(references)}
     for file, videos in annotated.items():
         _check_events(file, _events_of(videos))
         if is_model_labelled(videos.values()):
@@ -95,12 +94,12 @@ class ScoredFile(NamedTuple):
 
 
 def score_files(
-    predictions: Sequence[PathLike], references: Files, toolkit: int, paragraphs: Files
+    predictions: Sequence[PathLike], references: Sources, toolkit: int, paragraphs: Sources
 ) -> tuple[Scorer, Sequence[_Annotated], list[ScoredFile]]:
     """Reads and checks every file before it scores any."""
     files = list(map(Location.of, predictions))
     predicted, annotated = read_for_scoring(files, references)
-    texts = {file: read_paragraphs(file) for file in as_locations(paragraphs)}
+    texts = {file: read_paragraphs(file) for file in distinct_files(paragraphs)}
     scorer = Scorer(annotated, toolkit, list(texts.values()))
     for file, by_video in texts.items():
         _require_common_videos(file, by_video, scorer.video_ids)
@@ -164,9 +163,8 @@ def _warn_of_missing_durations(source: str, videos: Collection[AnnotatedVideo]) 
         )
 
 
-def as_locations(files: Files) -> list[Location]:
-    listed = [files] if isinstance(files, str | os.PathLike) else files
-    locations = [Location.of(file) for file in listed]
+def distinct_files(files: Sources) -> list[Location]:
+    locations = as_locations(files)
     for place, location in enumerate(locations):
         if location in locations[:place]:
             raise InputError(f"{location}: given twice, which would count its sentences double")

@@ -1,6 +1,5 @@
 """Rows of unequal length, laid end to end in one array so that NumPy works on all at once."""
 
-from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
 import numpy as np
@@ -53,15 +52,3 @@ def distinct(values: npt.NDArray[_Number]) -> npt.NDArray[_Number]:
     is_new = np.ones(len(values), np.bool_)
     is_new[1:] = values[1:] != values[:-1]
     return values[is_new]
-
-
-def batches(sizes: Sequence[int], budget: int) -> Iterator[slice]:
-    """Runs of items whose sizes fit a budget together. An item over the budget goes alone."""
-    start = total = 0
-    for place, size in enumerate(sizes):
-        if total + size > budget and place > start:
-            yield slice(start, place)
-            start, total = place, 0
-        total += size
-    if sizes:
-        yield slice(start, len(sizes))

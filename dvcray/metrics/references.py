@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from dvcray.events import Event, bare_id, match_ids
 from dvcray.metrics.cider import Frequencies
 from dvcray.metrics.ngrams import Items
-from dvcray.metrics.ragged import batches
+from dvcray.runtime.groups import within_budget
 
 _Entry = TypeVar("_Entry")
 _CHARACTERS_PER_PART = 500_000
@@ -41,7 +41,7 @@ class References:
         """CIDEr's document frequencies, which come from every video's paragraphs."""
         references = list(self.paragraphs.values())
         sizes = [sum(map(len, texts)) for texts in references]
-        parts = (references[part] for part in batches(sizes, _CHARACTERS_PER_PART))
+        parts = (references[part] for part in within_budget(sizes, _CHARACTERS_PER_PART))
         return Frequencies.of(Items([""] * len(part), part) for part in parts)
 
 

@@ -9,7 +9,8 @@ import pytest
 
 from dvcray.errors import InputError
 from dvcray.features import table_writer as writer
-from dvcray.features.table import FeatureTable, videos_in
+from dvcray.features.rows import videos_in
+from dvcray.features.table import FeatureTable
 from tests.features.made import SPEC, assert_same, video, write
 
 VIDEOS = {f"v{number:02}": video(f"v{number:02}", seconds=number + 1) for number in range(20)}

@@ -10,9 +10,10 @@ from dvcray.metrics.limits import check_sentences
 from dvcray.metrics.meteor.alignment import align
 from dvcray.metrics.meteor.matching import TooManyMatchesError, find_matches
 from dvcray.metrics.meteor.normalization import normalize
-from dvcray.metrics.ragged import Floats, Ints, batches, offsets_of
+from dvcray.metrics.ragged import Floats, Ints, offsets_of
 from dvcray.metrics.tokenizer import tokenize
 from dvcray.metrics.words import Texts, numbered
+from dvcray.runtime.groups import within_budget
 from dvcray.text.word_lists import function_words
 
 # The weights of the hypothesis and of the reference, the weights of their matched words, the number
@@ -58,7 +59,7 @@ def meteor_statistics(pairs: Sequence[tuple[str, str]], *, strict: bool = True) 
     # A batch takes as many steps as its longest reference has words, so like goes with like.
     order = sizes.argsort(kind="stable")
     statistics = np.zeros((len(split), NUM_METEOR_STATISTICS))
-    for batch in batches(sizes[order].tolist(), _WORDS_PER_BATCH):
+    for batch in within_budget(sizes[order].tolist(), _WORDS_PER_BATCH):
         statistics[order[batch]] = _in_parts([split[place] for place in order[batch]], strict)
     return statistics[which]
 
