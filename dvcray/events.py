@@ -22,6 +22,7 @@ AUDIO_SUFFIXES = (".mp3", ".m4a", ".wav", ".flac", ".aac", ".ogg", ".opus")
 _PREFIXES = (("", ""), ("v_", ""), ("", "v_"))
 _LEADING_ZEROS = re.compile(r"^((?:v_)*)0++(?=\d*$)")
 
+Floats = npt.NDArray[np.float64]
 VideoPath = tuple[str, ...]
 """The folders above a video, as far as they are known, and then its name without the suffix."""
 
@@ -55,7 +56,7 @@ class AnnotatedVideo:
     """Whether its events are a model's, which no person has gone through."""
 
 
-def spans_of(events: Iterable[Event]) -> npt.NDArray[np.float64]:
+def spans_of(events: Iterable[Event]) -> Floats:
     """(events, 2) starts and ends, in seconds."""
     spans = [(event.start_seconds, event.end_seconds) for event in events]
     return np.array(spans, dtype=np.float64).reshape(-1, 2)
@@ -77,9 +78,7 @@ def parts_of(events: Sequence[Event]) -> list[list[int]]:
     ]
 
 
-def temporal_iou(
-    first: npt.NDArray[np.float64], second: npt.NDArray[np.float64]
-) -> npt.NDArray[np.float64]:
+def temporal_iou(first: Floats, second: Floats) -> Floats:
     """(m, n) IoU between (m, 2) and (n, 2) starts and ends, as the challenge toolkits have it.
 
     Their epsilon puts an exact hit on a threshold just below it.
@@ -89,7 +88,7 @@ def temporal_iou(
     overlap = np.maximum(0.0, np.minimum(end, other_end) - np.maximum(start, other_start))
     hull = np.maximum(end, other_end) - np.minimum(start, other_start)
     union = np.minimum(hull, end - start + other_end - other_start)
-    iou: npt.NDArray[np.float64] = overlap / (union + 1e-8)
+    iou: Floats = overlap / (union + 1e-8)
     return iou
 
 

@@ -7,10 +7,9 @@ from typing import Self
 import numpy as np
 import numpy.typing as npt
 
-from dvcray.events import AUDIO_SUFFIXES
+from dvcray.events import AUDIO_SUFFIXES, Floats
 from dvcray.features.spec import FeatureSpec, StreamSpec
 
-Floats = npt.NDArray[np.float64]
 Rows = slice | npt.NDArray[np.int64]
 
 # A subtitle often stays until the next one, so a sentence ends at the latest as if said slowly.

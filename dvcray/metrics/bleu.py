@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from dvcray.events import Floats
 from dvcray.metrics.ngrams import MAX_ORDER, Items
-from dvcray.metrics.ragged import Floats
 
 # The length, the closest reference length, hits by order, and n-grams by order.
 NUM_BLEU_STATISTICS = 2 + 2 * MAX_ORDER

@@ -8,11 +8,10 @@ from typing import Self, TypeVar
 import numpy as np
 
 from dvcray.annotations.words import split_words
-from dvcray.events import AnnotatedVideo, Event, spans_of, temporal_iou
+from dvcray.events import AnnotatedVideo, Event, Floats, spans_of, temporal_iou
 from dvcray.metrics.challenge import THRESHOLDS
 from dvcray.metrics.limits import MAX_SENTENCE_CHARACTERS
 from dvcray.metrics.meteor.scoring import sentence_meteor
-from dvcray.metrics.ragged import Floats
 
 T = TypeVar("T")
 

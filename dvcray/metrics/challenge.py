@@ -4,12 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from dvcray.events import Floats
 from dvcray.metrics.bleu import bleu_scores, bleu_statistics
 from dvcray.metrics.cider import cider_of_sets
 from dvcray.metrics.meteor.scoring import meteor_scores, meteor_statistics
 from dvcray.metrics.metric import Metric, Video, VideoBatch, harmonic_mean
 from dvcray.metrics.ngrams import Items
-from dvcray.metrics.ragged import Floats, offsets_of
+from dvcray.metrics.ragged import offsets_of
 from dvcray.metrics.rouge import rouge_l
 from dvcray.metrics.words import numbered
 

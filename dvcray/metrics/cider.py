@@ -5,8 +5,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from dvcray.events import Floats
 from dvcray.metrics.ngrams import Items, Ngrams
-from dvcray.metrics.ragged import Floats, Ints, distinct, look_up
+from dvcray.metrics.ragged import Ints, distinct, look_up
 from dvcray.metrics.words import Keys
 
 _SIGMA = 6.0

@@ -6,8 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from dvcray.events import Event, spans_of, temporal_iou
-from dvcray.metrics.ragged import Floats
+from dvcray.events import Event, Floats, spans_of, temporal_iou
 from dvcray.metrics.references import References
 from dvcray.metrics.tokenizer import tokenize
 
@@ -68,7 +67,13 @@ class Metric(ABC):
 
         The default suits (videos, names) statistics from 0 to 1: it takes the mean over videos.
         """
-        return dict(zip(self.names, np.ravel(100 * totals / num_videos).tolist(), strict=True))
+        means = np.ravel(100 * totals / num_videos).tolist()
+        if isinstance(self.names, str) or len(means) != len(self.names):
+            raise ValueError(
+                f"{type(self).__name__}.names must be a tuple with a name for each of its "
+                f"{len(means)} statistics, not {self.names!r}"
+            )
+        return dict(zip(self.names, means, strict=True))
 
     def per_threshold(self, totals: Floats, num_videos: float) -> dict[float, dict[str, float]]:
         """Gives the scores at each temporal IoU threshold, if the metric has thresholds."""

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dvcray.metrics.ragged import Floats, Ints, gather_rows, look_up, offsets_of
+from dvcray.events import Floats
+from dvcray.metrics.ragged import Ints, gather_rows, look_up, offsets_of
 from dvcray.metrics.words import Keys, Texts, numbered
 
 MAX_ORDER = 4

@@ -7,13 +7,14 @@ from itertools import compress, pairwise
 import numpy as np
 
 from dvcray.errors import InputError
+from dvcray.events import Floats
 from dvcray.metrics.bleu import NUM_BLEU_STATISTICS, bleu_scores, bleu_statistics
 from dvcray.metrics.cider import cider_of_part
 from dvcray.metrics.limits import MAX_VIDEO_CHARACTERS, require_at_most
 from dvcray.metrics.meteor.scoring import NUM_METEOR_STATISTICS, meteor_scores, meteor_statistics
 from dvcray.metrics.metric import Metric, VideoBatch
 from dvcray.metrics.ngrams import Items
-from dvcray.metrics.ragged import Floats, offsets_of
+from dvcray.metrics.ragged import offsets_of
 from dvcray.metrics.references import join_sentences, letters_only
 from dvcray.storage.json_files import read_json
 from dvcray.storage.location import Location

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from dvcray.errors import InputError
-from dvcray.metrics.ragged import Floats
+from dvcray.events import Floats
 from dvcray.metrics.results import Difference, Interval
 from dvcray.metrics.statistics import Table, Totals, require_scores
 

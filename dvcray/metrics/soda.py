@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
+from dvcray.events import Floats
 from dvcray.metrics.meteor.scoring import meteor_scores, meteor_statistics
 from dvcray.metrics.metric import Metric, Pairing, VideoBatch, harmonic_mean
-from dvcray.metrics.ragged import Floats
 
 
 class Soda(Metric):

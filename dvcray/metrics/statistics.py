@@ -7,7 +7,8 @@ import numpy as np
 import numpy.typing as npt
 
 from dvcray.errors import InputError
-from dvcray.metrics.metric import VideoBatch
+from dvcray.events import Floats
+from dvcray.metrics.metric import Metric, VideoBatch
 from dvcray.metrics.ragged import Ints
 from dvcray.metrics.registry import METRICS
 
@@ -16,10 +17,17 @@ Table = npt.NDArray[np.void]
 
 
 def compute_statistics(batch: VideoBatch) -> Table:
-    fields = {metric.names[0]: metric.statistics(batch) for metric in METRICS}
+    fields = {metric.names[0]: _rows_of(metric, batch) for metric in METRICS}
     fields["num_videos"] = np.array([bool(video.pairings) for video in batch.videos])
     layout = [(name, np.float64, rows.shape[1:]) for name, rows in fields.items()]
     return np.array(list(zip(*fields.values(), strict=True)), layout)
+
+
+def _rows_of(metric: Metric, batch: VideoBatch) -> Floats:
+    if len(rows := metric.statistics(batch)) != len(batch.videos):
+        name = type(metric).__name__
+        raise ValueError(f"{name}.statistics gave {len(rows)} rows for {len(batch.videos)} videos")
+    return rows
 
 
 class Totals:
@@ -39,7 +47,10 @@ class Totals:
     def scores(self) -> dict[str, float]:
         scores: dict[str, float] = {}
         for metric in METRICS:
-            scores |= metric.scores(self.record[metric.names[0]], self._num_videos)
+            own = metric.scores(self.record[metric.names[0]], self._num_videos)
+            if taken := own.keys() & scores.keys():
+                raise ValueError(f"{type(metric).__name__}: another metric gives {min(taken)!r}")
+            scores |= own
         return scores
 
     def per_threshold(self) -> dict[float, dict[str, float]]:

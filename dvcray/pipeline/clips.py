@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from multiprocessing.pool import ThreadPool
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -213,17 +213,22 @@ class DescribeClips(DeviceStage[None]):
 
     def process(self, network: None, records: Sequence[Record]) -> list[Clip | Failure]:
         written = self._describer.describe([record.value for record in records])
+        if not isinstance(written, Sequence) or len(written) != len(records):
+            self._refuse(f"must give a list with an item for each of {len(records)} clips", written)
         return [self._with_sentences(*pair) for pair in zip(records, written, strict=True)]
 
     def _with_sentences(self, record: Record, own: Sequence[Candidate] | str) -> Any:
         if isinstance(own, str) or not own:
             return Failure(record.source, f"the describer failed: {own or 'it gave no sentence'}")
         if not (isinstance(own, Sequence) and all(isinstance(each, Candidate) for each in own)):
-            raise InputError(
-                f"{type(self._describer).__name__}.describe must give each clip a list of "
-                f"dvcray.Candidate, and it gave {own!r:.60}"
-            )
+            self._refuse("must give each clip a list of dvcray.Candidate", own)
+        if not all(0 <= (each.confidence or 0) <= 1 for each in own):
+            self._refuse("must give confidences from 0 to 1", [each.confidence for each in own])
         return replace(record.value.as_prepared(None), context=(), candidates=tuple(own))
+
+    def _refuse(self, rule: str, given: object) -> NoReturn:
+        name = type(self._describer).__name__
+        raise InputError(f"{name}.describe {rule}, and it gave {given!r:.60}")
 
 
 class JoinClips(JoinStage):

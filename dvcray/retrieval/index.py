@@ -16,7 +16,7 @@ import numpy as np
 import platformdirs
 
 from dvcray.errors import InputError
-from dvcray.features.record import Floats
+from dvcray.events import Floats
 from dvcray.retrieval.moments import Moments
 from dvcray.retrieval.shards import Shard
 from dvcray.runtime.progress import Progress

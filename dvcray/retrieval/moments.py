@@ -10,7 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 import numpy.typing as npt
 
-from dvcray.features.record import Floats, Stream, l2_normalised
+from dvcray.events import Floats
+from dvcray.features.record import Stream, l2_normalised
 
 _MIN_SECONDS, _MAX_SECONDS = 2.0, 30.0
 _PENALTY_SECONDS = 3.0

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import numpy.typing as npt
 
-from dvcray.events import Event, spans_of
-from dvcray.features.record import Floats, Stream, l2_normalised
+from dvcray.events import Event, Floats, spans_of
+from dvcray.features.record import Stream, l2_normalised
 from dvcray.retrieval.moments import Moments
 from dvcray.retrieval.terms import terms_of
 

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from dvcray.events import Event
-from dvcray.features.record import Floats, Stream
+from dvcray.events import Event, Floats
+from dvcray.features.record import Stream
 from dvcray.features.spec import DEFAULT_TEXT_ENCODER, StreamSpec
 from dvcray.features.table import FeatureTable
 from dvcray.retrieval.hits import FrameScale, Hit

@@ -11,7 +11,7 @@ import numpy as np
 import numpy.typing as npt
 
 from dvcray.annotations.words import split_words
-from dvcray.features.record import Floats
+from dvcray.events import Floats
 from dvcray.text.stop_words import STOP_WORDS
 from dvcray.text.word_lists import stems
 

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import numpy.typing as npt
 
-from dvcray.events import Event
-from dvcray.features.record import Floats, Stream, l2_normalised
+from dvcray.events import Event, Floats
+from dvcray.features.record import Stream, l2_normalised
 from dvcray.speech.embedder import SentenceEmbedder
 from dvcray.text.stop_words import STOP_WORDS
 from dvcray.text.word_lists import stems

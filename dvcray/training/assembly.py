@@ -8,11 +8,12 @@ import torch
 from torch import nn
 
 from dvcray.errors import InputError
+from dvcray.events import Floats
 from dvcray.metrics.cider import cider_of_sets
 from dvcray.metrics.limits import MAX_SENTENCE_CHARACTERS
 from dvcray.metrics.meteor.scoring import sentence_meteor
 from dvcray.metrics.ngrams import Items
-from dvcray.metrics.ragged import Floats, Ints
+from dvcray.metrics.ragged import Ints
 from dvcray.metrics.tokenizer import tokenize
 from dvcray.models.capabilities import HasOwnScores, LearnsFromText
 from dvcray.models.composed import ComposedCaptioner

@@ -10,8 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dvcray.events import Event
-from dvcray.features.record import Floats
+from dvcray.events import Event, Floats
 from dvcray.models.card import WindowSizes
 from dvcray.models.interface import Example
 from dvcray.models.windows import Window, clipped, crop

@@ -10,7 +10,8 @@ import numpy as np
 import numpy.typing as npt
 from PIL import Image
 
-from dvcray.features.record import Floats, Stream, VideoFeatures
+from dvcray.events import Floats
+from dvcray.features.record import Stream, VideoFeatures
 from dvcray.video.sampling import Framing, Pixels
 
 Flags = npt.NDArray[np.bool_]

@@ -42,3 +42,21 @@ def test_a_listed_metric_is_scored_resampled_and_compared(monkeypatch, tmp_path)
     assert result.intervals["right_count"].low < 25 < result.intervals["right_count"].high
     comparison = dvcray.compare("a.json", "b.json", "val.json", resamples=100)
     assert comparison.differences["right_count"].difference == pytest.approx(75)
+
+
+@pytest.mark.parametrize(
+    ("names", "num_rows", "message"),
+    [
+        ("mine", 2, "Mistaken.names must be a tuple with a name for each of its 1 statistics"),
+        (("mine", "yours"), 2, "Mistaken.names must be a tuple"),
+        (("mine",), 1, "Mistaken.statistics gave 1 rows for 2 videos"),
+        (("f1",), 2, "Mistaken: another metric gives 'f1'"),
+    ],
+)
+def test_a_metrics_mistake_is_named(monkeypatch, tmp_path, names, num_rows, message):
+    monkeypatch.chdir(tmp_path)
+    Path("val.csv").write_text("video,start,end,sentence\na,0,5,stir\nb,0,5,stir\n")
+    members = {"names": names, "statistics": lambda self, batch: np.ones(num_rows)}
+    monkeypatch.setattr(statistics, "METRICS", [*METRICS, type("Mistaken", (Metric,), members)()])
+    with pytest.raises(ValueError, match=message):
+        dvcray.evaluate("val.csv", "val.csv")

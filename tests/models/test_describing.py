@@ -11,6 +11,8 @@ from dvcray.models.describers.generation import decode
 from dvcray.models.describers.interface import Clip
 from dvcray.models.describers.sentences import first_sentence, without_afterthought
 from dvcray.models.interface import Example
+from dvcray.pipeline.clips import DescribeClips
+from dvcray.pipeline.stage import Record
 from dvcray.pipeline.streams import Producers
 from dvcray.runtime.hardware import Hardware
 from tests.local import decoded_clips, extract_locally
@@ -96,3 +98,23 @@ def test_a_gpu_describes_as_the_cpu_does(footage):
     )
     assert [event.sentence for event in ours] == [event.sentence for event in theirs]
     assert torch.cuda.max_memory_allocated()
+
+
+@pytest.mark.parametrize(
+    ("answer", "message"),
+    [
+        (None, "a list with an item for each of 2 clips, and it gave None"),
+        ([[dvcray.Candidate("A cat.")]], "a list with an item for each of 2 clips"),
+        ([["A cat."]] * 2, "each clip a list of dvcray.Candidate"),
+        ([[dvcray.Candidate("A cat.", -2.5)]] * 2, r"confidences from 0 to 1, and it gave .-2.5"),
+    ],
+)
+def test_a_describers_wrong_answer_is_named(answer, message):
+    class Mistaken(dvcray.Describer):
+        def describe(self, clips):
+            return answer
+
+    (stage := DescribeClips(Mistaken(dvcray.DescriberConfig(), None))).load(CPU)
+    clip = Clip(Event(0, 1, ""), (0.5,), np.zeros(1))
+    with pytest.raises(dvcray.InputError, match=f"Mistaken.describe must give {message}"):
+        stage([Record("a", "a.mp4", clip)] * 2)

@@ -6,11 +6,12 @@ import numpy as np
 import numpy.typing as npt
 
 from dvcray.errors import InputError
+from dvcray.events import Floats
 from dvcray.metrics.limits import check_sentences
 from dvcray.metrics.meteor.alignment import align
 from dvcray.metrics.meteor.matching import TooManyMatchesError, find_matches
 from dvcray.metrics.meteor.normalization import normalize
-from dvcray.metrics.ragged import Floats, Ints, offsets_of
+from dvcray.metrics.ragged import Ints, offsets_of
 from dvcray.metrics.tokenizer import tokenize
 from dvcray.metrics.words import Texts, numbered
 from dvcray.runtime.groups import within_budget

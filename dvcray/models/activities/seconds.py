@@ -6,8 +6,8 @@ import numpy as np
 import numpy.typing as npt
 from scipy import ndimage
 
-from dvcray.events import Event
-from dvcray.features.record import Floats, Stream, VideoFeatures, l2_normalised
+from dvcray.events import Event, Floats
+from dvcray.features.record import Stream, VideoFeatures, l2_normalised
 
 Matrix = npt.NDArray[np.float32]
 

@@ -1,13 +1,11 @@
 """Minimum Bayes risk (MBR) reranking of sentences, against weighted references."""
 
 import numpy as np
-import numpy.typing as npt
 from scipy.sparse import csr_array
 
+from dvcray.events import Floats
 from dvcray.models.pdvc.batch import Indices
 from dvcray.text.vocabulary import BOUNDARY, UNKNOWN
-
-Floats = npt.NDArray[np.float64]
 
 # So that a term which every sentence has still counts for something.
 _LEAST_WEIGHT = 1.0

@@ -14,11 +14,10 @@ from typing import ClassVar, Literal, Self
 import numpy as np
 import numpy.typing as npt
 
-from dvcray.events import Event, spans_of, temporal_iou
+from dvcray.events import Event, Floats, spans_of, temporal_iou
 from dvcray.features.record import Stream, VideoFeatures
 from dvcray.models.segmenters.interface import Segmenter, SegmenterConfig
 
-Floats = npt.NDArray[np.float64]
 Granularity = Literal["fine", "normal", "chapters"]
 
 _MAX_ROWS_PER_SECOND = 2

@@ -6,8 +6,8 @@ from typing import Self
 
 import numpy as np
 
+from dvcray.events import Floats
 from dvcray.models.sgr.config import Advantage
-from dvcray.models.sgr.snippets import Floats
 from dvcray.models.spec import Reward, SetReward
 
 

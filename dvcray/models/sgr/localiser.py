@@ -9,11 +9,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from dvcray.events import Floats
 from dvcray.models.ops.layers import AddAndNorm, xavier_linear
 from dvcray.models.ops.products import Float32Linear
 from dvcray.models.sgr.attention import Padded
 from dvcray.models.sgr.config import LocaliserConfig, SGRConfig
-from dvcray.models.sgr.snippets import Floats
 
 
 class Localiser(nn.Module):

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dvcray.events import Event, spans_of, temporal_iou
+from dvcray.events import Event, Floats, spans_of, temporal_iou
 from dvcray.models.sgr.paragraphs import Paragraph
-from dvcray.models.sgr.snippets import Floats, Grid, Indices
+from dvcray.models.sgr.snippets import Grid, Indices
 
 _MIN_IOU_WITH_ORIGINAL = 0.5
 _IOU_EPSILON = 1e-6

@@ -11,11 +11,11 @@ from scipy import sparse
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
+from dvcray.events import Floats
 from dvcray.features.record import Stream, VideoFeatures, nearest_rows
 from dvcray.models.interface import Batch
 from dvcray.models.sgr.config import SGRConfig
 
-Floats = npt.NDArray[np.float64]
 Indices = npt.NDArray[np.int64]
 
 
