@@ -217,7 +217,7 @@ class DescribeClips(DeviceStage[None]):
             self._refuse(f"must give a list with an item for each of {len(records)} clips", written)
         return [self._with_sentences(*pair) for pair in zip(records, written, strict=True)]
 
-    def _with_sentences(self, record: Record, own: Sequence[Candidate] | str) -> Any:
+    def _with_sentences(self, record: Record, own: Any) -> Any:
         if isinstance(own, str) or not own:
             return Failure(record.source, f"the describer failed: {own or 'it gave no sentence'}")
         if not (isinstance(own, Sequence) and all(isinstance(each, Candidate) for each in own)):
