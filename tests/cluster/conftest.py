@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 import uuid
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -19,6 +20,7 @@ from tests.toy_set import ToySet
 
 BIN = Path(sys.executable).parent
 PATIENCE_SECONDS = 400
+QUIET_SECONDS = 8  # Four of the autoscaler's rounds.
 
 
 class Job:
@@ -79,13 +81,15 @@ def cluster(tmp_path_factory, private_workspace):
 
 
 def scale_to_zero(cluster):
-    """Ends the worker nodes as the autoscaler does when they have been idle."""
-    for node in cluster.worker_nodes():
-        node.terminate()
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while cluster.worker_nodes():
-        assert time.monotonic() < deadline
-        time.sleep(0.2)
+    """Ends the worker nodes until they stay away, since an earlier job's request outlives it."""
+    last_seen = started = time.monotonic()
+    while time.monotonic() - last_seen < QUIET_SECONDS:
+        assert time.monotonic() - started < PATIENCE_SECONDS
+        for node in cluster.worker_nodes():
+            last_seen = time.monotonic()
+            with suppress(psutil.NoSuchProcess):
+                node.terminate()
+        time.sleep(1)
 
 
 @pytest.fixture
