@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 from dvcray.errors import InputError
 from dvcray.features.damage import check_parts, describe_damage, lost_ids_of
 from dvcray.features.manifest import MANIFEST_NAME, Entry, Manifest, Seal, is_part_name
-from dvcray.features.merging import joined_spec, joined_video
+from dvcray.features.merging import joined_spec, joined_video, leads
 from dvcray.features.record import VideoFeatures
 from dvcray.features.rows import digest_of, row_of, schema_of, videos_in
 from dvcray.features.sources import stamp_of
@@ -112,18 +112,20 @@ class TableWriter:
     def add(self, video: VideoFeatures, stamp: str = "") -> bool:
         """Adds or replaces a video's streams, and keeps its others. False if nothing changes."""
         entry, kept = self.entry(video.id), self.stamps(video.id)
-        stamps = {**kept, **dict.fromkeys(video.streams, stamp)}
+        made, spec = {**kept, **dict.fromkeys(video.streams, stamp)}, self._manifest.spec
+        # In the spec's order, since readers take the first stamp for that of the video's source.
+        stamps = {name: made[name] for name in spec.names if name in made}
         old = self.row(video.id) if kept.keys() - video.streams.keys() else None
         file = video.source if video.has_pixels else (entry and entry.file) or video.media_file
-        is_first = next(iter(stamps), None) in video.streams
+        is_first = leads(video.streams, kept, spec)
         checksum = entry.checksum if entry and not is_first else video.source_checksum
-        video = joined_video(video, old, kept, self._manifest.spec)
+        video = joined_video(video, old, kept, spec)
         digest = digest_of(video)
         self._lost_ids.discard(video.id)
         is_stored = bool(kept) and video.id not in self._pending
         is_news = not is_stored or self._manifest.videos[video.id].digest != digest
         if is_news:
-            row = row_of(video, self._manifest.spec)
+            row = row_of(video, spec)
             entry = Entry("", 0, video.duration_seconds, row.nbytes, digest, stamps, file, checksum)
             self._pending[video.id] = row, entry
             self._pending_bytes += entry.num_bytes

@@ -262,6 +262,19 @@ def test_a_tables_times_never_meet_the_pixels_of_another_video(
     assert read_predictions(out)["val1"][-1].end_seconds == 3
 
 
+def test_a_changed_video_is_noticed_if_its_transcript_came_before_its_frames(
+    footage, no_ray, videos, tmp_path
+):
+    table, out, video = tmp_path / "table", tmp_path / "out.json", videos / "val1.mp4"
+    (transcript := tmp_path / "val1.srt").write_text("1\n00:00:00,000 --> 00:00:02,000\nHello.\n")
+    dvcray.import_transcripts(transcript, table)
+    of_fixed_size(video)
+    dvcray.extract(videos, table, backbone=footage / "backbone")
+    of_fixed_size(write_numbered(video, steady(3)))
+    [failure] = dvcray.predict("pretrained", table, out, overrides=footage.tiny).failed
+    assert "has changed since its features were made" in failure.reason
+
+
 def test_a_video_finds_its_imported_row_whichever_has_the_prefix(footage, videos, tmp_path):
     [row] = FeatureTable.open(footage / "table").read(["val0"])
     np.save(tmp_path / "v_val0.npy", row.first_stream.features)
