@@ -21,7 +21,7 @@ _TESTED_COMMITS = {
     "HuggingFaceTB/SmolVLM2-256M-Video-Instruct": "9cda5c165b28c68a52e9bb542d2b89f0f6963709",
     "HuggingFaceTB/SmolVLM2-500M-Video-Instruct": "4cde9d208e19519c36917aa170fffc7e381aa0ad",
 }
-TOKENIZER_FILES = ("tokenizer.json", "tokenizer.model", "spiece.model", "vocab.json", "vocab.txt")
+_TOKENIZER_FILES = ("tokenizer.json", "tokenizer.model", "spiece.model", "vocab.json", "vocab.txt")
 _PROCESSOR_FILES = (
     "preprocessor_config.json",
     "processor_config.json",
@@ -95,12 +95,12 @@ class PretrainedNetwork:
         import transformers
 
         with self.loading():
-            return self._load(transformers.AutoTokenizer, self.folder(*TOKENIZER_FILES))
+            return self._load(transformers.AutoTokenizer, self.folder(*_TOKENIZER_FILES))
 
     def processor(self, kind: Any, has_tokenizer: bool = True, **options: Any) -> Any:
         with self.loading():
             if has_tokenizer:
-                self.folder(*TOKENIZER_FILES)
+                self.folder(*_TOKENIZER_FILES)
             return self._load(kind, self.folder(*_PROCESSOR_FILES), **options)
 
     def folder(self, *any_of: str) -> Path:

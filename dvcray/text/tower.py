@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from dvcray.errors import InputError
 from dvcray.features.spec import DEFAULT_BACKBONE, StreamSpec
-from dvcray.runtime.hub import TOKENIZER_FILES, PretrainedNetwork
+from dvcray.runtime.hub import PretrainedNetwork
 
 if TYPE_CHECKING:
     from dvcray.text.encoder import TextEncoder
@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 ADVICE = f"extract the videos with a SigLIP or CLIP backbone, such as {DEFAULT_BACKBONE}"
 # The families whose stored features lie in the space that they share with text.
 _DUAL_ENCODERS = ("clip", "siglip", "siglip2", "xclip")
+# Fewer than the hub's list, since none of these families reads BERT's `vocab.txt`.
+_TOKENIZER_FILES = ("tokenizer.json", "tokenizer.model", "spiece.model", "vocab.json")
 
 
 class NoTextTowerError(InputError):
@@ -47,7 +49,7 @@ def text_tower(stream: StreamSpec, device: str) -> "TextEncoder":
     if network.is_folder and stream.revision not in (None, network.revision):
         raise InputError(f"{name}: these are not the weights that made the features")
     # For CLIP, transformers would make an empty tokeniser, and every sentence would be the same.
-    if network.is_folder and not any((network.folder() / f).is_file() for f in TOKENIZER_FILES):
+    if network.is_folder and not any((network.folder() / f).is_file() for f in _TOKENIZER_FILES):
         raise NoTextTowerError(
             f"{name}: it has no tokeniser; save one there with `save_pretrained`"
         )
