@@ -48,7 +48,7 @@ def caption(
     name, sources = _model_and_videos(model, videos)
     files = find_videos(sources)
     guard = OverwriteGuard([name, *files.values()], overwrite)
-    _check_destination(files, format, out, guard)
+    origins = _checked_origins(files, format, out, guard)
     loaded = LoadedModel(name, overrides=overrides, device=device, precision=precision)
     records, written = {}, {}
     with Progress("Captioning", len(files)) as progress:
@@ -56,7 +56,7 @@ def caption(
             records[key := record.video_id] = record
             if out is not None and record.is_work:
                 written[key] = captions_file(Location.of(out), key, format)
-                with guard.writing(written[key], _origin_of(files[key])):
+                with guard.writing(written[key], origins[key]):
                     events = tuple(shown_in(format, record.value, loaded.has_wholes))
                     video = AnnotatedVideo(key, None, events, is_model_labelled=True)
                     write_captions(written[key], [video], format)
@@ -87,18 +87,21 @@ def _holds_videos(place: Location) -> bool:
     return any(file.name.lower().endswith(VIDEO_SUFFIXES) for file in files)
 
 
-def _check_destination(
+def _checked_origins(
     files: Mapping[str, Location], format: str, out: PathLike | None, guard: OverwriteGuard
-) -> None:
+) -> dict[str, str]:
+    """Refuses a destination that cannot take the captions, and gives the origin of each file."""
     if out is None:
         if format in SUBTITLE_FORMATS and len(files) > 1:
             raise InputError(f"{format} holds one video, and there are {len(files)}; give --out")
-        return
+        return {}
     folder = Location.of(out)
     if folder.is_file():
         raise InputError(f"{out}: this is a file, and a folder is needed")
-    for video_id, video in files.items():
-        guard.check(captions_file(folder, video_id, format), origin=_origin_of(video))
+    origins = {video_id: _origin_of(video) for video_id, video in files.items()}
+    for video_id, origin in origins.items():
+        guard.check(captions_file(folder, video_id, format), origin=origin)
+    return origins
 
 
 def _origin_of(video: Location) -> str:

@@ -9,6 +9,7 @@ import logging
 import os
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
+from functools import cache
 from itertools import takewhile
 from pathlib import PurePosixPath
 
@@ -147,12 +148,13 @@ def _moved(table: FeatureTable, videos: StampedVideos, rows: set[str]) -> dict[s
         for row in candidates.get((path_of_file(file)[-1], stamp.partition("@")[0]), ())
     ]
     ids: dict[str, str] = {}
-    free = set(rows)
+    free, checksum_of = set(rows), cache(Location.sampled_checksum)
     for _, key, row in sorted(pairs):
         old, new = Location(table.file_of(row)), videos[key][0]
-        if key in ids or row not in free or _differ(old, new):
+        checksum = table.entries[row].checksum
+        if key in ids or row not in free or (checksum and checksum != checksum_of(new)):
             continue
-        if not (checksum := table.entries[row].checksum) or checksum == new.sampled_checksum():
+        if not _differ(old, new):
             ids[key] = row
             free.remove(row)
     return ids
